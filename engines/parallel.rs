@@ -1,0 +1,124 @@
+//! Sharing numbered tasks between threads, with a result that does not depend on their number.
+
+use std::{
+    ops::Range,
+    sync::{
+        Mutex, PoisonError,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::{Error, Result};
+
+/// More threads than this are taken for a mistake.
+const MAX_THREADS: usize = 4096;
+
+/// Where tasks run.
+pub(crate) enum Threads {
+    /// On the calling thread.
+    Caller,
+    /// In the rayon pool that the caller is in: the global one, as a rule.
+    Ambient,
+    Pool(ThreadPool),
+}
+
+impl Threads {
+    /// Exactly `count` threads. With `pin`, each stays on a core of its own while cores last.
+    pub(crate) fn exactly(count: usize, pin: bool) -> Result<Self> {
+        if !(1..=MAX_THREADS).contains(&count) {
+            return Err(Error::setting(format!(
+                "a run takes 1 to {MAX_THREADS} threads, not {count}"
+            )));
+        }
+        if count == 1 && !pin {
+            return Ok(Self::Caller);
+        }
+        let pool = ThreadPoolBuilder::new()
+            .num_threads(count)
+            .thread_name(|index| format!("respool-{index}"))
+            .build()
+            .map_err(|error| Error::Threads { reason: error.to_string() })?;
+        if pin {
+            let cores = core_affinity::get_core_ids().unwrap_or_default();
+            let pinned = pool.broadcast(|thread| {
+                let core = cores.iter().cycle().nth(thread.index());
+                core.is_some_and(|&core| core_affinity::set_for_current(core))
+            });
+            if pinned.contains(&false) {
+                return Err(Error::Threads { reason: "this system refuses to pin them".into() });
+            }
+        }
+        Ok(Self::Pool(pool))
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        match self {
+            Self::Caller => 1,
+            Self::Ambient => rayon::current_num_threads(),
+            Self::Pool(pool) => pool.current_num_threads(),
+        }
+    }
+
+    /// Runs each of `tasks`, which must not be empty, and merges the results on a binary tree that
+    /// depends on the range alone. Each thread keeps one `State`. Of several errors the earliest
+    /// task's is returned, and tasks after a failed one may not run.
+    pub(crate) fn reduce<State: Send, T: Send, E: From<Error> + Send>(
+        &self,
+        tasks: Range<u64>,
+        new_state: impl Fn() -> Result<State> + Sync,
+        task: impl Fn(&mut State, u64) -> Result<T, E> + Sync,
+        merge: impl Fn(T, T) -> T + Sync,
+    ) -> Result<T, E> {
+        let states: Vec<_> = (0..self.count()).map(|_| Mutex::new(None)).collect();
+        let leaf = |index| {
+            let home = &states[rayon::current_thread_index().unwrap_or(0) % states.len()];
+            let home = || home.lock().unwrap_or_else(PoisonError::into_inner);
+            // Not locked during the task: user code in it may call rayon, and be handed another.
+            let kept = home().take();
+            let mut state = kept.map_or_else(&new_state, Ok)?;
+            let result = task(&mut state, index)?;
+            *home() = Some(state);
+            Ok(result)
+        };
+        let fork = !matches!(self, Self::Caller);
+        let tree = Tree { leaf, merge, fork, first_failed: AtomicU64::new(u64::MAX) };
+        match self {
+            Self::Pool(pool) => pool.install(|| tree.reduce(tasks)),
+            Self::Caller | Self::Ambient => tree.reduce(tasks),
+        }
+    }
+}
+
+struct Tree<Leaf, Merge> {
+    leaf: Leaf,
+    merge: Merge,
+    fork: bool,
+    first_failed: AtomicU64,
+}
+
+impl<T, E, Leaf, Merge> Tree<Leaf, Merge>
+where
+    T: Send,
+    E: From<Error> + Send,
+    Leaf: Fn(u64) -> Result<T, E> + Sync,
+    Merge: Fn(T, T) -> T + Sync,
+{
+    fn reduce(&self, Range { start, end }: Range<u64>) -> Result<T, E> {
+        if start > self.first_failed.load(Ordering::Relaxed) {
+            // Never seen, since the earlier task's error wins.
+            return Err(Error::Cancelled.into());
+        }
+        if end - start == 1 {
+            return (self.leaf)(start).inspect_err(|_| {
+                self.first_failed.fetch_min(start, Ordering::Relaxed);
+            });
+        }
+        // The left part is the largest power of two that leaves a right one.
+        let middle = start + (1 << (end - start - 1).ilog2());
+        let (left, right) = (|| self.reduce(start..middle), || self.reduce(middle..end));
+        let (left, right) = if self.fork { rayon::join(left, right) } else { (left(), right()) };
+        Ok((self.merge)(left?, right?))
+    }
+}

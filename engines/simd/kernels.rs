@@ -1,0 +1,179 @@
+//! What each action computes on a pack of lanes.
+
+use fearless_simd::Simd;
+
+use crate::{
+    Op,
+    compile::{
+        Action,
+        Sign::{Minus, Plus},
+    },
+    lanes::{Flags, Pack},
+};
+
+/// The lanes that one turn of a loop handles.
+pub(super) type Wide<S> = Pack<S, 4>;
+
+/// A function of up to three packs.
+pub(super) trait Formula {
+    fn apply<S: Simd>(x: Wide<S>, y: Wide<S>, z: Wide<S>) -> Wide<S>;
+}
+
+/// The loops that a formula can be put in.
+pub(super) trait Loops {
+    type Loop;
+
+    fn unary<F: Formula>(self) -> Self::Loop;
+    fn binary<F: Formula>(self) -> Self::Loop;
+    fn ternary<F: Formula>(self) -> Self::Loop;
+    /// Ternary, for a first source that is never uniform.
+    fn slot_first<F: Formula>(self) -> Self::Loop;
+    fn sum<const DOT: bool, const MINUS: bool>(self) -> Self::Loop;
+}
+
+/// The loop for an action.
+pub(super) fn choose<L: Loops>(action: Action, loops: L) -> L::Loop {
+    macro_rules! formula {
+        (|$x:ident| $body:expr) => {
+            formula!(unary, $x, _, _, $body)
+        };
+        (|$x:ident, $y:ident| $body:expr) => {
+            formula!(binary, $x, $y, _, $body)
+        };
+        (|$x:ident, $y:ident, $z:ident| $body:expr) => {
+            formula!(ternary, $x, $y, $z, $body)
+        };
+        ($loop:ident, $x:pat, $y:pat, $z:pat, $body:expr) => {{
+            struct This;
+            impl Formula for This {
+                #[inline(always)]
+                fn apply<S: Simd>($x: Wide<S>, $y: Wide<S>, $z: Wide<S>) -> Wide<S> {
+                    $body
+                }
+            }
+            loops.$loop::<This>()
+        }};
+    }
+    /// For operations too rare in hot loops to have vector code.
+    macro_rules! by_lane {
+        ($loop:ident, $op:ident) => {
+            formula!($loop, x, y, _, x.by_lane(y, |x, y| Op::$op.evaluate([x, y, x])))
+        };
+    }
+    macro_rules! fused {
+        ($chain:expr, |$x:ident, $y:ident, $z:ident| $factor:expr, $term:expr) => {
+            match $chain {
+                false => formula!(slot_first, $x, $y, $z, $factor.mul_add($y, $term)),
+                true => formula!(slot_first, $x, $y, $z, chain_mul_add($factor, $y, $term)),
+            }
+        };
+    }
+
+    let op = match action {
+        Action::Op(op) => op,
+        Action::Copy => return formula!(|x| x),
+        Action::Fused { chain, product: Minus, .. } => return fused!(chain, |x, y, z| -x, z),
+        Action::Fused { chain, term: Minus, .. } => return fused!(chain, |x, y, z| x, -z),
+        Action::Fused { chain, .. } => return fused!(chain, |x, y, z| x, z),
+        Action::Sum(Plus) => return loops.sum::<false, false>(),
+        Action::Sum(Minus) => return loops.sum::<false, true>(),
+        Action::Dot(Plus) => return loops.sum::<true, false>(),
+        Action::Dot(Minus) => return loops.sum::<true, true>(),
+    };
+    match op {
+        Op::Input | Op::Const | Op::Draw => unreachable!("a leaf is a source, not an instruction"),
+
+        Op::Add => formula!(|x, y| x + y),
+        Op::Sub => formula!(|x, y| x - y),
+        Op::Mul => formula!(|x, y| x * y),
+        Op::Div => formula!(|x, y| x / y),
+        Op::Neg => formula!(|x| -x),
+        Op::MulAdd => formula!(|x, y, z| x.mul_add_exact(y, z)),
+        Op::Sqrt => formula!(|x| x.sqrt()),
+
+        Op::Abs => formula!(|x| x.abs()),
+        Op::Min => formula!(|x, y| (x.lt(y) | x.is_nan()).select(x, y)),
+        Op::Max => formula!(|x, y| (x.gt(y) | x.is_nan()).select(x, y)),
+        Op::Copysign => formula!(|x, y| x.copysign(y)),
+        Op::Signum => formula!(|x| x.is_nan().select(x, x.constant(1.0).copysign(x))),
+        Op::Floor => formula!(|x| x.floor()),
+        Op::Ceil => formula!(|x| x.ceil()),
+        Op::Trunc => formula!(|x| x.trunc()),
+        Op::Round => formula!(|x| (x + x.constant(0.5_f64.next_down()).copysign(x)).trunc()),
+
+        Op::Lt => formula!(|x, y| x.lt(y).to_number()),
+        Op::Le => formula!(|x, y| x.le(y).to_number()),
+        Op::Eq => formula!(|x, y| x.eq(y).to_number()),
+        Op::Ne => formula!(|x, y| x.ne(y).to_number()),
+        Op::And => formula!(|x, y| (x.ne(0.0) & y.ne(0.0)).to_number()),
+        Op::Or => formula!(|x, y| (x.ne(0.0) | y.ne(0.0)).to_number()),
+        Op::Not => formula!(|x| x.eq(0.0).to_number()),
+        Op::Select => formula!(|mask, x, y| mask.ne(0.0).select(x, y)),
+
+        Op::ChainMul => formula!(|x, y| chain_mul(x, y)),
+        Op::ChainDiv => formula!(|x, y| chain_div(x, y)),
+        Op::Share => {
+            formula!(|stake, x, y| x.gt(y).select(stake, x.eq(y).select(stake * 0.5, 0.0)))
+        }
+
+        Op::Exp => formula!(|x| x.exp()),
+        Op::Ln => formula!(|x| x.ln()),
+        Op::Powf => formula!(|x, y| x.powf(y)),
+        Op::Sin => formula!(|x| x.sin()),
+        Op::Cos => formula!(|x| x.cos()),
+        Op::Erf => formula!(|x| x.erf()),
+        Op::Erfc => formula!(|x| x.erfc()),
+        Op::NormCdf => formula!(|x| x.norm_cdf()),
+        Op::NormPdf => formula!(|x| x.norm_pdf()),
+        Op::NormInv => formula!(|x| x.norm_inv()),
+
+        Op::Rem => by_lane!(binary, Rem),
+        Op::Hypot => by_lane!(binary, Hypot),
+        Op::Atan2 => by_lane!(binary, Atan2),
+        Op::Cbrt => by_lane!(unary, Cbrt),
+        Op::Exp2 => by_lane!(unary, Exp2),
+        Op::ExpM1 => by_lane!(unary, ExpM1),
+        Op::Log2 => by_lane!(unary, Log2),
+        Op::Log10 => by_lane!(unary, Log10),
+        Op::Ln1p => by_lane!(unary, Ln1p),
+        Op::Tan => by_lane!(unary, Tan),
+        Op::Asin => by_lane!(unary, Asin),
+        Op::Acos => by_lane!(unary, Acos),
+        Op::Atan => by_lane!(unary, Atan),
+        Op::Sinh => by_lane!(unary, Sinh),
+        Op::Cosh => by_lane!(unary, Cosh),
+        Op::Tanh => by_lane!(unary, Tanh),
+        Op::Asinh => by_lane!(unary, Asinh),
+        Op::Acosh => by_lane!(unary, Acosh),
+        Op::Atanh => by_lane!(unary, Atanh),
+    }
+}
+
+// A zero can only have something to absorb where the plain result is NaN. So the chain rule's
+// operations look for NaN once a pack, and are otherwise as cheap as the plain ones.
+
+#[inline(always)]
+pub(super) fn chain_mul<S: Simd>(x: Wide<S>, y: Wide<S>) -> Wide<S> {
+    let product = x * y;
+    if product.may_hold_nan() { absorbs(x, y).select(0.0, product) } else { product }
+}
+
+#[inline(always)]
+fn chain_mul_add<S: Simd>(x: Wide<S>, y: Wide<S>, z: Wide<S>) -> Wide<S> {
+    let result = x.mul_add(y, z);
+    if result.may_hold_nan() { absorbs(x, y).select(z, result) } else { result }
+}
+
+#[inline(always)]
+fn chain_div<S: Simd>(x: Wide<S>, y: Wide<S>) -> Wide<S> {
+    let quotient = x / y;
+    if !quotient.may_hold_nan() {
+        return quotient;
+    }
+    (quotient.is_nan() & (x.eq(0.0) | y.abs().eq(f64::INFINITY))).select(0.0, quotient)
+}
+
+#[inline(always)]
+fn absorbs<S: Simd>(x: Wide<S>, y: Wide<S>) -> Flags<S, 4> {
+    (x * y).is_nan() & (x.eq(0.0) | y.eq(0.0))
+}

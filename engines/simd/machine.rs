@@ -1,0 +1,338 @@
+//! The interpreter's memory and loops. All of its `unsafe` is here.
+//!
+//! [`Code::new`] checks every offset once, and picks for each instruction a loop that is compiled for
+//! its action and for which of its sources are uniform. Running then checks nothing.
+#![allow(unsafe_code)]
+
+use std::slice;
+
+use fearless_simd::Simd;
+
+use super::kernels::{Formula, Loops, Wide, chain_mul, choose};
+use crate::{
+    Error, Result,
+    compile::{Instruction, Program, Source},
+    engines::{LANE_MULTIPLE, zeros},
+    lanes::{Pack, Target, Vectorised},
+};
+
+/// The numbers in a cache line, and in the widest vector. A sum is kept as this many partial ones.
+const LINE: usize = 8;
+
+/// A program, laid out for one instruction set and block width.
+///
+/// Memory holds the slots, then the sums, then the uniforms.
+pub(super) struct Code {
+    steps: Vec<Step>,
+    /// A multiple of `LANE_MULTIPLE`.
+    lanes: usize,
+    sums_start: usize,
+    uniforms_start: usize,
+    memory_len: usize,
+}
+
+/// An instruction, with offsets into memory.
+struct Step {
+    run: Loop,
+    target: u32,
+    sources: [u32; 3],
+}
+
+/// # Safety
+///
+/// The step must be the one that [`Code::new`] made with this loop, and the frame that of a
+/// [`Machine`] for that code. So a slot's offset has `lanes` numbers behind it, a sum's `LINE`, and
+/// a uniform's one.
+type Loop = unsafe fn(&Step, &Frame);
+
+struct Frame {
+    memory: *mut f64,
+    /// The scenarios in the block, from 1 to `lanes`.
+    count: usize,
+}
+
+impl Code {
+    pub(super) fn new(program: &Program, lanes: usize, target: Target) -> Result<Self> {
+        assert!(lanes > 0 && lanes.is_multiple_of(LANE_MULTIPLE));
+        let [slots, sums, uniforms] =
+            [program.num_slots, program.num_sums, program.num_uniforms].map(|n| n as u64);
+        let len = slots * lanes as u64 + sums * LINE as u64 + uniforms;
+        let too_large = |_| Error::TooLarge { what: format!("a program with {slots} live values") };
+        let memory_len = u32::try_from(len).map_err(too_large)? as usize;
+
+        let sums_start = program.num_slots * lanes;
+        let uniforms_start = sums_start + program.num_sums * LINE;
+        let layout = Self { steps: Vec::new(), lanes, sums_start, uniforms_start, memory_len };
+        Ok(Self { steps: target.call(Steps { program, layout: &layout }), ..layout })
+    }
+}
+
+struct Steps<'a> {
+    program: &'a Program,
+    layout: &'a Code,
+}
+
+impl Vectorised for Steps<'_> {
+    type Output = Vec<Step>;
+
+    fn call<S: Simd>(self, simd: S) -> Vec<Step> {
+        const { assert!(LANE_MULTIPLE.is_multiple_of(Wide::<S>::LANES) && Pack::<S, 1>::LANES <= LINE) };
+        let Self { program, layout } = self;
+        let offset = |index: u32, count: usize, start: usize, size: usize| {
+            assert!((index as usize) < count, "the compiler made an operand out of range");
+            (start + index as usize * size) as u32
+        };
+        let source = |source| match source {
+            Source::Slot(slot) => offset(slot, program.num_slots, 0, layout.lanes),
+            Source::Uniform(index) => offset(index, program.num_uniforms, layout.uniforms_start, 1),
+        };
+        let step = |&Instruction { action, target, sources }: &Instruction| Step {
+            run: choose(
+                action,
+                Shape { _proof: simd, uniform: sources.map(|s| matches!(s, Source::Uniform(_))) },
+            ),
+            target: match action.writes_slot() {
+                true => source(Source::Slot(target)),
+                false => offset(target, program.num_sums, layout.sums_start, LINE),
+            },
+            sources: sources.map(source),
+        };
+        program.instructions.iter().map(step).collect()
+    }
+}
+
+/// One thread's memory for a [`Code`].
+pub(super) struct Machine<'a> {
+    code: &'a Code,
+    buffer: Vec<f64>,
+    /// Where in the buffer a cache line, and so the memory, starts.
+    start: usize,
+}
+
+impl<'a> Machine<'a> {
+    pub(super) fn new(code: &'a Code, uniforms: &[f64]) -> Result<Self> {
+        let buffer = zeros(code.memory_len.checked_add(LINE), "a block of scenarios")?;
+        let start = buffer.as_ptr().align_offset(LINE * size_of::<f64>()) % LINE;
+        let mut machine = Self { code, buffer, start };
+        machine.memory()[code.uniforms_start..].copy_from_slice(uniforms);
+        Ok(machine)
+    }
+
+    fn memory(&mut self) -> &mut [f64] {
+        &mut self.buffer[self.start..][..self.code.memory_len]
+    }
+
+    pub(super) fn lanes(&self) -> usize {
+        self.code.lanes
+    }
+
+    pub(super) fn slots(&mut self, first: usize, count: usize) -> &mut [f64] {
+        let lanes = self.lanes();
+        &mut self.memory()[first * lanes..][..count * lanes]
+    }
+
+    /// Each sum, which goes back to zero as it is read.
+    pub(super) fn take_sums(&mut self) -> impl Iterator<Item = f64> {
+        let sums = self.code.sums_start..self.code.uniforms_start;
+        self.memory()[sums]
+            .chunks_exact_mut(LINE)
+            .map(|parts| parts.iter_mut().map(std::mem::take).sum())
+    }
+
+    /// Runs the code on the first `count` lanes. It may compute junk in others, but sums none of it.
+    pub(super) fn run(&mut self, count: usize) {
+        assert!((1..=self.lanes()).contains(&count));
+        let frame = Frame { memory: self.memory().as_mut_ptr(), count };
+        for step in &self.code.steps {
+            // SAFETY: The step is this code's, and the memory has this code's length.
+            unsafe { (step.run)(step, &frame) };
+        }
+    }
+}
+
+/// Picks the instance of a loop that fits an instruction's sources.
+struct Shape<S> {
+    /// Loops make their own token, which is sound since this one exists.
+    _proof: S,
+    uniform: [bool; 3],
+}
+
+impl<S: Simd> Loops for Shape<S> {
+    type Loop = Loop;
+
+    fn unary<F: Formula>(self) -> Loop {
+        match self.uniform[0] {
+            false => map::<S, F, false, false, false, 1>,
+            true => map::<S, F, true, true, true, 1>,
+        }
+    }
+
+    fn binary<F: Formula>(self) -> Loop {
+        match self.uniform {
+            [false, false, _] => map::<S, F, false, false, false, 2>,
+            [false, true, _] => map::<S, F, false, true, false, 2>,
+            [true, false, _] => map::<S, F, true, false, true, 2>,
+            [true, true, _] => unreachable!("what does not vary is hoisted"),
+        }
+    }
+
+    fn ternary<F: Formula>(self) -> Loop {
+        match self.uniform {
+            [false, ..] => self.slot_first::<F>(),
+            [true, false, false] => map::<S, F, true, false, false, 3>,
+            [true, false, true] => map::<S, F, true, false, true, 3>,
+            [true, true, false] => map::<S, F, true, true, false, 3>,
+            [true, true, true] => unreachable!("what does not vary is hoisted"),
+        }
+    }
+
+    fn slot_first<F: Formula>(self) -> Loop {
+        match self.uniform {
+            [false, false, false] => map::<S, F, false, false, false, 3>,
+            [false, false, true] => map::<S, F, false, false, true, 3>,
+            [false, true, false] => map::<S, F, false, true, false, 3>,
+            [false, true, true] => map::<S, F, false, true, true, 3>,
+            [true, ..] => unreachable!("a product has its slot first"),
+        }
+    }
+
+    fn sum<const DOT: bool, const MINUS: bool>(self) -> Loop {
+        match self.uniform {
+            [false, false, _] => sum::<S, false, false, DOT, MINUS>,
+            [false, true, _] => sum::<S, false, true, DOT, MINUS>,
+            [true, true, _] => sum::<S, true, true, DOT, MINUS>,
+            [true, false, _] => unreachable!("a product has its slot first"),
+        }
+    }
+}
+
+/// A source of an instruction that is running.
+#[derive(Clone, Copy)]
+struct Reader<S: Simd, const UNIFORM: bool> {
+    simd: S,
+    start: *const f64,
+    /// Read once, since the compiler cannot know that no store changes it.
+    first: f64,
+}
+
+impl<S: Simd, const UNIFORM: bool> Reader<S, UNIFORM> {
+    /// # Safety
+    ///
+    /// `offset` is a source of a step, under the terms of [`Loop`].
+    #[inline(always)]
+    unsafe fn new(simd: S, frame: &Frame, offset: u32) -> Self {
+        // SAFETY: Every source has at least one number behind it.
+        unsafe {
+            let start = frame.memory.add(offset as usize);
+            Self { simd, start, first: *start }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `lane` is a multiple of the pack's width, and below the frame's count.
+    #[inline(always)]
+    unsafe fn read(self, lane: usize) -> Wide<S> {
+        if UNIFORM {
+            return Pack::splat(self.simd, self.first);
+        }
+        // SAFETY: A slot is a whole number of packs, and this one starts inside it.
+        Pack::load(self.simd, unsafe {
+            slice::from_raw_parts(self.start.add(lane), Wide::<S>::LANES)
+        })
+    }
+}
+
+/// # Safety
+///
+/// The processor has the instruction set.
+#[inline(always)]
+unsafe fn token<S: Simd>() -> S {
+    const { assert!(size_of::<S>() == 0) };
+    // SAFETY: A token is empty, and its only invariant is the caller's promise.
+    unsafe { std::mem::zeroed() }
+}
+
+/// The [`Loop`] that writes `F` of its sources to a slot.
+unsafe fn map<
+    S: Simd,
+    F: Formula,
+    const X: bool,
+    const Y: bool,
+    const Z: bool,
+    const ARITY: usize,
+>(
+    step: &Step,
+    frame: &Frame,
+) {
+    // SAFETY: `Shape` held a token, and matched X, Y and Z to the sources, of which those past the
+    // arity repeat the first. The target is a slot. No slice outlives its load or store.
+    unsafe {
+        let simd = token::<S>();
+        simd.vectorize(
+            #[inline(always)]
+            move || {
+                let x = Reader::<S, X>::new(simd, frame, step.sources[0]);
+                let y = Reader::<S, Y>::new(simd, frame, step.sources[usize::from(ARITY > 1)]);
+                let z =
+                    Reader::<S, Z>::new(simd, frame, step.sources[if ARITY > 2 { 2 } else { 0 }]);
+                let (target, count) = (frame.memory.add(step.target as usize), frame.count);
+                let mut lane = 0;
+                loop {
+                    let result = F::apply(x.read(lane), y.read(lane), z.read(lane));
+                    result.store(slice::from_raw_parts_mut(target.add(lane), Wide::<S>::LANES));
+                    lane += Wide::<S>::LANES;
+                    if lane >= count {
+                        break;
+                    }
+                }
+            },
+        );
+    }
+}
+
+/// The [`Loop`] that adds x, or with `DOT` x·y, to a sum.
+unsafe fn sum<S: Simd, const X: bool, const Y: bool, const DOT: bool, const MINUS: bool>(
+    step: &Step,
+    frame: &Frame,
+) {
+    // SAFETY: `Shape` held a token, and matched X and Y to the sources. The target is a sum, which
+    // has room for a vector.
+    unsafe {
+        let simd = token::<S>();
+        simd.vectorize(
+            #[inline(always)]
+            move || {
+                let x = Reader::<S, X>::new(simd, frame, step.sources[0]);
+                let y = Reader::<S, Y>::new(simd, frame, step.sources[1]);
+                let (width, count) = (Wide::<S>::LANES, frame.count);
+
+                let mut total = Wide::splat(simd, 0.0);
+                let mut lane = 0;
+                while lane + width <= count {
+                    total = if DOT {
+                        x.read(lane).mul_add(y.read(lane), total)
+                    } else {
+                        total + x.read(lane)
+                    };
+                    lane += width;
+                }
+                let mut total = total.fold();
+                if lane < count || DOT && total.is_nan().any() {
+                    // Again, minding the lanes past the end and the zeros that absorb.
+                    let mut careful = Wide::splat(simd, 0.0);
+                    for lane in (0..count).step_by(width) {
+                        let term =
+                            if DOT { chain_mul(x.read(lane), y.read(lane)) } else { x.read(lane) };
+                        careful = careful + term.first(count - lane);
+                    }
+                    total = careful.fold();
+                }
+
+                let parts = slice::from_raw_parts_mut(frame.memory.add(step.target as usize), LINE);
+                let before = Pack::<S, 1>::load(simd, parts);
+                if MINUS { before - total } else { before + total }.store(parts);
+            },
+        );
+    }
+}

@@ -1,0 +1,106 @@
+"""Print src/lanes/coefficients.rs: the polynomials behind the vector functions.
+
+Usage: python scripts/fit_polynomials.py > src/lanes/coefficients.rs
+"""
+
+from collections.abc import Callable
+
+from mpmath import mp, mpf
+
+mp.dps = 80
+
+
+def emit(name: str, doc: str, values: list[mpf]) -> None:
+    """Print one documented array constant."""
+    print(f"\n/// {doc}\n#[rustfmt::skip]")
+    print(f"pub(super) const {name}: [f64; {len(values)}] = [")
+    for value in values:
+        print(f"    {float(value)!r},")
+    print("];")
+
+
+def fit(name: str, doc: str, f: Callable[[mpf], mpf], span: list[mpf], n: int) -> None:
+    """Print the n-term Chebyshev interpolant of f, lowest power first."""
+    highest_first, error = mp.chebyfit(f, span, n, error=True)
+    emit(name, f"{doc} Fit error {float(error):.0e}.", highest_first[::-1])
+
+
+def split(name: str, doc: str, value: mpf, bits: list[int]) -> None:
+    """Print value as a sum of parts with the given numbers of significant bits."""
+    parts: list[mpf] = []
+    for precision in bits:
+        rest = value - sum(parts)
+        with mp.workprec(precision):
+            parts.append(+rest)
+    emit(name, doc, parts)
+
+
+def odd_series(z: mpf, first: int) -> mpf:
+    """The series of 2 atanh(s) from its term in s**first on, over that power; z = s**2."""
+    return mp.fsum(2 * z**k / (first + 2 * k) for k in range(60))
+
+
+def scaled_erfc(t: mpf) -> mpf:
+    """(1 + 2x) exp(x**2) erfc(x) - 1, where t = (x - 4) / (x + 4)."""
+    x = 4 * (1 + t) / (1 - t)
+    return (1 + 2 * x) * mp.exp(x * x) * mp.erfc(x) - 1
+
+
+def main() -> None:
+    """Print the file."""
+    tiny = mpf(10) ** -20
+    half_ln2 = mp.ln(2) / 2 * mpf("1.0001")
+    ln_span = [0, (3 - 2 * mp.sqrt(2)) ** 2 * mpf("1.0001")]
+    octant = [tiny, (mp.pi / 4) ** 2 * mpf("1.0001")]
+
+    print("//! Written by `scripts/fit_polynomials.py`. Polynomials run from the lowest power up.")
+    print("#![allow(clippy::approx_constant)]")
+    split("LN_2", "ln 2, with a head that an exponent multiplies exactly.", mp.ln(2), [40, 53])
+    split(
+        "HALF_PI",
+        "π/2, with two parts that an integer under 2²⁰ multiplies exactly.",
+        mp.pi / 2,
+        [33, 33, 53],
+    )
+    split("TWO_THIRDS", "2/3 to twice the precision.", mpf(2) / 3, [53, 53])
+    fit(
+        "EXP",
+        "eʳ = 1 + r + r²·P(r) for |r| ≤ ½ ln 2.",
+        lambda r: mp.hyp1f1(1, 3, r) / 2,
+        [-half_ln2, half_ln2],
+        10,
+    )
+    fit("LN", "2 atanh s = 2s + s³·P(s²) for |s| ≤ 3 − √8.", lambda z: odd_series(z, 3), ln_span, 7)
+    fit("LN_LONG", "2 atanh s = 2s + ⅔s³ + s⁵·P(s²).", lambda z: odd_series(z, 5), ln_span, 8)
+    fit(
+        "SIN",
+        "sin r = r + r³·P(r²) for |r| ≤ π/4.",
+        lambda z: (mp.sinc(mp.sqrt(z)) - 1) / z,
+        octant,
+        6,
+    )
+    fit(
+        "COS",
+        "cos r = 1 − r²/2 + r⁴·P(r²) for |r| ≤ π/4.",
+        lambda z: (mp.cos(mp.sqrt(z)) - 1 + z / 2) / z**2,
+        octant,
+        6,
+    )
+    fit(
+        "ERF",
+        "erf x = x + x·P(x²) for |x| ≤ 1.",
+        lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1,
+        [tiny, 1],
+        13,
+    )
+    fit(
+        "ERFC",
+        "(1 + 2x)·exp(x²)·erfc x = 1 + P((x − 4)/(x + 4)) for 0 ≤ x ≤ 28.",
+        scaled_erfc,
+        [-1, mpf(3) / 4],
+        23,
+    )
+
+
+if __name__ == "__main__":
+    main()

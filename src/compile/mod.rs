@@ -1,0 +1,164 @@
+//! From a tape to a [`Program`]: hoist what does not vary, differentiate the rest, assign slots.
+//!
+//! ```text
+//! inputs ── prologue ─→ frontier ── setup ─→ uniforms ─┐
+//!                                          draws, fed ─┴─ program ─→ results, sums
+//! gradient ←─ prologue, swept back ←─ frontier's adjoints ←───────────────────┘
+//! ```
+
+mod fuse;
+mod job;
+mod program;
+mod slots;
+mod split;
+
+pub(crate) use job::{Gradients, Job};
+pub(crate) use program::{Action, Instruction, Program, Sign, Source};
+use split::Split;
+
+use crate::{Op, Result, Tape, Var, num::Number, record::record_function};
+
+/// A job, ready for an engine that only evaluates.
+pub(crate) struct Compiled {
+    pub(crate) program: Program,
+    /// From the inputs to the frontier, where what does not vary meets what does.
+    prologue: Tape,
+    /// From the frontier to the program's uniforms: what the derivative adds that does not vary.
+    setup: Tape,
+    /// For each output, the frontier nodes whose adjoints the program sums, in the sums' order.
+    summed: Vec<Vec<usize>>,
+    /// The prologue's nodes for the inputs whose sensitivities are wanted.
+    wanted: Vec<usize>,
+    num_fed: usize,
+}
+
+/// The part of a run that is computed once.
+pub(crate) struct Prologue<'a> {
+    compiled: &'a Compiled,
+    values: Vec<f64>,
+    adjoints: Vec<f64>,
+}
+
+impl Compiled {
+    pub(crate) fn new(job: &Job) -> Result<Self> {
+        let model = with_guard_output(&job.tape);
+        let (prologue, adjoint, summed) = match job.gradients {
+            Gradients::Summed => differentiate_at_frontier(job, &model)?,
+            Gradients::PerScenario => differentiate_at_inputs(job, &model)?,
+        };
+        let Split { prologue: setup, body } =
+            Split::new(&adjoint, &Vec::from_iter(0..job.fed.len()));
+        Ok(Self {
+            program: Program::new(&body, job.fed.len(), job.num_results()),
+            wanted: job.wanted.iter().map(|&input| prologue.input_nodes[input] as usize).collect(),
+            prologue,
+            setup,
+            summed,
+            num_fed: job.fed.len(),
+        })
+    }
+
+    /// Runs the prologue at `inputs`. Also gives the program's uniforms.
+    pub(crate) fn start(&self, inputs: &[f64]) -> (Prologue<'_>, Vec<f64>) {
+        let (mut values, mut setup) = (Vec::new(), Vec::new());
+        self.prologue.sweep_forward(inputs, &[], &mut values);
+        let frontier: Vec<_> = self.prologue.output_nodes().map(|node| values[node]).collect();
+        self.setup.sweep_forward(&frontier, &[], &mut setup);
+        let shared = self.setup.output_nodes().skip(self.num_fed).map(|node| setup[node]);
+        let uniforms = shared.chain(self.program.constants.iter().copied()).collect();
+        (Prologue { compiled: self, values, adjoints: Vec::new() }, uniforms)
+    }
+}
+
+impl Prologue<'_> {
+    /// Carries the program's `sums` back to the inputs: a row of `gradients` for each output.
+    pub(crate) fn sweep_back(
+        &mut self,
+        mut sums: impl Iterator<Item = f64>,
+        gradients: &mut [f64],
+    ) {
+        let Compiled { prologue, summed, wanted, .. } = self.compiled;
+        for (frontier, row) in summed.iter().zip(gradients.chunks_exact_mut(wanted.len().max(1))) {
+            let seeds = frontier.iter().copied().zip(&mut sums);
+            prologue.sweep_back(&self.values, seeds, &mut self.adjoints);
+            for (entry, &node) in row.iter_mut().zip(wanted) {
+                *entry = self.adjoints[node];
+            }
+        }
+    }
+}
+
+/// A prologue, the adjoint tape of what follows it, and [`Compiled::summed`].
+type Stages = (Tape, Tape, Vec<Vec<usize>>);
+
+/// For means. The chain rule is linear in the adjoint, so the frontier's adjoints can be summed
+/// over scenarios first, and carried through the prologue once.
+fn differentiate_at_frontier(job: &Job, model: &Tape) -> Result<Stages> {
+    let Split { prologue, body } = Split::new(model, &job.fed);
+    let moves = prologue.downstream(job.wanted.iter().map(|&input| prologue.input_nodes[input]));
+    let moving: Vec<_> =
+        (0..prologue.num_outputs()).filter(|&i| moves[prologue.output_nodes[i] as usize]).collect();
+
+    let mut summed = vec![Vec::new(); job.tape.num_outputs()];
+    let adjoint = differentiate(&body, summed.len(), &moving, |output, frontier, adjoint| {
+        let reached = Var::known(adjoint) != Some(0.0);
+        summed[output].extend(reached.then_some(frontier));
+        reached
+    })?;
+    Ok((prologue, adjoint, summed))
+}
+
+/// For each scenario's own gradient. The prologue only puts the fed inputs first.
+fn differentiate_at_inputs(job: &Job, model: &Tape) -> Result<Stages> {
+    let mut order = job.fed.clone();
+    let mut places = vec![None; model.num_inputs()];
+    order.iter().enumerate().for_each(|(place, &input)| places[input] = Some(place));
+    for (input, place) in places.iter_mut().enumerate().filter(|(_, place)| place.is_none()) {
+        *place = Some(order.len());
+        order.push(input);
+    }
+    let Split { prologue, body } = Split::new(model, &order);
+    let wanted: Vec<_> = job.wanted.iter().filter_map(|&input| places[input]).collect();
+    let adjoint = differentiate(&body, job.tape.num_outputs(), &wanted, |_, _, _| true)?;
+    Ok((prologue, adjoint, Vec::new()))
+}
+
+/// Records the sweeps of `tape` as a new one. Its outputs are those of `tape`, and then, for each of
+/// the first `num_outputs`, the derivatives in `inputs` that `keep(output, input, derivative)` takes.
+fn differentiate(
+    tape: &Tape,
+    num_outputs: usize,
+    inputs: &[usize],
+    mut keep: impl FnMut(usize, usize, Var) -> bool,
+) -> Result<Tape> {
+    record_function(tape, |input_values, draws| {
+        let (mut values, mut adjoints) = (Vec::new(), Vec::new());
+        tape.sweep_forward(input_values, draws, &mut values);
+        let mut results: Vec<_> = tape.output_nodes().map(|node| values[node]).collect();
+        for output in (0..num_outputs).filter(|_| !inputs.is_empty()) {
+            tape.sweep_back(&values, [(output, Var::from(1.0))], &mut adjoints);
+            for &input in inputs {
+                let derivative = adjoints[tape.input_nodes[input] as usize];
+                results.extend(keep(output, input, derivative).then_some(derivative));
+            }
+        }
+        results
+    })
+}
+
+/// Turns the guards into one more output, as [`Job`] describes it, so that engines need not know them.
+fn with_guard_output(tape: &Tape) -> Tape {
+    let mut model = tape.clone();
+    let guards = std::mem::take(&mut model.guards);
+    if guards.is_empty() {
+        return model;
+    }
+    let mut first = model.push_constant(Job::NO_BROKEN_GUARD, 0);
+    for (index, guard) in guards.iter().enumerate().rev() {
+        let index = model.push_constant(index as f64, guard.line);
+        let [then, otherwise] = if guard.expected { [first, index] } else { [index, first] };
+        first = model.push(Op::Select, &[guard.mask, then, otherwise], guard.line);
+    }
+    model.output_nodes.push(first);
+    model
+}

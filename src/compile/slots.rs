@@ -1,0 +1,55 @@
+//! Giving values slots, and taking the slots back when the values die.
+
+use super::{Instruction, Source};
+
+/// A value that lives for more instructions than this is being kept for the reverse sweep.
+const SHORT_LIFE: usize = 64;
+
+/// Renames the `num_values` slots from `num_fixed` on, each written once, to as few as liveness
+/// allows. Returns the number of slots, with the fixed ones.
+///
+/// Short-lived values share a few slots, which stay in the first-level cache. Long-lived ones are
+/// kept apart from them, so that a slot that has been read back is not dirtied again.
+pub(super) fn assign_slots(code: &mut [Instruction], num_fixed: usize, num_values: usize) -> usize {
+    let value_in = |slot: u32| (slot as usize).checked_sub(num_fixed);
+    let value_read = |source: Source| match source {
+        Source::Slot(slot) => value_in(slot),
+        Source::Uniform(_) => None,
+    };
+
+    let mut last_read = vec![0; num_values];
+    for (at, instruction) in code.iter().enumerate() {
+        instruction
+            .sources
+            .into_iter()
+            .filter_map(value_read)
+            .for_each(|value| last_read[value] = at);
+    }
+
+    let mut num_slots = num_fixed;
+    let mut free: [Vec<u32>; 2] = Default::default();
+    // Each value's slot, and the pool that it goes back to.
+    let mut homes = vec![(0, 0); num_values];
+    for (at, instruction) in code.iter_mut().enumerate() {
+        let read = instruction.sources.map(value_read);
+        for (which, value) in read.into_iter().enumerate() {
+            let Some(value) = value else { continue };
+            let (slot, pool): (u32, usize) = homes[value];
+            instruction.sources[which] = Source::Slot(slot);
+            if last_read[value] == at && !read[..which].contains(&Some(value)) {
+                free[pool].push(slot);
+            }
+        }
+        if let Some(value) =
+            value_in(instruction.target).filter(|_| instruction.action.writes_slot())
+        {
+            let pool = usize::from(last_read[value] > at + SHORT_LIFE);
+            instruction.target = free[pool].pop().unwrap_or_else(|| {
+                num_slots += 1;
+                num_slots as u32 - 1
+            });
+            homes[value] = (instruction.target, pool);
+        }
+    }
+    num_slots
+}

@@ -1,0 +1,27 @@
+//! Cutting a tape in two where what does not vary meets what does.
+
+use crate::{Op, Tape, tape::Node};
+
+pub(super) struct Split {
+    /// From the same inputs to the frontier: first the fed inputs as they are, and then each node
+    /// that does not vary but that the body needs.
+    pub(super) prologue: Tape,
+    /// From the frontier and the draws to the same outputs.
+    pub(super) body: Tape,
+}
+
+impl Split {
+    /// What varies is whatever depends on a draw or on one of the `fed` inputs. `tape` has no guards.
+    pub(super) fn new(tape: &Tape, fed: &[usize]) -> Self {
+        let mut frontier: Vec<Node> = fed.iter().map(|&input| tape.input_nodes[input]).collect();
+        let varying = tape.downstream(frontier.iter().chain(&tape.draw_nodes).copied());
+        let needed = tape.upstream(tape.output_nodes.iter().copied(), |node| varying[node]);
+        // Constants stay in the body, where differentiating can fold them.
+        let shared = |&node: &usize| needed[node] && !varying[node] && tape.op(node) != Op::Const;
+        frontier.extend((0..tape.num_nodes()).filter(shared).map(|node| node as Node));
+        Self {
+            prologue: tape.extract(&tape.input_nodes, &[], &frontier, &[]),
+            body: tape.extract(&frontier, &tape.draw_nodes, &tape.output_nodes, &[]),
+        }
+    }
+}

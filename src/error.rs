@@ -1,0 +1,275 @@
+//! Everything that can go wrong, and where in a model it did.
+
+use std::{fmt, sync::Arc};
+
+/// The result of a call that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a recording or a replay was refused.
+///
+/// ```
+/// use respool::{Error, Simulation, record};
+///
+/// let tape = record(|rec| rec.output("price", rec.input("spot", 100.0)))?;
+/// let error = Simulation::new(&tape).set("spto", 101.0).unwrap_err();
+/// assert!(matches!(error, Error::UnknownName { .. }));
+/// assert_eq!(error.to_string(), "there is no input `spto`; did you mean `spot`?");
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Nothing of the kind has this name.
+    #[error("there is no {kind} `{name}`{}", suffix("; did you mean `", nearest, "`?"))]
+    #[non_exhaustive]
+    UnknownName {
+        /// What was looked for, such as `input`.
+        kind: &'static str,
+        /// The name asked for.
+        name: String,
+        /// The most similar name that exists.
+        nearest: Option<String>,
+    },
+
+    /// One name was given to two inputs, or to two outputs.
+    #[error("the {kind} name `{name}` is used twice")]
+    #[non_exhaustive]
+    DuplicateName {
+        /// `input` or `output`.
+        kind: &'static str,
+        /// The name.
+        name: String,
+    },
+
+    /// A slice has the wrong number of entries.
+    #[error("{what}: expected {expected} values, found {found}")]
+    #[non_exhaustive]
+    WrongLength {
+        /// What the slice holds.
+        what: String,
+        /// The length that fits.
+        expected: usize,
+        /// The length given.
+        found: usize,
+    },
+
+    /// An input, a given draw, a seed or a weight is NaN or infinite.
+    #[error("{what} is {value}, but must be finite")]
+    #[non_exhaustive]
+    NonFiniteInput {
+        /// Which number it is.
+        what: String,
+        /// Its value.
+        value: f64,
+    },
+
+    /// A run was asked for zero scenarios.
+    #[error("a run needs at least one scenario")]
+    NoScenarios,
+
+    /// The model has no output, or none was chosen.
+    #[error("there is no output: a model must record one, and a run must choose one")]
+    NoOutput,
+
+    /// A setting is out of range, or contradicts another.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    InvalidSetting {
+        /// What is wrong.
+        reason: String,
+    },
+
+    /// A `Var` or `Recorder` was used in a recording that it does not belong to.
+    #[error("{at}: this value belongs to another recording")]
+    #[non_exhaustive]
+    ForeignVar {
+        /// Where it was used.
+        at: SourceLine,
+    },
+
+    /// The replay would take another branch than the recording took.
+    #[error(
+        "{at}: the replay{} would take another branch than the recording did; \
+         use a mask and `select` to record both sides",
+        suffix(" of scenario ", scenario, "")
+    )]
+    #[non_exhaustive]
+    BranchChanged {
+        /// Where the model branched, or read a recorded value as a plain number.
+        at: SourceLine,
+        /// The first scenario in which it would, if this was a run.
+        scenario: Option<u64>,
+    },
+
+    /// The model turned a value into a plain number, which cuts it off from its inputs.
+    #[error(
+        "{at}: a value that depends on an input was read as a plain number, \
+         so its derivatives are lost; keep it in the model's number type"
+    )]
+    #[non_exhaustive]
+    DerivativeLost {
+        /// Where it did so.
+        at: SourceLine,
+    },
+
+    /// Some scenarios gave NaN or an infinity, so the run has no mean.
+    #[error(
+        "{count} of {scenarios} scenarios are not finite; the first is scenario {first}, \
+         in {what}{}",
+        origin.as_ref().map_or(UNREPRODUCED.into(), |origin| format!(": {origin}"))
+    )]
+    #[non_exhaustive]
+    NonFiniteScenarios {
+        /// How many scenarios are affected.
+        count: u64,
+        /// How many the run has.
+        scenarios: u64,
+        /// The index of the first, counted from zero.
+        first: u64,
+        /// The output or sensitivity that is not finite there.
+        what: String,
+        /// The operation at fault. `None` if it takes an engine's own rounding to get there.
+        origin: Option<Box<Origin>>,
+    },
+
+    /// A mean is not finite although each scenario is.
+    #[error("the sum of {what} overflows, though each scenario is finite; rescale the model")]
+    #[non_exhaustive]
+    Overflow {
+        /// The output or sensitivity.
+        what: String,
+    },
+
+    /// The progress callback stopped the run.
+    #[error("the run was cancelled")]
+    Cancelled,
+
+    /// The processor lacks the instruction set asked for.
+    #[error("this processor does not have the {name} instruction set")]
+    #[non_exhaustive]
+    UnavailableInstructionSet {
+        /// The set's name.
+        name: &'static str,
+    },
+
+    /// The operating system refused threads, or their pinning.
+    #[error("cannot set up the threads: {reason}")]
+    #[non_exhaustive]
+    Threads {
+        /// What it said.
+        reason: String,
+    },
+
+    /// A tape or a result is past a size limit, or does not fit in memory.
+    #[error("{what} is too large")]
+    #[non_exhaustive]
+    TooLarge {
+        /// What is too large.
+        what: String,
+    },
+
+    /// A tape breaks one of its invariants.
+    #[error("invalid tape: {reason}")]
+    #[non_exhaustive]
+    InvalidTape {
+        /// Which, and where.
+        reason: String,
+    },
+}
+
+const UNREPRODUCED: &str = ", by a margin so thin that the scalar engine's rounding avoids it";
+
+fn suffix(before: &str, item: &Option<impl fmt::Display>, after: &str) -> String {
+    item.as_ref().map_or(String::new(), |item| format!("{before}{item}{after}"))
+}
+
+impl Error {
+    pub(crate) fn unknown<'a>(
+        kind: &'static str,
+        name: &str,
+        known: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
+        let wanted = name.to_lowercase();
+        // Negated, so that the earliest of equally near names wins.
+        let distance = |known: &str| -strsim::jaro_winkler(&wanted, &known.to_lowercase());
+        let nearest = known.into_iter().min_by(|a, b| distance(a).total_cmp(&distance(b)));
+        Self::UnknownName { kind, name: name.into(), nearest: nearest.map(Into::into) }
+    }
+
+    pub(crate) fn setting(reason: impl Into<String>) -> Self {
+        Self::InvalidSetting { reason: reason.into() }
+    }
+}
+
+/// The one of `all` that has this name.
+pub(crate) fn by_name<T: Copy>(
+    kind: &'static str,
+    name: &str,
+    all: &[T],
+    name_of: impl Fn(T) -> &'static str,
+) -> Result<T> {
+    let found = all.iter().copied().find(|&item| name_of(item) == name);
+    found.ok_or_else(|| Error::unknown(kind, name, all.iter().map(|&item| name_of(item))))
+}
+
+pub(crate) fn check_length(what: impl fmt::Display, expected: usize, found: usize) -> Result<()> {
+    if expected == found {
+        return Ok(());
+    }
+    Err(Error::WrongLength { what: what.to_string(), expected, found })
+}
+
+pub(crate) fn check_finite(value: f64, what: impl FnOnce() -> String) -> Result<()> {
+    if value.is_finite() { Ok(()) } else { Err(Error::NonFiniteInput { what: what(), value }) }
+}
+
+/// A place in a model's source code. It prints as `file:line`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SourceLine {
+    file: Arc<str>,
+    line: u32,
+}
+
+impl SourceLine {
+    pub(crate) fn new(file: &str, line: u32) -> Self {
+        Self { file: file.into(), line }
+    }
+
+    /// The file, as the compiler named it.
+    pub fn file(&self) -> &str {
+        &self.file
+    }
+
+    /// The line, counted from one.
+    pub fn line(&self) -> u32 {
+        self.line
+    }
+}
+
+impl fmt::Display for SourceLine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+/// The operation at which a scenario stopped being finite.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Origin {
+    /// The operation's name, such as `ln`.
+    pub operation: &'static str,
+    /// Its operands in that scenario.
+    pub operands: Vec<f64>,
+    /// Whether its derivative is at fault rather than its value.
+    pub in_derivative: bool,
+    /// Where it was recorded.
+    pub at: SourceLine,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let operands: Vec<_> = self.operands.iter().map(|x| format!("{x:?}")).collect();
+        let part = if self.in_derivative { "the derivative of " } else { "" };
+        write!(f, "it comes from {part}{}({}) at {}", self.operation, operands.join(", "), self.at)
+    }
+}

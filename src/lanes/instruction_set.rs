@@ -1,0 +1,115 @@
+//! Finding the processor's vector instructions, and running generic code on them.
+
+use std::{fmt, str::FromStr};
+
+use fearless_simd::{Fallback, Level, Simd};
+
+use crate::error::{Error, Result, by_name};
+
+/// A family of vector instructions. A run uses the best that the processor has.
+///
+/// ```
+/// use respool::InstructionSet;
+///
+/// assert_eq!(InstructionSet::available().next(), Some(InstructionSet::best()));
+/// assert_eq!("avx2".parse::<InstructionSet>()?, InstructionSet::Avx2);
+/// # Ok::<(), respool::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum InstructionSet {
+    /// Eight lanes, on x86 from Ice Lake and Zen 4 on.
+    Avx512,
+    /// Four lanes, on x86 with AVX2 and FMA.
+    Avx2,
+    /// Two lanes, on 64-bit Arm.
+    Neon,
+    /// Plain Rust, without fused multiply-adds.
+    Portable,
+}
+
+impl InstructionSet {
+    const BEST_FIRST: [Self; 4] = [Self::Avx512, Self::Avx2, Self::Neon, Self::Portable];
+
+    /// Those that this processor has, best first.
+    pub fn available() -> impl Iterator<Item = Self> {
+        Self::BEST_FIRST.into_iter().filter(|set| set.target().is_ok())
+    }
+
+    /// The best that this processor has.
+    pub fn best() -> Self {
+        Self::available().next().unwrap_or(Self::Portable)
+    }
+
+    /// The name in reports and on the command line.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Avx512 => "avx512",
+            Self::Avx2 => "avx2",
+            Self::Neon => "neon",
+            Self::Portable => "portable",
+        }
+    }
+
+    pub(crate) fn target(self) -> Result<Target> {
+        match (self, Level::new()) {
+            #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+            (Self::Avx512, level) => level.as_avx512().map(Target::Avx512),
+            #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+            (Self::Avx2, level) => level.as_avx2().map(Target::Avx2),
+            #[cfg(target_arch = "aarch64")]
+            (Self::Neon, level) => level.as_neon().map(Target::Neon),
+            (Self::Portable, _) => Some(Target::Portable),
+            _ => None,
+        }
+        .ok_or(Error::UnavailableInstructionSet { name: self.name() })
+    }
+}
+
+impl fmt::Display for InstructionSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for InstructionSet {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        by_name("instruction set", name, &Self::BEST_FIRST, Self::name)
+    }
+}
+
+/// An instruction set, with the proof that this processor has it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Target {
+    #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+    Avx512(fearless_simd::Avx512),
+    #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+    Avx2(fearless_simd::Avx2),
+    #[cfg(target_arch = "aarch64")]
+    Neon(fearless_simd::Neon),
+    Portable,
+}
+
+/// A closure that is generic over the instruction set.
+pub(crate) trait Vectorised {
+    type Output;
+
+    /// Vector code in here belongs inside `simd.vectorize`, which enables the instructions.
+    fn call<S: Simd>(self, simd: S) -> Self::Output;
+}
+
+impl Target {
+    pub(crate) fn call<F: Vectorised>(self, f: F) -> F::Output {
+        match self {
+            #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+            Self::Avx512(simd) => f.call(simd),
+            #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+            Self::Avx2(simd) => f.call(simd),
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon(simd) => f.call(simd),
+            Self::Portable => f.call(Fallback::new()),
+        }
+    }
+}

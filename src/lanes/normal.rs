@@ -1,0 +1,121 @@
+//! The error function and the normal distribution.
+
+use std::f64::consts::FRAC_1_SQRT_2;
+
+use fearless_simd::Simd;
+
+use super::{
+    Pack,
+    coefficients::{ERF, ERFC},
+};
+
+/// The standard normal density at zero, 1/√(2π).
+pub(crate) const NORMAL_PEAK: f64 = 0.398_942_280_401_432_7;
+
+/// Beyond these, `erfc` and the normal density are zero.
+const ERFC_END: f64 = 28.0;
+const NORMAL_END: f64 = 39.0;
+
+/// The numerators and denominators of Wichura's algorithm AS 241 (Applied Statistics 37, 1988).
+#[rustfmt::skip]
+mod quantile {
+    pub(super) const CENTRE: [[f64; 8]; 2] = [
+        [3.3871328727963665, 133.14166789178438, 1971.5909503065513, 13731.69376550946,
+         45921.95393154987, 67265.7709270087, 33430.57558358813, 2509.0809287301227],
+        [1.0, 42.31333070160091, 687.1870074920579, 5394.196021424751,
+         21213.794301586597, 39307.89580009271, 28729.085735721943, 5226.495278852854],
+    ];
+    pub(super) const TAIL: [[f64; 8]; 2] = [
+        [1.4234371107496835, 4.630337846156546, 5.769497221460691, 3.6478483247632045,
+         1.2704582524523684, 0.2417807251774506, 0.022723844989269184, 7.745450142783414e-4],
+        [1.0, 2.053191626637759, 1.6763848301838038, 0.6897673349851,
+         0.14810397642748008, 0.015198666563616457, 5.475938084995345e-4, 1.0507500716444169e-9],
+    ];
+    pub(super) const FAR_TAIL: [[f64; 8]; 2] = [
+        [6.657904643501103, 5.463784911164114, 1.7848265399172913, 0.29656057182850487,
+         0.026532189526576124, 0.0012426609473880784, 2.7115555687434876e-5, 2.0103343992922881e-7],
+        [1.0, 0.599832206555888, 0.1369298809227358, 0.014875361290850615,
+         7.868691311456133e-4, 1.8463183175100548e-5, 1.421511758316446e-7, 2.0442631033899397e-15],
+    ];
+}
+
+impl<S: Simd, const N: usize> Pack<S, N> {
+    #[inline(always)]
+    pub(crate) fn erf(self) -> Self {
+        let size = self.size_up_to(6.0);
+        let small = self.mul_add((self * self).polynomial(&ERF), self);
+        let large = (self.constant(1.0) - size.scaled_erfc() * size.gaussian(1.0)).copysign(self);
+        size.le(1.0).select(small, large)
+    }
+
+    #[inline(always)]
+    pub(crate) fn erfc(self) -> Self {
+        let size = self.size_up_to(ERFC_END);
+        let tail = size.scaled_erfc() * size.gaussian(1.0);
+        self.lt(0.0).select(self.constant(2.0) - tail, tail)
+    }
+
+    #[inline(always)]
+    pub(crate) fn norm_cdf(self) -> Self {
+        let size = self.size_up_to(NORMAL_END);
+        // Only the slowly varying factor sees the rounding of x/√2.
+        let tail = (size * FRAC_1_SQRT_2).scaled_erfc() * 0.5 * size.gaussian(0.5);
+        self.gt(0.0).select(self.constant(1.0) - tail, tail)
+    }
+
+    #[inline(always)]
+    pub(crate) fn norm_pdf(self) -> Self {
+        self.size_up_to(NORMAL_END).gaussian(0.5) * NORMAL_PEAK
+    }
+
+    #[inline(always)]
+    pub(crate) fn norm_inv(self) -> Self {
+        let offset = self - 0.5;
+        let mut quantile = offset * (-offset).mul_add(offset, 0.180625).ratio(&quantile::CENTRE);
+        let central = offset.abs().le(0.425);
+        if !central.all() {
+            let mass = offset.lt(0.0).select(self, self.constant(1.0) - self);
+            let r = (-mass.ln()).sqrt();
+            let mut size = (r - 1.6).ratio(&quantile::TAIL);
+            let far = r.gt(5.0);
+            if far.any() {
+                size = far.select((r - 5.0).ratio(&quantile::FAR_TAIL), size);
+                size = mass.eq(0.0).select(f64::INFINITY, size);
+            }
+            quantile = central.select(quantile, size.copysign(offset));
+        }
+        quantile
+    }
+
+    #[inline(always)]
+    fn ratio(self, [numerator, denominator]: &[[f64; 8]; 2]) -> Self {
+        self.polynomial(numerator) / self.polynomial(denominator)
+    }
+
+    /// The absolute value, capped. NaN stays NaN.
+    #[inline(always)]
+    fn size_up_to(self, cap: f64) -> Self {
+        self.abs().gt(cap).select(cap, self.abs())
+    }
+
+    /// exp(−scale·x²), as if the square were exact. `scale` is a power of two.
+    #[inline(always)]
+    fn gaussian(self, scale: f64) -> Self {
+        let (square, lost) = self.two_product(self);
+        let rounded = (square * -scale).exp();
+        rounded.mul_add(lost * -scale, rounded)
+    }
+
+    /// exp(x²)·erfc(x), for x from 0 to [`ERFC_END`].
+    #[inline(always)]
+    fn scaled_erfc(self) -> Self {
+        let (difference, difference_tail) = self.two_sum(self.constant(-4.0));
+        let (sum, sum_tail) = self.two_sum(self.constant(4.0));
+        let t = difference / sum;
+        // The polynomial is steep at small x, so one Newton step takes the rounding out of t.
+        let (back, lost) = t.two_product(sum);
+        let residual = (difference - back) - lost + (-t).mul_add(sum_tail, difference_tail);
+        let t = (residual * 0.125).mul_add(self.constant(1.0) - t, t);
+        (t.polynomial(&ERFC) + 1.0) / self.mul_add(2.0, 1.0)
+    }
+}

@@ -1,0 +1,211 @@
+//! The table of operations, from which [`Op`] and the methods of every number type are made.
+
+use std::fmt;
+
+use super::special;
+
+/// Hands the table to the macro `$then`. A row is the variant, the name with its operands, and the
+/// value on `f64`. Rows under `functions` also become methods of `Real` and `Var`.
+///
+/// A mask is the number 1 or 0, so that one buffer holds every node of a tape.
+macro_rules! operations {
+    ($then:path, $($visibility:tt)?) => {
+        $then! {
+            [$($visibility)?]
+            functions {
+                /// The absolute value, with slope 0 at 0.
+                Abs abs(x) = x.abs();
+                /// The smaller of two numbers. NaN passes through, and a tie splits the slope.
+                Min min(x, y) = if x < y || x.is_nan() { x } else { y };
+                /// The larger of two numbers. NaN passes through, and a tie splits the slope.
+                Max max(x, y) = if x > y || x.is_nan() { x } else { y };
+                /// This number's size with the other's sign.
+                Copysign copysign(x, sign) = x.copysign(sign);
+                /// 1 or −1, by the sign bit.
+                Signum signum(x) = x.signum();
+                /// Rounds down.
+                Floor floor(x) = x.floor();
+                /// Rounds up.
+                Ceil ceil(x) = x.ceil();
+                /// Rounds to the nearest integer, and halves away from zero.
+                Round round(x) = x.round();
+                /// Rounds towards zero.
+                Trunc trunc(x) = x.trunc();
+                /// A product and a sum with one rounding.
+                MulAdd mul_add(x, factor, term) = x.mul_add(factor, term);
+                /// The square root.
+                Sqrt sqrt(x) = x.sqrt();
+                /// The cube root.
+                Cbrt cbrt(x) = x.cbrt();
+                /// √(x² + y²), without overflow on the way. Its slope at the origin is 0.
+                Hypot hypot(x, y) = x.hypot(y);
+                /// A real power. Its slope in the exponent is 0 at base 0.
+                Powf powf(x, exponent) = x.powf(exponent);
+                /// eˣ.
+                Exp exp(x) = x.exp();
+                /// 2ˣ.
+                Exp2 exp2(x) = x.exp2();
+                /// eˣ − 1, accurate near zero.
+                ExpM1 exp_m1(x) = x.exp_m1();
+                /// The natural logarithm.
+                Ln ln(x) = x.ln();
+                /// The logarithm to base 2.
+                Log2 log2(x) = x.log2();
+                /// The logarithm to base 10.
+                Log10 log10(x) = x.log10();
+                /// ln(1 + x), accurate near zero.
+                Ln1p ln_1p(x) = x.ln_1p();
+                /// The sine.
+                Sin sin(x) = x.sin();
+                /// The cosine.
+                Cos cos(x) = x.cos();
+                /// The tangent.
+                Tan tan(x) = x.tan();
+                /// The inverse sine.
+                Asin asin(x) = x.asin();
+                /// The inverse cosine.
+                Acos acos(x) = x.acos();
+                /// The inverse tangent.
+                Atan atan(x) = x.atan();
+                /// The angle of a point, ordinate first. Its slope at the origin is 0.
+                Atan2 atan2(y, x) = y.atan2(x);
+                /// The hyperbolic sine.
+                Sinh sinh(x) = x.sinh();
+                /// The hyperbolic cosine.
+                Cosh cosh(x) = x.cosh();
+                /// The hyperbolic tangent.
+                Tanh tanh(x) = x.tanh();
+                /// The inverse hyperbolic sine.
+                Asinh asinh(x) = libm::asinh(x);
+                /// The inverse hyperbolic cosine.
+                Acosh acosh(x) = libm::acosh(x);
+                /// The inverse hyperbolic tangent.
+                Atanh atanh(x) = libm::atanh(x);
+            }
+            statistics {
+                /// The error function.
+                Erf erf(x) = libm::erf(x);
+                /// 1 − erf(x), accurate in the tail.
+                Erfc erfc(x) = libm::erfc(x);
+                /// The standard normal distribution function.
+                NormCdf norm_cdf(x) = special::norm_cdf(x);
+                /// The standard normal density.
+                NormPdf norm_pdf(x) = special::norm_pdf(x);
+                /// The standard normal quantile: the inverse of `norm_cdf`.
+                NormInv norm_inv(p) = special::norm_inv(p);
+            }
+            others {
+                /// A sum.
+                Add add(x, y) = x + y;
+                /// A difference.
+                Sub sub(x, y) = x - y;
+                /// A product.
+                Mul mul(x, y) = x * y;
+                /// A quotient.
+                Div div(x, y) = x / y;
+                /// The remainder of a truncated division.
+                Rem rem(x, y) = x % y;
+                /// A change of sign.
+                Neg neg(x) = -x;
+                /// The mask of x < y.
+                Lt lt(x, y) = f64::from(x < y);
+                /// The mask of x ≤ y.
+                Le le(x, y) = f64::from(x <= y);
+                /// The mask of x = y.
+                Eq eq(x, y) = f64::from(x == y);
+                /// The mask of x ≠ y: also the exclusive or of two masks.
+                Ne ne(x, y) = f64::from(x != y);
+                /// Both masks hold.
+                And and(a, b) = f64::from(a != 0.0 && b != 0.0);
+                /// Either mask holds.
+                Or or(a, b) = f64::from(a != 0.0 || b != 0.0);
+                /// The mask does not hold.
+                Not not(a) = f64::from(a == 0.0);
+                /// The second operand where the mask holds, and the third elsewhere.
+                Select select(mask, x, y) = if mask != 0.0 { x } else { y };
+                /// The chain rule's product, in which zero absorbs an infinity or NaN.
+                ChainMul chain_mul(x, y) = special::or_zero(x * y, x == 0.0 || y == 0.0);
+                /// The chain rule's quotient, in which a zero x or 1/y absorbs an infinity or NaN.
+                ChainDiv chain_div(x, y) = special::or_zero(x / y, x == 0.0 || y.is_infinite());
+                /// x's share of a stake that goes to the larger of x and y: all, half or nothing.
+                Share share(stake, x, y) = if x > y { stake } else if x == y { 0.5 * stake } else { 0.0 };
+            }
+        }
+    };
+}
+pub(crate) use operations;
+
+macro_rules! define_op {
+    ([] $($group:ident {
+        $($(#[$doc:meta])* $variant:ident $name:ident($($operand:ident),+) = $value:expr;)*
+    })*) => {
+        /// What a node of a [`Tape`](crate::Tape) does.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Op {
+            /// A named, differentiable number that a replay may change.
+            Input,
+            /// A fixed number.
+            Const,
+            /// A random number, new in each scenario.
+            Draw,
+            $($($(#[$doc])* $variant,)*)*
+        }
+
+        impl Op {
+            /// Every operation that has operands.
+            #[cfg(test)]
+            pub(crate) const COMPUTED: &[Self] = &[$($(Self::$variant,)*)*];
+
+            /// The name in listings and errors: that of the method, where there is one.
+            pub fn name(self) -> &'static str {
+                match self {
+                    Self::Input => "input",
+                    Self::Const => "const",
+                    Self::Draw => "draw",
+                    $($(Self::$variant => stringify!($name),)*)*
+                }
+            }
+
+            /// The number of operands.
+            #[inline]
+            pub const fn arity(self) -> usize {
+                match self {
+                    Self::Input | Self::Const | Self::Draw => 0,
+                    $($(Self::$variant => [$(stringify!($operand)),+].len(),)*)*
+                }
+            }
+
+            /// The value at these operands, of which any past the arity are ignored. A leaf's
+            /// value is its first.
+            #[inline(always)]
+            pub(crate) fn evaluate(self, operands: [f64; 3]) -> f64 {
+                match self {
+                    Self::Input | Self::Const | Self::Draw => operands[0],
+                    $($(Self::$variant => {
+                        let [$($operand,)+ ..] = operands;
+                        $value
+                    })*)*
+                }
+            }
+        }
+    };
+}
+operations!(define_op,);
+
+impl Op {
+    /// Whether swapping the operands leaves the result's bits alone. It does not for `min` and
+    /// `max`, because of signed zeros.
+    pub(crate) fn commutes(self) -> bool {
+        matches!(
+            self,
+            Self::Add | Self::Mul | Self::Eq | Self::Ne | Self::And | Self::Or | Self::ChainMul
+        )
+    }
+}
+
+impl fmt::Display for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}

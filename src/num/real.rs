@@ -1,0 +1,207 @@
+//! The trait that models and sweeps are generic over.
+
+use std::{
+    fmt::Debug,
+    iter::{Product, Sum},
+    ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Rem, RemAssign, Sub, SubAssign},
+};
+
+use super::{Op, operations};
+
+/// What a number type must supply. Everything in [`Real`] follows from it. It is not exported,
+/// which seals `Real`.
+pub trait Number: Copy + From<f64> {
+    /// The result of `op`. Operands past its arity are ignored.
+    #[track_caller]
+    fn apply(op: Op, operands: [Self; 3]) -> Self;
+
+    /// The value, unless a later replay could change it.
+    fn known(number: Self) -> Option<f64>;
+
+    /// Whether a mask holds. A recorded number also guards the answer; `pins` says that the mask
+    /// stands for a value read as a plain number.
+    #[track_caller]
+    fn holds(mask: Self, pins: bool) -> bool;
+}
+
+/// The arithmetic operators, with `R` on the right.
+pub trait Operators<R, Out = Self>:
+    Add<R, Output = Out>
+    + Sub<R, Output = Out>
+    + Mul<R, Output = Out>
+    + Div<R, Output = Out>
+    + Rem<R, Output = Out>
+{
+}
+
+impl<T, R, Out> Operators<R, Out> for T where
+    T: Add<R, Output = Out>
+        + Sub<R, Output = Out>
+        + Mul<R, Output = Out>
+        + Div<R, Output = Out>
+        + Rem<R, Output = Out>
+{
+}
+
+/// The assigning operators, with `R` on the right.
+pub trait Assigns<R>:
+    AddAssign<R> + SubAssign<R> + MulAssign<R> + DivAssign<R> + RemAssign<R>
+{
+}
+
+impl<T, R> Assigns<R> for T where
+    T: AddAssign<R> + SubAssign<R> + MulAssign<R> + DivAssign<R> + RemAssign<R>
+{
+}
+
+/// Names `f64` as an associated type. A bound on that type is implied wherever `T: Real` is, which
+/// a `where f64: Mul<T>` is not, so `2.0 * x` needs no extra bound in generic code.
+pub trait Literal {
+    type Is;
+}
+
+impl<T> Literal for T {
+    type Is = f64;
+}
+
+/// The methods of a number: provided by `Real`, and inherent on `Var` so that they need no import.
+macro_rules! real_methods {
+    (
+        $visibility:tt
+        functions { $($functions:tt)* }
+        statistics { $($statistics:tt)* }
+        others { $($others:tt)* }
+    ) => {
+        $crate::num::real_methods!(@table $visibility $($functions)* $($statistics)*);
+        $crate::num::real_methods!(@rest $visibility);
+    };
+    (@table $visibility:tt
+        $($(#[$doc:meta])* $op:ident $name:ident($first:ident $(, $operand:ident)*) = $value:expr;)*
+    ) => {$(
+        $crate::num::real_methods!(@function $visibility $(#[$doc])* $op $name $($operand)*);
+    )*};
+    (@function [$($pub:tt)?] $(#[$doc:meta])* $op:ident $name:ident $($operand:ident)*) => {
+        $(#[$doc])*
+        #[inline]
+        #[track_caller]
+        $($pub)? fn $name(self $(, $operand: impl Into<Self>)*) -> Self {
+            let [x, y, z, ..] = [self, $($operand.into(),)* self, self];
+            <Self as $crate::num::Number>::apply($crate::Op::$op, [x, y, z])
+        }
+    };
+    (@comparison [$($pub:tt)?] $doc:literal $name:ident $op:ident $swapped:literal) => {
+        #[doc = concat!("The mask of `self ", $doc, " other`.")]
+        #[inline]
+        #[track_caller]
+        $($pub)? fn $name(self, other: impl Into<Self>) -> $crate::Mask<Self> {
+            let [x, y] = if $swapped { [other.into(), self] } else { [self, other.into()] };
+            $crate::Mask(<Self as $crate::num::Number>::apply($crate::Op::$op, [x, y, y]))
+        }
+    };
+    (@rest [$($pub:tt)?]) => {
+        $crate::num::real_methods!(@comparison [$($pub)?] "<" lt Lt false);
+        $crate::num::real_methods!(@comparison [$($pub)?] "<=" le Le false);
+        $crate::num::real_methods!(@comparison [$($pub)?] ">" gt Lt true);
+        $crate::num::real_methods!(@comparison [$($pub)?] ">=" ge Le true);
+        $crate::num::real_methods!(@comparison [$($pub)?] "==" eq Eq false);
+        $crate::num::real_methods!(@comparison [$($pub)?] "!=" ne Ne false);
+
+        /// An integer power, by repeated squaring.
+        #[inline]
+        #[track_caller]
+        $($pub)? fn powi(self, exponent: i32) -> Self {
+            let mut power = Self::from(1.0);
+            let size = exponent.unsigned_abs();
+            for bit in (0..u32::BITS - size.leading_zeros()).rev() {
+                power *= power;
+                if size >> bit & 1 == 1 {
+                    power *= self;
+                }
+            }
+            if exponent < 0 { power.recip() } else { power }
+        }
+
+        /// 1/x.
+        #[inline]
+        #[track_caller]
+        $($pub)? fn recip(self) -> Self {
+            Self::from(1.0) / self
+        }
+
+        /// The part after the point, with this number's sign.
+        #[inline]
+        #[track_caller]
+        $($pub)? fn fract(self) -> Self {
+            self - self.trunc()
+        }
+
+        /// The logarithm to any base.
+        #[inline]
+        #[track_caller]
+        $($pub)? fn log(self, base: impl Into<Self>) -> Self {
+            self.ln() / base.into().ln()
+        }
+
+        /// The nearest number from `low` to `high`. If they cross, that is `high`.
+        #[inline]
+        #[track_caller]
+        $($pub)? fn clamp(self, low: impl Into<Self>, high: impl Into<Self>) -> Self {
+            self.max(low).min(high)
+        }
+    };
+}
+pub(crate) use real_methods;
+
+/// A number that a model can be written for: `f64` computes it, and [`Var`](crate::Var) records it.
+///
+/// It mixes with `f64` on either side, and `T::from(1.0)` makes a constant. There is no `<` or `>`:
+/// comparisons give a [`Mask`](crate::Mask), so a model cannot branch by accident.
+///
+/// ```
+/// use respool::Real;
+///
+/// fn call<T: Real>(spot: T, strike: T, rate: T) -> T {
+///     (-0.5 * rate).exp() * (spot - strike).max(0.0)
+/// }
+///
+/// let tape = respool::record(|rec| {
+///     let (spot, strike) = (rec.input("spot", 105.0), rec.input("strike", 100.0));
+///     rec.output("price", call(spot, strike, rec.input("rate", 0.0)));
+/// })?;
+/// assert_eq!(tape.forward(&[110.0, 100.0, 0.02])?, [call(110.0, 100.0, 0.02)]);
+/// # Ok::<(), respool::Error>(())
+/// ```
+pub trait Real:
+    Number
+    + Debug
+    + Neg<Output = Self>
+    + Operators<Self>
+    + Operators<f64>
+    + Assigns<Self>
+    + Assigns<f64>
+    + Sum
+    + Product
+    + Literal<Is = f64>
+    + Literal<Is: Operators<Self, Self> + Operators<f64, f64>>
+{
+    operations!(real_methods,);
+}
+
+impl Number for f64 {
+    #[inline(always)]
+    fn apply(op: Op, operands: [Self; 3]) -> Self {
+        op.evaluate(operands)
+    }
+
+    #[inline]
+    fn known(number: Self) -> Option<f64> {
+        Some(number)
+    }
+
+    #[inline]
+    fn holds(mask: Self, _: bool) -> bool {
+        mask != 0.0
+    }
+}
+
+impl Real for f64 {}

@@ -1,0 +1,120 @@
+//! Every derivative rule, once.
+//!
+//! The rules are generic and never branch on a value, so the same lines give numbers on `f64` and
+//! a new tape on `Var`. They multiply and divide with [`Op::ChainMul`] and [`Op::ChainDiv`], in
+//! which an exact zero absorbs an infinity or NaN.
+
+use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10};
+
+use super::{Mask, Op, Real};
+use crate::lanes::NORMAL_PEAK;
+
+/// What the adjoint `a` of `r = op(x, y, z)` adds to the adjoint of operand number `operand`.
+/// `None` means nothing, whatever the values.
+#[inline(always)]
+pub(crate) fn pull_back<T: Real>(
+    op: Op,
+    operand: usize,
+    [x, y, z]: [T; 3],
+    r: T,
+    a: T,
+) -> Option<T> {
+    let one = T::from(1.0);
+    Some(match (op, operand) {
+        (Op::Add, _) | (Op::Sub | Op::Rem, 0) | (Op::MulAdd, 2) => a,
+        (Op::Sub | Op::Neg, _) => -a,
+        (Op::Mul | Op::ChainMul | Op::MulAdd, 0) => times(a, y),
+        (Op::Mul | Op::ChainMul | Op::MulAdd, _) => times(a, x),
+        (Op::Div | Op::ChainDiv, 0) => over(a, y),
+        (Op::Div | Op::ChainDiv, _) => -times(over(a, y), r),
+        (Op::Rem, _) => -times(a, ((x - r) / y).round()),
+
+        (Op::Abs, _) => signed(a, x),
+        (Op::Copysign, 0) => signed(a * one.copysign(y), x),
+        (Op::Max, 0) | (Op::Min, 1) => share(a, x, y),
+        (Op::Max | Op::Min, _) => share(a, y, x),
+        (Op::Share, 0) => share(a, y, z),
+        (Op::Select, 1) => Mask(x).select(a, 0.0),
+        (Op::Select, 2) => Mask(x).select(0.0, a),
+
+        (Op::Sqrt, _) => over(a, r) * 0.5,
+        (Op::Cbrt, _) => over(a, r * r * 3.0),
+        (Op::Hypot, _) => times(a, over([x, y][operand], off_origin(r))),
+        (Op::Powf, 0) => times(a, times(y, x.powf(y - 1.0))),
+        (Op::Powf, _) => times(a, times(r, x.eq(0.0).select(one, x).ln())),
+
+        (Op::Exp, _) => times(a, r),
+        (Op::Exp2, _) => times(a, r * LN_2),
+        (Op::ExpM1, _) => times(a, x.exp()),
+        (Op::Ln, _) => over(a, x),
+        (Op::Log2, _) => over(a, x) / LN_2,
+        (Op::Log10, _) => over(a, x) / LN_10,
+        (Op::Ln1p, _) => over(a, x + 1.0),
+
+        (Op::Sin, _) => times(a, x.cos()),
+        (Op::Cos, _) => -times(a, x.sin()),
+        (Op::Tan, _) => times(a, r * r + 1.0),
+        (Op::Asin, _) => over(a, one_minus_square(x).sqrt()),
+        (Op::Acos, _) => -over(a, one_minus_square(x).sqrt()),
+        (Op::Atan, _) => over(a, x * x + 1.0),
+        (Op::Atan2, _) => {
+            let radius = off_origin(x.hypot(y));
+            over(times(a, over(if operand == 0 { y } else { -x }, radius)), radius)
+        }
+
+        (Op::Sinh, _) => times(a, x.cosh()),
+        (Op::Cosh, _) => times(a, x.sinh()),
+        // 1 − r² would lose every digit once r rounds to 1.
+        (Op::Tanh, _) => {
+            let cosh = x.cosh();
+            over(over(a, cosh), cosh)
+        }
+        (Op::Asinh, _) => over(a, x.hypot(one)),
+        (Op::Acosh, _) => over(a, (x - 1.0).sqrt() * (x + 1.0).sqrt()),
+        (Op::Atanh, _) => over(a, one_minus_square(x)),
+
+        (Op::Erf, _) => times(a, (-(x * x)).exp() * FRAC_2_SQRT_PI),
+        (Op::Erfc, _) => -times(a, (-(x * x)).exp() * FRAC_2_SQRT_PI),
+        (Op::NormCdf, _) => times(a, x.norm_pdf()),
+        (Op::NormPdf, _) => -times(a, times(x, r)),
+        (Op::NormInv, _) => times(a, (r * r * 0.5).exp() / NORMAL_PEAK),
+
+        // Flat wherever they have a slope.
+        (Op::Signum | Op::Floor | Op::Ceil | Op::Round | Op::Trunc, _)
+        | (Op::Lt | Op::Le | Op::Eq | Op::Ne | Op::And | Op::Or | Op::Not, _)
+        | (Op::Copysign | Op::Select | Op::Share, _)
+        | (Op::Input | Op::Const | Op::Draw, _) => return None,
+    })
+}
+
+#[inline(always)]
+fn times<T: Real>(a: T, factor: T) -> T {
+    T::apply(Op::ChainMul, [a, factor, factor])
+}
+
+#[inline(always)]
+fn over<T: Real>(a: T, divisor: T) -> T {
+    T::apply(Op::ChainDiv, [a, divisor, divisor])
+}
+
+#[inline(always)]
+fn share<T: Real>(a: T, own: T, rival: T) -> T {
+    T::apply(Op::Share, [a, own, rival])
+}
+
+/// `a` times the sign of `x`, which is 0 at 0.
+#[inline]
+fn signed<T: Real>(a: T, x: T) -> T {
+    x.gt(0.0).select(a, x.lt(0.0).select(-a, 0.0))
+}
+
+/// A radius to divide by: infinite at the origin, so that slopes of every order are 0 there.
+#[inline]
+fn off_origin<T: Real>(radius: T) -> T {
+    radius.eq(0.0).select(f64::INFINITY, radius)
+}
+
+#[inline]
+fn one_minus_square<T: Real>(x: T) -> T {
+    (T::from(1.0) - x) * (x + 1.0)
+}

@@ -1,0 +1,180 @@
+//! What a model's closure is handed: inputs, draws and outputs.
+
+use std::{marker::PhantomData, sync::Arc};
+
+use rand::distr::Distribution;
+
+use super::{
+    Var,
+    recording::{Recording, RecordingId},
+};
+use crate::{
+    Error, Result, Tape,
+    error::check_finite,
+    sample::Law,
+    tape::{Names, Operand},
+};
+
+/// Runs `model` once, and freezes what it computes into a tape.
+///
+/// Constants are folded and repeated subexpressions shared on the way. A mistake inside the
+/// closure, such as a name used twice, is the error of this call.
+///
+/// ```
+/// let tape = respool::record(|rec| {
+///     let spot = rec.input("spot", 100.0);
+///     let vol = rec.input("vol", 0.2);
+///     let end = spot * (vol * rec.randn() - 0.5 * vol * vol).exp();
+///     rec.output("price", (end - 100.0).max(0.0));
+/// })?;
+/// assert_eq!(tape.input_names(), ["spot", "vol"]);
+/// # Ok::<(), respool::Error>(())
+/// ```
+pub fn record(model: impl FnOnce(&Recorder)) -> Result<Tape> {
+    let tape = Recording::capture(|recording| model(&Recorder::new(recording)))?;
+    if tape.num_outputs() == 0 { Err(Error::NoOutput) } else { Ok(tape) }
+}
+
+/// Records a function of the inputs and draws of `like`, as a tape without names.
+pub(crate) fn record_function(
+    like: &Tape,
+    function: impl FnOnce(&[Var], &[Var]) -> Vec<Var>,
+) -> Result<Tape> {
+    Recording::capture(|recording| {
+        let rec = Recorder::new(recording);
+        let inputs: Vec<_> = like.input_values.iter().map(|&x| rec.unnamed_input(x)).collect();
+        let draws = like.draws.iter().map(|draw| rec.stream(draw.stream).sample(draw.law.clone()));
+        for output in function(&inputs, &draws.collect::<Vec<_>>()) {
+            rec.unnamed_output(output);
+        }
+    })
+}
+
+/// Declares a model's inputs, draws and outputs, inside [`record`].
+#[derive(Debug)]
+pub struct Recorder {
+    recording: RecordingId,
+    stream: u32,
+    not_send: PhantomData<*const ()>,
+}
+
+impl Recorder {
+    fn new(recording: RecordingId) -> Self {
+        Self { recording, stream: 0, not_send: PhantomData }
+    }
+
+    /// An input: a number that a replay may change, and that has a sensitivity.
+    #[track_caller]
+    pub fn input(&self, name: &str, value: f64) -> Var {
+        self.name_inputs(&[value], |names| names.push(name));
+        self.unnamed_input(value)
+    }
+
+    /// An array of inputs, named `name[0]`, `name[1]` and so on.
+    #[track_caller]
+    pub fn inputs(&self, name: &str, values: &[f64]) -> Vec<Var> {
+        self.name_inputs(values, |names| names.push_array(name, values.len()));
+        let mut inputs = Vec::with_capacity(values.len());
+        for &value in values {
+            inputs.push(self.unnamed_input(value));
+        }
+        inputs
+    }
+
+    /// A constant, where a [`Var`] is needed and a plain `f64` will not do.
+    pub fn constant(&self, value: f64) -> Var {
+        Var::from(value)
+    }
+
+    /// An output: a number to report, with its sensitivities.
+    #[track_caller]
+    pub fn output(&self, name: &str, value: impl Into<Var>) {
+        Recording::step(&[self.recording], |r, _| r.builder.tape.output_names.push(name));
+        self.unnamed_output(value.into());
+    }
+
+    /// A standard normal draw.
+    #[track_caller]
+    pub fn randn(&self) -> Var {
+        self.sample(Law::Normal)
+    }
+
+    /// A uniform draw, strictly between 0 and 1.
+    #[track_caller]
+    pub fn randu(&self) -> Var {
+        self.sample(Law::Uniform)
+    }
+
+    /// A draw from any distribution, such as those of `rand_distr`. Its parameters are plain
+    /// numbers, so they have no sensitivity, and it is sampled one scenario at a time.
+    ///
+    /// ```
+    /// use rand_distr::{Gamma, Poisson};
+    ///
+    /// let (claims, severity) = (Poisson::new(3.0)?, Gamma::new(2.0, 0.5)?);
+    /// let tape = respool::record(|rec| {
+    ///     rec.output("loss", rec.input("scale", 10.0) * rec.draw(claims) * rec.draw(severity));
+    /// })?;
+    /// let loss = respool::Simulation::new(&tape).run()?.value("loss")?;
+    /// assert!((loss.value - 30.0).abs() < 0.5);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[track_caller]
+    pub fn draw(&self, distribution: impl Distribution<f64> + Send + Sync + 'static) -> Var {
+        self.sample(Law::Custom(Arc::new(move |rng| distribution.sample(rng))))
+    }
+
+    /// A recorder for the same tape, whose draws come from another stream. The default is 0.
+    ///
+    /// Streams are independent, and each counts its own draws. So one part of a model keeps its
+    /// random numbers when another part takes more or fewer.
+    ///
+    /// ```
+    /// let tape = respool::record(|rec| {
+    ///     let (market, credit) = (rec.stream(0), rec.stream(1));
+    ///     rec.output("loss", credit.randu().lt(0.02).select(market.randn().exp(), 0.0));
+    /// })?;
+    /// assert_eq!(tape.num_draws(), 2);
+    /// # Ok::<(), respool::Error>(())
+    /// ```
+    #[must_use]
+    pub fn stream(&self, stream: u32) -> Self {
+        Self { stream, ..*self }
+    }
+
+    #[track_caller]
+    fn name_inputs(&self, values: &[f64], push: impl FnOnce(&mut Names) -> Result<()>) {
+        Recording::step(&[self.recording], |recording, _| {
+            let names = &mut recording.builder.tape.input_names;
+            let first = names.len();
+            push(names)?;
+            let mut named = names[first..].iter().zip(values);
+            named.try_for_each(|(name, &value)| check_finite(value, || format!("input `{name}`")))
+        });
+    }
+
+    #[track_caller]
+    fn unnamed_input(&self, value: f64) -> Var {
+        let node = Recording::step(&[self.recording], |r, line| Ok(r.builder.input(value, line)));
+        Var::new(value, node.map(Operand::Node), self.recording)
+    }
+
+    #[track_caller]
+    fn unnamed_output(&self, value: Var) {
+        Recording::step(&[self.recording, value.recording], |recording, line| {
+            recording.builder.output(value.operand(), line);
+            Ok(())
+        });
+    }
+
+    #[track_caller]
+    fn sample(&self, law: Law) -> Var {
+        let recorded = Recording::step(&[self.recording], |recording, line| {
+            let draw = recording.next_draw(law, self.stream);
+            Ok((recording.builder.draw(draw.clone(), line), draw))
+        });
+        // Outside the step, since this may run the user's code.
+        let value = recorded.as_ref().map_or(0.5, |(_, draw)| draw.example());
+        Var::new(value, recorded.map(|(node, _)| Operand::Node(node)), self.recording)
+    }
+}

@@ -1,0 +1,103 @@
+//! The recording in progress on this thread.
+//!
+//! It is thread-local because `num_traits::Float` makes numbers out of nothing, and gives no way to
+//! pass a recorder along.
+
+use std::{
+    cell::RefCell,
+    panic::Location,
+    sync::atomic::{AtomicU32, Ordering},
+};
+
+use rustc_hash::FxHashMap;
+
+use crate::{
+    Error, Result, SourceLine, Tape,
+    sample::{Draw, Law},
+    tape::Builder,
+};
+
+/// Tells recordings apart, on all threads.
+pub(super) type RecordingId = u32;
+
+/// No recording has this id: it marks a constant, which belongs to all.
+pub(super) const NO_RECORDING: RecordingId = 0;
+
+thread_local! {
+    static CURRENT: RefCell<Option<Box<Recording>>> = const { RefCell::new(None) };
+}
+
+pub(super) struct Recording {
+    id: RecordingId,
+    pub(super) builder: Builder,
+    /// Indices into the tape's sources, by the address of the `Location`.
+    lines: FxHashMap<usize, u32>,
+    /// By stream and tag.
+    draw_counts: FxHashMap<(u32, u32), u32>,
+    /// Operators cannot return an error, so the first waits here, and nothing more is recorded.
+    error: Option<Error>,
+}
+
+impl Recording {
+    /// Runs `body` in a new recording. One already in progress waits, and resumes even on a panic.
+    pub(super) fn capture(body: impl FnOnce(RecordingId)) -> Result<Tape> {
+        struct Resume(Option<Box<Recording>>);
+        impl Drop for Resume {
+            fn drop(&mut self) {
+                CURRENT.set(self.0.take());
+            }
+        }
+
+        static LAST_ID: AtomicU32 = AtomicU32::new(NO_RECORDING);
+        let id = LAST_ID.fetch_add(1, Ordering::Relaxed) % u32::MAX + 1;
+        let _outer = Resume(CURRENT.replace(Some(Box::new(Self {
+            id,
+            builder: Builder::new(),
+            lines: FxHashMap::default(),
+            draw_counts: FxHashMap::default(),
+            error: None,
+        }))));
+        body(id);
+        let recording = CURRENT.take().expect("inner recordings put back the one that they found");
+        recording.error.map_or(Ok(recording.builder.tape), Err)
+    }
+
+    /// Takes a `step` of the current recording, and gives it the index of the caller's line.
+    ///
+    /// `owners` are the recordings of the values that it uses. `None` means that nothing was
+    /// recorded: there is no recording, or it has failed.
+    #[track_caller]
+    pub(super) fn step<R>(
+        owners: &[RecordingId],
+        step: impl FnOnce(&mut Self, u32) -> Result<R>,
+    ) -> Option<R> {
+        let caller = Location::caller();
+        CURRENT.with_borrow_mut(|current| {
+            let recording = current.as_mut().filter(|recording| recording.error.is_none())?;
+            let line = recording.line(caller);
+            let result = recording.admit(owners, line).and_then(|()| step(recording, line));
+            result.map_err(|error| recording.error = Some(error)).ok()
+        })
+    }
+
+    fn admit(&self, owners: &[RecordingId], line: u32) -> Result<()> {
+        if owners.iter().any(|&owner| owner != self.id && owner != NO_RECORDING) {
+            return Err(Error::ForeignVar { at: self.builder.tape.sources[line as usize].clone() });
+        }
+        self.builder.check_room()
+    }
+
+    fn line(&mut self, location: &'static Location<'static>) -> u32 {
+        let sources = &mut self.builder.tape.sources;
+        *self.lines.entry(std::ptr::from_ref(location).addr()).or_insert_with(|| {
+            sources.push(SourceLine::new(location.file(), location.line()));
+            sources.len() as u32 - 1
+        })
+    }
+
+    pub(super) fn next_draw(&mut self, law: Law, stream: u32) -> Draw {
+        let count = self.draw_counts.entry((stream, law.tag())).or_default();
+        *count += 1;
+        Draw { law, stream, index: *count - 1 }
+    }
+}

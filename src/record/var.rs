@@ -1,0 +1,135 @@
+//! The number that records.
+
+use std::{fmt, marker::PhantomData};
+
+use super::recording::{NO_RECORDING, Recording, RecordingId};
+use crate::{
+    Op, Real, Tape,
+    num::{Number, operations, real_methods},
+    tape::{Node, Operand},
+};
+
+/// A number in a model that is being recorded.
+///
+/// It mixes with `f64` on either side, and implements both [`Real`] and [`num_traits::Float`].
+///
+/// # Branches
+///
+/// `x.gt(y)` and its like give a [`Mask`](crate::Mask), whose `select` records both sides. The
+/// operators `<`, `>` and `==` give a `bool`, so only one side is recorded. They leave a guard on the
+/// tape, and a replay that would go the other way is an
+/// [`Error::BranchChanged`](crate::Error::BranchChanged).
+///
+/// ```
+/// let tape = respool::record(|rec| {
+///     let x = rec.input("x", 2.0);
+///     rec.output("one side", if x > 0.0 { x.sqrt() } else { -x });
+/// })?;
+/// assert_eq!(tape.forward(&[9.0])?, [3.0]);
+/// assert!(tape.forward(&[-9.0]).is_err());
+/// # Ok::<(), respool::Error>(())
+/// ```
+///
+/// A `Var` stays on its thread, since another thread's branches would leave no guard:
+///
+/// ```compile_fail
+/// respool::record(|rec| {
+///     let x = rec.input("x", 2.0);
+///     std::thread::spawn(move || x > 0.0);
+/// });
+/// ```
+#[derive(Clone, Copy, Default)]
+pub struct Var {
+    /// The value in the recorded run, which decides its branches.
+    pub(super) value: f64,
+    /// Meaningless in a constant.
+    node: Node,
+    pub(super) recording: RecordingId,
+    not_send: PhantomData<*const ()>,
+}
+
+const _: () = assert!(size_of::<Var>() == 16);
+
+impl Var {
+    operations!(real_methods, pub);
+
+    /// What a recording step gave. If it gave nothing, the `Var` keeps its recording's id, so that
+    /// no other recording will take it.
+    pub(super) fn new(value: f64, operand: Option<Operand>, recording: RecordingId) -> Self {
+        match operand {
+            Some(Operand::Const(constant)) => Self::from(constant),
+            Some(Operand::Node(node)) => Self { value, node, recording, not_send: PhantomData },
+            None => Self { value, node: Node::MAX, recording, not_send: PhantomData },
+        }
+    }
+
+    pub(super) fn operand(self) -> Operand {
+        Self::known(self).map_or(Operand::Node(self.node), Operand::Const)
+    }
+}
+
+impl Real for Var {}
+
+impl Number for Var {
+    fn apply(op: Op, operands: [Self; 3]) -> Self {
+        let value = op.evaluate(operands.map(|x| x.value));
+        let owners = &operands.map(|x| x.recording)[..op.arity()];
+        let Some(&owner) = owners.iter().find(|&&owner| owner != NO_RECORDING) else {
+            return Self::from(value);
+        };
+        let result = Recording::step(owners, |recording, line| {
+            Ok(recording.builder.op(op, &operands.map(Self::operand)[..op.arity()], line))
+        });
+        Self::new(value, result, owner)
+    }
+
+    fn known(number: Self) -> Option<f64> {
+        (number.recording == NO_RECORDING).then_some(number.value)
+    }
+
+    fn holds(mask: Self, pins: bool) -> bool {
+        let holds = mask.value != 0.0;
+        if let Operand::Node(node) = mask.operand() {
+            Recording::step(&[mask.recording], |recording, line| {
+                let line = users_line(&recording.builder.tape, node, line);
+                recording.builder.guard(node, holds, pins, line);
+                Ok(())
+            });
+        }
+        holds
+    }
+}
+
+/// The line to report for a branch on `mask`. Comparing references or tuples branches inside the
+/// standard library, so then it is the line that computed the newest of the values compared.
+fn users_line(tape: &Tape, mask: Node, line: u32) -> u32 {
+    let in_std = |line: u32| {
+        let file = tape.sources[line as usize].file();
+        file.contains("library/core/src") || file.contains(r"library\core\src")
+    };
+    if !in_std(line) {
+        return line;
+    }
+    let lines = tape.operands(mask as usize).map(|node| (node, tape.lines[node]));
+    lines.filter(|&(_, line)| !in_std(line)).max().map_or(line, |(_, line)| line)
+}
+
+impl From<f64> for Var {
+    /// A constant, which may be used in any recording.
+    fn from(value: f64) -> Self {
+        Self { value, ..Self::default() }
+    }
+}
+
+impl fmt::Debug for Var {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Var").field(&self.value).finish()
+    }
+}
+
+/// The value in the recorded run.
+impl fmt::Display for Var {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.value.fmt(f)
+    }
+}

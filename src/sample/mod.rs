@@ -1,0 +1,10 @@
+//! Random draws, each a pure function of the seed, the scenario, the stream and its index.
+
+mod draw;
+mod philox;
+mod sampler;
+mod scenario_rng;
+
+pub(crate) use draw::{Draw, Law};
+pub(crate) use sampler::Sampler;
+pub use scenario_rng::ScenarioRng;

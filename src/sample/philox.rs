@@ -1,0 +1,73 @@
+//! Philox4x32-10, from Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3".
+
+use std::ops::{BitAnd, BitOr, BitXor, Mul, Shl, Shr};
+
+const MULTIPLIERS: [u64; 2] = [0xD251_1F53, 0xCD9E_8D57];
+const KEY_STEPS: [u32; 2] = [0x9E37_79B9, 0xBB67_AE85];
+const LOW_HALF: u64 = 0xFFFF_FFFF;
+
+/// A `u64`, or lanes of them.
+pub(super) trait Word:
+    Copy
+    + BitAnd<u64, Output = Self>
+    + BitOr<Output = Self>
+    + BitXor<Output = Self>
+    + BitXor<u64, Output = Self>
+    + Mul<u64, Output = Self>
+    + Shl<u32, Output = Self>
+    + Shr<u32, Output = Self>
+{
+}
+
+impl Word for u64 {}
+impl<S: fearless_simd::Simd, const N: usize> Word for crate::lanes::Bits<S, N> {}
+
+/// The 128 random bits for a key and a counter. Each `u64` is two of the paper's words, low first.
+#[inline(always)]
+pub(super) fn philox<W: Word>(key: u64, [low, high]: [W; 2]) -> [W; 2] {
+    let mut key = [key as u32, (key >> 32) as u32];
+    // A 32-bit word sits in the low half of a `W`. The high half is junk that no step reads, which
+    // spares the masking: a vector multiply ignores it anyway.
+    let mut words = [low, low >> 32, high, high >> 32];
+    for _ in 0..10 {
+        let left = (words[0] & LOW_HALF) * MULTIPLIERS[0];
+        let right = (words[2] & LOW_HALF) * MULTIPLIERS[1];
+        words = [
+            (right >> 32) ^ (words[1] ^ u64::from(key[0])),
+            right,
+            (left >> 32) ^ (words[3] ^ u64::from(key[1])),
+            left,
+        ];
+        key = [key[0].wrapping_add(KEY_STEPS[0]), key[1].wrapping_add(KEY_STEPS[1])];
+    }
+    [(words[0] & LOW_HALF) | (words[1] << 32), (words[2] & LOW_HALF) | (words[3] << 32)]
+}
+
+/// The high half of a counter, whose low half is the scenario. `block` is under 2³⁰, since a tape
+/// has fewer nodes than that.
+pub(super) fn counter(stream: u32, tag: u32, block: u32) -> u64 {
+    u64::from(stream) << 32 | u64::from(tag) << 30 | u64::from(block)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::philox;
+
+    /// The known answers that the authors publish with their library, Random123.
+    #[test]
+    fn matches_the_published_vectors() {
+        let join = |low: u64, high: u64| low | high << 32;
+        for ([k0, k1], [c0, c1, c2, c3], [r0, r1, r2, r3]) in [
+            ([0; 2], [0; 4], [0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8]),
+            ([0xffffffff; 2], [0xffffffff; 4], [0x408f276d, 0x41c83b0e, 0xa20bc7c6, 0x6d5451fd]),
+            (
+                [0xa4093822, 0x299f31d0],
+                [0x243f6a88, 0x85a308d3, 0x13198a2e, 0x03707344],
+                [0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1],
+            ),
+        ] {
+            let bits = philox(join(k0, k1), [join(c0, c1), join(c2, c3)]);
+            assert_eq!(bits, [join(r0, r1), join(r2, r3)]);
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The result of a run.
+
+use serde::{Serialize, Serializer};
+
+use super::layout::Layout;
+use crate::{Engine, InstructionSet, Result};
+
+/// A mean over scenarios.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Estimate {
+    /// The mean.
+    pub value: f64,
+    /// Its standard error. One scenario has none.
+    pub std_error: Option<f64>,
+}
+
+/// The means of a run's outputs and sensitivities.
+///
+/// It prints as a table, and serializes as the JSON report of the command line.
+///
+/// ```
+/// let tape = respool::record(|rec| rec.output("y", rec.input("x", 2.0) * rec.randu()))?;
+/// let report = respool::Simulation::new(&tape).draws(&[0.25, 0.75]).run()?;
+/// assert_eq!(report.value("y")?.to_string(), "1.00000 ± 0.50");
+/// assert_eq!(report.sensitivity("y", "x")?.value, 0.5);
+/// # Ok::<(), respool::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Report {
+    pub(super) scenarios: u64,
+    pub(super) seed: u64,
+    pub(super) draws_given: bool,
+    pub(super) engine: Engine,
+    pub(super) instruction_set: InstructionSet,
+    pub(super) threads: usize,
+    pub(super) layout: Layout,
+    pub(super) estimates: Vec<Estimate>,
+}
+
+impl Report {
+    /// An output's mean.
+    pub fn value(&self, output: &str) -> Result<Estimate> {
+        Ok(self.estimates[self.layout.value(output)?])
+    }
+
+    /// The derivative of an output's mean in an input, such as `spot` or `forward[3]`.
+    pub fn sensitivity(&self, output: &str, input: &str) -> Result<Estimate> {
+        Ok(self.estimates[self.layout.sensitivity(output, input)?])
+    }
+
+    /// Each output's name and mean.
+    pub fn outputs(&self) -> impl ExactSizeIterator<Item = (&str, Estimate)> {
+        self.layout.outputs.iter().map(String::as_str).zip(self.estimates.iter().copied())
+    }
+
+    /// Each of an output's sensitivities, with the input's name.
+    pub fn gradient(
+        &self,
+        output: &str,
+    ) -> Result<impl ExactSizeIterator<Item = (&str, Estimate)> + use<'_>> {
+        Ok(self.gradient_of(self.layout.value(output)?))
+    }
+
+    /// The number of scenarios.
+    pub fn scenarios(&self) -> u64 {
+        self.scenarios
+    }
+
+    /// The seed.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    /// The engine that did the arithmetic. So it is never `Auto` or `Parallel`, which choose one.
+    pub fn engine(&self) -> Engine {
+        self.engine
+    }
+
+    /// The instruction set. With the engine, it decides the last bits.
+    pub fn instruction_set(&self) -> InstructionSet {
+        self.instruction_set
+    }
+
+    /// The number of threads. It changes no bit, so the table and the JSON leave it out.
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    pub(super) fn gradient_of(
+        &self,
+        output: usize,
+    ) -> impl ExactSizeIterator<Item = (&str, Estimate)> {
+        let estimates = &self.estimates[self.layout.gradient(output)..];
+        self.layout.inputs.iter().map(String::as_str).zip(estimates.iter().copied())
+    }
+}
+
+impl Serialize for Report {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Document<'a> {
+            scenarios: u64,
+            seed: u64,
+            sampler: &'a str,
+            engine: &'a str,
+            instruction_set: &'a str,
+            outputs: InOrder<'a, Output<'a>>,
+        }
+
+        #[derive(Serialize)]
+        struct Output<'a> {
+            value: f64,
+            std_error: Option<f64>,
+            gradient: InOrder<'a, Estimate>,
+        }
+
+        let outputs =
+            self.outputs().enumerate().map(|(i, (name, Estimate { value, std_error }))| {
+                (
+                    name,
+                    Output { value, std_error, gradient: InOrder(self.gradient_of(i).collect()) },
+                )
+            });
+        Document {
+            scenarios: self.scenarios,
+            seed: self.seed,
+            sampler: if self.draws_given { "given" } else { "philox" },
+            engine: self.engine.name(),
+            instruction_set: self.instruction_set.name(),
+            outputs: InOrder(outputs.collect()),
+        }
+        .serialize(serializer)
+    }
+}
+
+/// A map that keeps its order.
+struct InOrder<'a, T>(Vec<(&'a str, T)>);
+
+impl<T: Serialize> Serialize for InOrder<'_, T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(name, value)| (name, value)))
+    }
+}

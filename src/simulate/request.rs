@@ -1,0 +1,160 @@
+//! The settings that decide what is compiled, and what compiling them gives.
+
+use std::sync::{Arc, OnceLock};
+
+use crate::{
+    Engine, Error, InstructionSet, Op, Result, Tape,
+    compile::{Gradients, Job},
+    engines::Kernel,
+    error::check_finite,
+    lanes::Target,
+    sample::Sampler,
+    tape::Names,
+};
+
+/// As the user gave it: names are looked up when a run starts.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Request {
+    /// `None` is all of them, unless there are sums.
+    pub(super) outputs: Option<Vec<String>>,
+    pub(super) sums: Vec<WeightedSum>,
+    /// `None` is all of them.
+    pub(super) wanted: Option<Vec<String>>,
+    pub(super) fed: Vec<String>,
+    pub(super) engine: Engine,
+    pub(super) instruction_set: Option<InstructionSet>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct WeightedSum {
+    pub(super) name: String,
+    pub(super) terms: Vec<(String, f64)>,
+}
+
+/// Everything about a run that does not depend on the inputs' values, the seed or the count.
+pub(super) struct Prepared {
+    pub(super) sampler: Sampler,
+    pub(super) instruction_set: InstructionSet,
+    /// The names of the job's wanted inputs.
+    pub(super) wanted: Names,
+    /// The nodes that each scenario computes.
+    pub(super) work: u64,
+    engine: Engine,
+    target: Target,
+    job: Arc<Job>,
+    summed: OnceLock<Result<Stage>>,
+    per_scenario: OnceLock<Result<Stage>>,
+}
+
+/// A job, and its kernel.
+pub(super) struct Stage {
+    pub(super) job: Arc<Job>,
+    pub(super) kernel: Box<dyn Kernel>,
+}
+
+impl Request {
+    pub(super) fn prepare(&self, tape: &Tape) -> Result<Prepared> {
+        let instruction_set = self.instruction_set.unwrap_or_else(InstructionSet::best);
+        let target = instruction_set.target()?;
+        let tape = self.chosen_outputs(tape)?;
+        let names = &tape.input_names;
+        let fed = self.fed.iter().map(|name| names.position(name)).collect::<Result<Vec<_>>>()?;
+        let wanted = match &self.wanted {
+            Some(wanted) => names.positions(wanted)?,
+            None => (0..tape.num_inputs()).collect(),
+        };
+        let nodes =
+            |inputs: &[usize]| inputs.iter().map(|&i| tape.input_nodes[i]).collect::<Vec<_>>();
+        tape.check_differentiable(&tape.downstream(nodes(&wanted)))?;
+        let varying = tape.downstream(nodes(&fed).into_iter().chain(tape.draw_nodes.clone()));
+
+        Ok(Prepared {
+            sampler: Sampler::new(&tape.draws, target),
+            instruction_set,
+            wanted: names.subset(&wanted)?,
+            work: varying.iter().filter(|&&varies| varies).count().max(1) as u64,
+            engine: self.engine,
+            target,
+            job: Arc::new(Job { tape, fed, wanted, gradients: Gradients::Summed }),
+            summed: OnceLock::new(),
+            per_scenario: OnceLock::new(),
+        })
+    }
+
+    fn chosen_outputs(&self, tape: &Tape) -> Result<Tape> {
+        if self.sums.is_empty() {
+            return tape.keep_outputs(self.outputs.as_deref().unwrap_or(tape.output_names()));
+        }
+        let mut tape = tape.clone();
+        let mut chosen = self.outputs.clone().unwrap_or_default();
+        for sum in &self.sums {
+            sum.append_to(&mut tape)?;
+            chosen.push(sum.name.clone());
+        }
+        tape.keep_outputs(&chosen)
+    }
+}
+
+impl WeightedSum {
+    fn append_to(&self, tape: &mut Tape) -> Result<()> {
+        let mut total = None;
+        for (output, weight) in &self.terms {
+            check_finite(*weight, || format!("the weight of `{output}`"))?;
+            let node = tape.output_nodes[tape.output_names.position(output)?];
+            let line = tape.lines[node as usize];
+            let weight = tape.push_constant(*weight, line);
+            let term = tape.push(Op::Mul, &[weight, node], line);
+            total = Some(total.map_or(term, |total| tape.push(Op::Add, &[total, term], line)));
+        }
+        let empty = || Error::setting(format!("the weighted sum `{}` has no terms", self.name));
+        tape.output_nodes.push(total.ok_or_else(empty)?);
+        tape.output_names.push(&self.name)
+    }
+}
+
+impl Prepared {
+    /// The tape, with the chosen outputs alone.
+    pub(super) fn tape(&self) -> &Tape {
+        &self.job.tape
+    }
+
+    /// Compiles on first use.
+    pub(super) fn stage(&self, gradients: Gradients) -> Result<&Stage> {
+        let (cache, job): (_, &dyn Fn() -> _) = match gradients {
+            Gradients::Summed => (&self.summed, &|| Arc::clone(&self.job)),
+            Gradients::PerScenario => {
+                (&self.per_scenario, &|| Arc::new(Job { gradients, ..Job::clone(&self.job) }))
+            }
+        };
+        cached(cache, || {
+            let job = job();
+            Ok(Stage { kernel: self.engine.kernel(&job, self.target)?, job })
+        })
+    }
+
+    /// For the number at this place among the outputs and then the sensitivities: its output, and
+    /// its place among the wanted inputs.
+    pub(super) fn locate(&self, number: usize) -> (usize, Option<usize>) {
+        match number.checked_sub(self.tape().num_outputs()) {
+            None => (number, None),
+            Some(entry) => (entry / self.wanted.len(), Some(entry % self.wanted.len())),
+        }
+    }
+
+    /// That number's name in a message.
+    pub(super) fn describe(&self, number: usize) -> String {
+        let (output, input) = self.locate(number);
+        let output = &self.tape().output_names[output];
+        match input {
+            None => format!("output `{output}`"),
+            Some(input) => format!("the sensitivity of `{output}` to `{}`", self.wanted[input]),
+        }
+    }
+}
+
+pub(super) fn cached<T>(
+    cache: &OnceLock<Result<T>>,
+    make: impl FnOnce() -> Result<T>,
+) -> Result<&T> {
+    cache.get_or_init(make).as_ref().map_err(Error::clone)
+}

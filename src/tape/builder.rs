@@ -1,0 +1,156 @@
+//! Building a tape, simplifying as it grows: constant folding, exact identities, and sharing of
+//! common subexpressions.
+
+use rustc_hash::FxHashMap;
+
+use super::{Guard, Node, Tape, padded};
+use crate::{Error, Op, Result, sample::Draw};
+
+/// A node, or a constant that gets a node only once an operation needs it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Operand {
+    Node(Node),
+    Const(f64),
+}
+
+pub(crate) struct Builder {
+    pub(crate) tape: Tape,
+    operations: FxHashMap<(Op, [Node; 3]), Node>,
+    /// By their bits.
+    constants: FxHashMap<u64, Node>,
+}
+
+impl Builder {
+    pub(crate) fn new() -> Self {
+        Self {
+            tape: Tape::empty(),
+            operations: FxHashMap::default(),
+            constants: FxHashMap::default(),
+        }
+    }
+
+    /// Refuses to go past the node limit. Callers ask before each step.
+    pub(crate) fn check_room(&self) -> Result<()> {
+        const MOST_PER_STEP: usize = 4;
+        if self.tape.num_nodes() + MOST_PER_STEP <= Tape::MAX_NODES {
+            return Ok(());
+        }
+        Err(Error::TooLarge { what: format!("a tape of over {} nodes", Tape::MAX_NODES) })
+    }
+
+    pub(crate) fn input(&mut self, value: f64, line: u32) -> Node {
+        let node = self.tape.push(Op::Input, &[self.tape.num_inputs() as u32], line);
+        self.tape.input_nodes.push(node);
+        self.tape.input_values.push(value);
+        node
+    }
+
+    pub(crate) fn draw(&mut self, draw: Draw, line: u32) -> Node {
+        let node = self.tape.push(Op::Draw, &[self.tape.num_draws() as u32], line);
+        self.tape.draw_nodes.push(node);
+        self.tape.draws.push(draw);
+        node
+    }
+
+    pub(crate) fn output(&mut self, value: Operand, line: u32) {
+        let node = self.node(value, line);
+        self.tape.output_nodes.push(node);
+    }
+
+    pub(crate) fn guard(&mut self, mask: Node, expected: bool, pins: bool, line: u32) {
+        self.tape.guards.push(Guard { mask, expected, pins, line });
+    }
+
+    /// `op` on its operands, in the simplest form that is exact at every input.
+    pub(crate) fn op(&mut self, op: Op, operands: &[Operand], line: u32) -> Operand {
+        if let Some(simpler) = self.simplify(op, operands, line) {
+            return simpler;
+        }
+        let mut nodes = [0; 3];
+        let nodes = &mut nodes[..operands.len()];
+        for (node, &operand) in nodes.iter_mut().zip(operands) {
+            *node = self.node(operand, line);
+        }
+        let key = match *nodes {
+            [x, y] if op.commutes() && y < x => padded(&[y, x]),
+            _ => padded(nodes),
+        };
+        let entry = self.operations.entry((op, key));
+        Operand::Node(*entry.or_insert_with(|| self.tape.push(op, nodes, line)))
+    }
+
+    fn node(&mut self, operand: Operand, line: u32) -> Node {
+        match operand {
+            Operand::Node(node) => node,
+            Operand::Const(value) => {
+                let entry = self.constants.entry(value.to_bits());
+                *entry.or_insert_with(|| self.tape.push_constant(value, line))
+            }
+        }
+    }
+
+    /// Each rewrite keeps every bit, whatever the operands turn out to be. So `x * 0`, `x - x`,
+    /// `x / x` and `x + 0.0` stay. Only the sign of a NaN, or of a chain rule's zero, may change.
+    fn simplify(&mut self, op: Op, operands: &[Operand], line: u32) -> Option<Operand> {
+        use Operand::{Const, Node};
+
+        if let Some(values) = constants(operands) {
+            return Some(Const(op.evaluate(values)));
+        }
+        let (op, operands): (Op, &[Operand]) = match (op, operands) {
+            (Op::Add | Op::Mul | Op::ChainMul, &[Const(c), x]) => {
+                return self.simplify(op, &[x, Const(c)], line);
+            }
+            (Op::Add, &[x, Const(c)]) if c.to_bits() == (-0.0_f64).to_bits() => return Some(x),
+            (Op::Sub, &[x, Const(c)]) if c.to_bits() == 0 => return Some(x),
+            (Op::Mul | Op::Div | Op::Powf, &[x, Const(1.0)]) => return Some(x),
+            (Op::Select, &[Const(mask), x, y]) => return Some(if mask != 0.0 { x } else { y }),
+            (Op::Select, &[_, x @ Node(a), Node(b)]) if a == b => return Some(x),
+            (Op::Mul, &[x, Const(-1.0)]) => (Op::Neg, &[x]),
+            (Op::Div, &[x, Const(c)]) if has_exact_inverse(c) => (Op::Mul, &[x, Const(1.0 / c)]),
+            // A factor that is neither zero nor infinite has nothing to absorb.
+            (Op::ChainMul, &[_, Const(c)]) if c.is_normal() => (Op::Mul, operands),
+            (Op::ChainDiv, &[_, Const(c)]) if c.is_normal() => (Op::Div, operands),
+            (Op::ChainMul, &[_, zero @ Const(0.0)]) => return Some(zero),
+            _ => return self.move_negation(op, operands, line),
+        };
+        Some(self.op(op, operands, line))
+    }
+
+    /// Moves a negation out of a chain rule's product and into a sum, where it costs nothing.
+    fn move_negation(&mut self, op: Op, operands: &[Operand], line: u32) -> Option<Operand> {
+        let negated = |operand: &Operand| match *operand {
+            Operand::Node(node) if self.tape.op(node as usize) == Op::Neg => {
+                Some(Operand::Node(self.tape.operands[node as usize][0]))
+            }
+            _ => None,
+        };
+        let (x, y) = (operands[0], operands[operands.len() - 1]);
+        Some(match (op, negated(&x), negated(&y), y) {
+            (Op::Neg, Some(x), ..) => x,
+            (Op::Add, _, Some(y), _) => self.op(Op::Sub, &[x, y], line),
+            (Op::Add, Some(x), ..) => self.op(Op::Sub, &[y, x], line),
+            (Op::Sub, _, Some(y), _) => self.op(Op::Add, &[x, y], line),
+            (Op::Mul, Some(x), _, Operand::Const(c)) => self.op(op, &[x, Operand::Const(-c)], line),
+            (Op::ChainMul | Op::ChainDiv, Some(x), ..) => {
+                let product = self.op(op, &[x, y], line);
+                self.op(Op::Neg, &[product], line)
+            }
+            _ => return None,
+        })
+    }
+}
+
+fn constants(operands: &[Operand]) -> Option<[f64; 3]> {
+    let mut values = [0.0; 3];
+    for (value, operand) in values.iter_mut().zip(operands) {
+        let Operand::Const(constant) = operand else { return None };
+        *value = *constant;
+    }
+    Some(values)
+}
+
+/// Whether `c` is a power of two whose inverse is a normal number.
+fn has_exact_inverse(c: f64) -> bool {
+    c.to_bits() << 12 == 0 && c.is_normal() && (1.0 / c).is_normal()
+}

@@ -1,0 +1,91 @@
+//! Cutting a smaller tape out of a larger one: dead-code elimination, in general form.
+
+use super::{Guard, Node, Tape};
+use crate::{Error, Op, Result};
+
+impl Tape {
+    /// This tape without the nodes that no output or guard needs. Inputs and draws all stay, so it
+    /// is called just as before. Folding and sharing were done while recording.
+    ///
+    /// ```
+    /// let tape = respool::record(|rec| {
+    ///     let x = rec.input("x", 2.0);
+    ///     let _unused = x.exp();
+    ///     rec.output("square", x * x);
+    ///     rec.output("root", x.sqrt());
+    /// })?;
+    /// assert_eq!(tape.num_nodes(), 4);
+    /// assert_eq!(tape.optimize().num_nodes(), 3);
+    /// assert_eq!(tape.keep_outputs(&["root"])?.num_nodes(), 2);
+    /// # Ok::<(), respool::Error>(())
+    /// ```
+    #[must_use]
+    #[doc(alias = "dead_code_elimination", alias = "cse")]
+    pub fn optimize(&self) -> Self {
+        Self { output_names: self.output_names.clone(), ..self.with_outputs(&self.output_nodes) }
+    }
+
+    /// Like [`optimize`](Self::optimize), with these outputs alone and in this order.
+    #[doc(alias = "dead_code_elimination_for_outputs")]
+    pub fn keep_outputs(&self, names: &[impl AsRef<str>]) -> Result<Self> {
+        let kept = self.output_names.positions(names)?;
+        if kept.is_empty() {
+            return Err(Error::NoOutput);
+        }
+        let nodes: Vec<_> = kept.iter().map(|&output| self.output_nodes[output]).collect();
+        Ok(Self { output_names: self.output_names.subset(&kept)?, ..self.with_outputs(&nodes) })
+    }
+
+    fn with_outputs(&self, outputs: &[Node]) -> Self {
+        Self {
+            input_names: self.input_names.clone(),
+            input_values: self.input_values.clone(),
+            ..self.extract(&self.input_nodes, &self.draw_nodes, outputs, &self.guards)
+        }
+    }
+
+    /// The unnamed tape that computes `outputs` and `guards` from `inputs`, which may be any nodes,
+    /// and from `draws`. Together those must cut off every other input and draw.
+    pub(crate) fn extract(
+        &self,
+        inputs: &[Node],
+        draws: &[Node],
+        outputs: &[Node],
+        guards: &[Guard],
+    ) -> Self {
+        let mut leaves = vec![None; self.num_nodes()];
+        for (op, nodes) in [(Op::Input, inputs), (Op::Draw, draws)] {
+            for (index, &node) in (0..).zip(nodes) {
+                leaves[node as usize] = Some((op, index));
+            }
+        }
+
+        let roots = outputs.iter().copied().chain(guards.iter().map(|guard| guard.mask));
+        let needed = self.upstream(roots, |node| leaves[node].is_none());
+
+        let mut part = Self { sources: self.sources.clone(), ..Self::empty() };
+        let mut moved = vec![Node::MAX; self.num_nodes()];
+        for node in 0..self.num_nodes() {
+            let line = self.lines[node];
+            moved[node] = match (leaves[node], self.constant(node)) {
+                (Some((op, index)), _) => part.push(op, &[index], line),
+                _ if !needed[node] => continue,
+                (_, Some(value)) => part.push_constant(value, line),
+                _ => {
+                    part.push(self.op(node), &self.operands[node].map(|n| moved[n as usize]), line)
+                }
+            };
+        }
+
+        let relocate = |nodes: &[Node]| nodes.iter().map(|&node| moved[node as usize]).collect();
+        Self {
+            input_nodes: relocate(inputs),
+            input_values: vec![0.0; inputs.len()],
+            draw_nodes: relocate(draws),
+            draws: draws.iter().map(|&n| self.draws[self.leaf_index(n as usize)].clone()).collect(),
+            output_nodes: relocate(outputs),
+            guards: guards.iter().map(|g| Guard { mask: moved[g.mask as usize], ..*g }).collect(),
+            ..part
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! The frozen tape: parallel arrays with an entry for each node, in recording order.
+
+mod builder;
+mod extract;
+mod listing;
+mod names;
+mod validate;
+
+pub(crate) use builder::{Builder, Operand};
+pub(crate) use names::Names;
+
+use crate::{Op, SourceLine, sample::Draw};
+
+/// The position of a node.
+pub(crate) type Node = u32;
+
+/// A recorded model. It never changes, and threads may share it.
+///
+/// A node is known by its position, and its operands come before it.
+///
+/// ```
+/// use respool::Op;
+///
+/// let tape = respool::record(|rec| {
+///     let x = rec.input("x", 3.0);
+///     rec.output("y", (x + 2.0) * x);
+/// })?;
+/// let walk: Vec<_> = (0..tape.num_nodes()).map(|n| (tape.op(n), tape.is_active(n))).collect();
+/// assert_eq!(walk, [(Op::Input, true), (Op::Const, false), (Op::Add, true), (Op::Mul, true)]);
+/// assert_eq!(tape.gradient(&[3.0])?, [8.0]);
+/// # Ok::<(), respool::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Tape {
+    pub(crate) ops: Vec<Op>,
+    /// Earlier nodes. Entries past the arity repeat the first, so that a sweep may load all three.
+    /// A leaf holds instead its index among the inputs, the constants or the draws.
+    pub(crate) operands: Vec<[Node; 3]>,
+    /// Whether the node depends on an input.
+    pub(crate) active: Vec<bool>,
+    /// Indices into `sources`.
+    pub(crate) lines: Vec<u32>,
+
+    pub(crate) sources: Vec<SourceLine>,
+    pub(crate) constants: Vec<f64>,
+    pub(crate) input_nodes: Vec<Node>,
+    pub(crate) input_values: Vec<f64>,
+    pub(crate) draw_nodes: Vec<Node>,
+    pub(crate) draws: Vec<Draw>,
+    pub(crate) output_nodes: Vec<Node>,
+    /// In the order in which the model branched.
+    pub(crate) guards: Vec<Guard>,
+    /// Both are empty on the tapes that the compiler makes for itself.
+    pub(crate) input_names: Names,
+    pub(crate) output_names: Names,
+}
+
+/// A branch that the recording took, and that every replay must take too.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Guard {
+    pub(crate) mask: Node,
+    pub(crate) expected: bool,
+    /// The mask compares a node with the plain number that the model read from it.
+    pub(crate) pins: bool,
+    /// An index into `sources`.
+    pub(crate) line: u32,
+}
+
+impl Tape {
+    /// The most nodes that a tape can have.
+    pub const MAX_NODES: usize = 1 << 28;
+
+    /// The number of nodes: inputs, constants, draws and operations.
+    pub fn num_nodes(&self) -> usize {
+        self.ops.len()
+    }
+
+    /// The number of inputs, with each entry of an array counted.
+    pub fn num_inputs(&self) -> usize {
+        self.input_nodes.len()
+    }
+
+    /// The number of draws in a scenario.
+    pub fn num_draws(&self) -> usize {
+        self.draw_nodes.len()
+    }
+
+    /// The number of outputs.
+    pub fn num_outputs(&self) -> usize {
+        self.output_nodes.len()
+    }
+
+    /// The number of branches that a replay must take as the recording did.
+    pub fn num_guards(&self) -> usize {
+        self.guards.len()
+    }
+
+    /// The inputs' names, in order. An array's entries are `name[0]`, `name[1]` and so on.
+    pub fn input_names(&self) -> &[String] {
+        &self.input_names
+    }
+
+    /// The inputs' values at recording.
+    pub fn input_values(&self) -> &[f64] {
+        &self.input_values
+    }
+
+    /// The outputs' names, in order.
+    pub fn output_names(&self) -> &[String] {
+        &self.output_names
+    }
+
+    /// The position of each input.
+    pub fn input_nodes(&self) -> impl ExactSizeIterator<Item = usize> {
+        positions(&self.input_nodes)
+    }
+
+    /// The position of each output.
+    pub fn output_nodes(&self) -> impl ExactSizeIterator<Item = usize> {
+        positions(&self.output_nodes)
+    }
+
+    /// What a node does.
+    ///
+    /// # Panics
+    ///
+    /// Like indexing a slice, this and the other methods that take a position panic past the end.
+    pub fn op(&self, node: usize) -> Op {
+        self.ops[node]
+    }
+
+    /// The positions of a node's operands.
+    pub fn operands(&self, node: usize) -> impl ExactSizeIterator<Item = usize> {
+        positions(&self.operands[node][..self.ops[node].arity()])
+    }
+
+    /// A node's value, if it is a constant.
+    pub fn constant(&self, node: usize) -> Option<f64> {
+        (self.ops[node] == Op::Const).then(|| self.constants[self.leaf_index(node)])
+    }
+
+    /// Whether a node depends on an input. A reverse sweep skips the others.
+    pub fn is_active(&self, node: usize) -> bool {
+        self.active[node]
+    }
+
+    /// Where a node was recorded.
+    pub fn source(&self, node: usize) -> &SourceLine {
+        &self.sources[self.lines[node] as usize]
+    }
+
+    /// For each node, whether it depends on a draw. A run computes the others once.
+    pub fn varying(&self) -> Vec<bool> {
+        self.downstream(self.draw_nodes.iter().copied())
+    }
+
+    /// The bytes that the nodes and constants take.
+    pub fn memory(&self) -> usize {
+        size_of_val(&*self.ops)
+            + size_of_val(&*self.operands)
+            + size_of_val(&*self.active)
+            + size_of_val(&*self.lines)
+            + size_of_val(&*self.constants)
+    }
+
+    /// A leaf's index among the inputs, the constants or the draws.
+    pub(crate) fn leaf_index(&self, node: usize) -> usize {
+        self.operands[node][0] as usize
+    }
+
+    pub(crate) fn guard_source(&self, guard: usize) -> SourceLine {
+        self.sources[self.guards[guard].line as usize].clone()
+    }
+
+    /// For each node, whether it is one of `roots` or depends on one.
+    pub(crate) fn downstream(&self, roots: impl IntoIterator<Item = Node>) -> Vec<bool> {
+        let mut reached = vec![false; self.num_nodes()];
+        roots.into_iter().for_each(|root| reached[root as usize] = true);
+        for node in 0..self.num_nodes() {
+            reached[node] |= self.operands(node).any(|operand| reached[operand]);
+        }
+        reached
+    }
+
+    /// For each node, whether it is one of `roots` or they reach it `through` the nodes allowed.
+    pub(crate) fn upstream(
+        &self,
+        roots: impl IntoIterator<Item = Node>,
+        through: impl Fn(usize) -> bool,
+    ) -> Vec<bool> {
+        let mut reached = vec![false; self.num_nodes()];
+        roots.into_iter().for_each(|root| reached[root as usize] = true);
+        for node in (0..self.num_nodes()).rev() {
+            if reached[node] && through(node) {
+                self.operands(node).for_each(|operand| reached[operand] = true);
+            }
+        }
+        reached
+    }
+}
+
+fn positions(nodes: &[Node]) -> impl ExactSizeIterator<Item = usize> {
+    nodes.iter().map(|&node| node as usize)
+}
+
+/// Appending, for the code that makes tapes.
+impl Tape {
+    pub(crate) fn empty() -> Self {
+        Self {
+            ops: Vec::new(),
+            operands: Vec::new(),
+            active: Vec::new(),
+            lines: Vec::new(),
+            sources: Vec::new(),
+            constants: Vec::new(),
+            input_nodes: Vec::new(),
+            input_values: Vec::new(),
+            draw_nodes: Vec::new(),
+            draws: Vec::new(),
+            output_nodes: Vec::new(),
+            guards: Vec::new(),
+            input_names: Names::new("input"),
+            output_names: Names::new("output"),
+        }
+    }
+
+    pub(crate) fn push(&mut self, op: Op, operands: &[Node], line: u32) -> Node {
+        let active = op == Op::Input || positions(&operands[..op.arity()]).any(|n| self.active[n]);
+        self.ops.push(op);
+        self.operands.push(padded(operands));
+        self.active.push(active);
+        self.lines.push(line);
+        (self.ops.len() - 1) as Node
+    }
+
+    pub(crate) fn push_constant(&mut self, value: f64, line: u32) -> Node {
+        self.constants.push(value);
+        self.push(Op::Const, &[self.constants.len() as u32 - 1], line)
+    }
+}
+
+/// One to three operands, in the form that a tape stores.
+fn padded(operands: &[Node]) -> [Node; 3] {
+    std::array::from_fn(|i| *operands.get(i).unwrap_or(&operands[0]))
+}

@@ -1,0 +1,113 @@
+//! Checking a tape's invariants.
+
+use super::{Node, Tape, padded};
+use crate::{Error, Op, Result};
+
+impl Tape {
+    /// Checks everything that sweeps and engines assume of a tape. A recorded tape always passes.
+    pub fn validate(&self) -> Result<()> {
+        let nodes = self.num_nodes();
+        require(nodes <= Self::MAX_NODES, || format!("it has {nodes} nodes"))?;
+        for (what, found, expected) in [
+            ("operand lists", self.operands.len(), nodes),
+            ("activity marks", self.active.len(), nodes),
+            ("source lines", self.lines.len(), nodes),
+            ("input values", self.input_values.len(), self.num_inputs()),
+            ("input names", self.input_names.len(), self.num_inputs()),
+            ("output names", self.output_names.len(), self.num_outputs()),
+            ("draw laws", self.draws.len(), self.num_draws()),
+        ] {
+            require(found == expected, || format!("it has {found} {what}, not {expected}"))?;
+        }
+        require(self.num_outputs() > 0, || "it has no output".into())?;
+        require(self.input_values.iter().all(|x| x.is_finite()), || {
+            "an input is not finite".into()
+        })?;
+
+        (0..nodes).try_for_each(|node| self.validate_node(node))?;
+
+        for (op, listed) in [(Op::Input, &self.input_nodes), (Op::Draw, &self.draw_nodes)] {
+            for (index, &node) in listed.iter().enumerate() {
+                let node = node as usize;
+                let right = self.ops.get(node) == Some(&op) && self.leaf_index(node) == index;
+                require(right, || {
+                    format!("{op} {index} is listed at node {node}, but is not there")
+                })?;
+            }
+        }
+        for &node in self.output_nodes.iter().chain(self.guards.iter().map(|guard| &guard.mask)) {
+            require((node as usize) < nodes, || {
+                format!("an output or guard is the missing node {node}")
+            })?;
+        }
+        let mut lines = self.lines.iter().chain(self.guards.iter().map(|guard| &guard.line));
+        require(lines.all(|&line| (line as usize) < self.sources.len()), || {
+            "a source line is missing".into()
+        })
+    }
+
+    fn validate_node(&self, node: usize) -> Result<()> {
+        let (op, operands) = (self.ops[node], self.operands[node]);
+        let fault = |problem: &'static str| move || format!("node {node} ({op}) {problem}");
+        let listed = |nodes: &[Node]| nodes.get(self.leaf_index(node)) == Some(&(node as Node));
+        match op {
+            Op::Input => require(listed(&self.input_nodes), fault("is not a listed input")),
+            Op::Draw => require(listed(&self.draw_nodes), fault("is not a listed draw")),
+            Op::Const => {
+                require(self.leaf_index(node) < self.constants.len(), fault("has no value"))
+            }
+            _ => require(
+                self.operands(node).all(|n| n < node),
+                fault("reads a node that is not earlier"),
+            ),
+        }?;
+        require(operands == padded(&operands[..op.arity().max(1)]), fault("has a stray operand"))?;
+        let active = op == Op::Input || self.operands(node).any(|n| self.active[n]);
+        require(self.active[node] == active, fault("has the wrong activity"))
+    }
+}
+
+fn require(holds: bool, reason: impl FnOnce() -> String) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::InvalidTape { reason: reason() }) }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Op, Tape, record};
+
+    #[test]
+    fn each_kind_of_damage_is_named() {
+        // input, draw, mul, const, add, lt
+        let sound = record(|rec| {
+            let x = rec.input("x", 1.0);
+            let y = x * rec.randn() + 9.0;
+            assert!(x < y);
+            rec.output("y", y);
+        })
+        .unwrap();
+        sound.validate().unwrap();
+
+        type Damage = fn(&mut Tape);
+        let cases: [(Damage, &str); 13] = [
+            (|t| t.active.truncate(2), "2 activity marks, not 6"),
+            (|t| t.draws.clear(), "0 draw laws"),
+            (|t| t.input_values[0] = f64::NAN, "input is not finite"),
+            (|t| t.operands[2][1] = 2, "node 2 (mul) reads a node that is not earlier"),
+            (|t| t.operands[2][2] = 99, "node 2 (mul) has a stray operand"),
+            (|t| t.operands[3] = [1; 3], "node 3 (const) has no value"),
+            (|t| t.ops[3] = Op::Input, "node 3 (input) is not a listed input"),
+            (|t| t.ops[1] = Op::Const, "draw 0 is listed at node 1"),
+            (|t| t.active[4] = false, "node 4 (add) has the wrong activity"),
+            (|t| t.output_nodes[0] = 6, "missing node 6"),
+            (|t| t.guards[0].mask = 7, "missing node 7"),
+            (|t| t.guards[0].line = 99, "source line is missing"),
+            (|t| t.sources.clear(), "source line is missing"),
+        ];
+        for (damage, reason) in cases {
+            let mut tape = sound.clone();
+            damage(&mut tape);
+            let message = tape.validate().unwrap_err().to_string();
+            assert!(message.contains(reason), "{message}");
+        }
+    }
+}
