@@ -22,25 +22,37 @@ pub(super) trait Word:
 impl Word for u64 {}
 impl<S: fearless_simd::Simd, const N: usize> Word for crate::lanes::Bits<S, N> {}
 
-/// The 128 random bits for a key and a counter. Each `u64` is two of the paper's words, low first.
-#[inline(always)]
-pub(super) fn philox<W: Word>(key: u64, [low, high]: [W; 2]) -> [W; 2] {
-    let mut key = [key as u32, (key >> 32) as u32];
-    // A 32-bit word sits in the low half of a `W`. The high half is junk that no step reads, which
-    // spares the masking: a vector multiply ignores it anyway.
-    let mut words = [low, low >> 32, high, high >> 32];
-    for _ in 0..10 {
-        let left = (words[0] & LOW_HALF) * MULTIPLIERS[0];
-        let right = (words[2] & LOW_HALF) * MULTIPLIERS[1];
-        words = [
-            (right >> 32) ^ (words[1] ^ u64::from(key[0])),
-            right,
-            (left >> 32) ^ (words[3] ^ u64::from(key[1])),
-            left,
-        ];
-        key = [key[0].wrapping_add(KEY_STEPS[0]), key[1].wrapping_add(KEY_STEPS[1])];
+/// A key, as the two words that each round takes.
+#[derive(Clone, Debug)]
+pub(super) struct Philox([[u64; 2]; 10]);
+
+impl Philox {
+    pub(super) fn new(key: u64) -> Self {
+        let key = [key as u32, (key >> 32) as u32];
+        let word = |i: usize, round: u32| key[i].wrapping_add(KEY_STEPS[i].wrapping_mul(round));
+        Self(std::array::from_fn(|round| [0, 1].map(|i| word(i, round as u32).into())))
     }
-    [(words[0] & LOW_HALF) | (words[1] << 32), (words[2] & LOW_HALF) | (words[3] << 32)]
+
+    /// The 128 random bits for a counter. Each `u64` is two of the paper's words, low first.
+    #[inline(always)]
+    pub(super) fn bits<W: Word>(&self, [low, high]: [W; 2]) -> [W; 2] {
+        // A 32-bit word sits in the low half of a `W`. The high half is junk that no step reads,
+        // which spares the masking: a vector multiply ignores it anyway.
+        let mut words = [low, low >> 32, high, high >> 32];
+        // Hiding the count keeps this a loop. Unrolled, the optimiser takes the vectors of a pack
+        // one after another, and their latencies no longer overlap.
+        for key in std::hint::black_box(&self.0[..]) {
+            let left = (words[0] & LOW_HALF) * MULTIPLIERS[0];
+            let right = (words[2] & LOW_HALF) * MULTIPLIERS[1];
+            words = [
+                (right >> 32) ^ (words[1] ^ key[0]),
+                right,
+                (left >> 32) ^ (words[3] ^ key[1]),
+                left,
+            ];
+        }
+        [(words[0] & LOW_HALF) | (words[1] << 32), (words[2] & LOW_HALF) | (words[3] << 32)]
+    }
 }
 
 /// The high half of a counter, whose low half is the scenario. `block` is under 2³⁰, since a tape
@@ -51,7 +63,7 @@ pub(super) fn counter(stream: u32, tag: u32, block: u32) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use super::philox;
+    use super::Philox;
 
     /// The known answers that the authors publish with their library, Random123.
     #[test]
@@ -66,7 +78,7 @@ mod tests {
                 [0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1],
             ),
         ] {
-            let bits = philox(join(k0, k1), [join(c0, c1), join(c2, c3)]);
+            let bits = Philox::new(join(k0, k1)).bits([join(c0, c1), join(c2, c3)]);
             assert_eq!(bits, [join(r0, r1), join(r2, r3)]);
         }
     }

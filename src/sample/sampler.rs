@@ -7,12 +7,14 @@ use rustc_hash::FxHashMap;
 
 use super::{
     Draw, Law, ScenarioRng,
-    philox::{counter, philox},
+    philox::{Philox, counter},
 };
 use crate::lanes::{Bits, Pack, Target, Vectorised};
 
 /// Vectors made at once, to overlap their latencies.
-const PACK: usize = 2;
+const PACK: usize = 4;
+/// The most scenarios that go through each stage together.
+const STRIP: usize = 64;
 
 /// The draws of a tape, arranged by the Philox block that each comes from.
 pub(crate) struct Sampler {
@@ -53,9 +55,9 @@ impl Sampler {
         self.target.call(Fill { sampler: self, seed, first, count, lanes, columns });
         for (column, Draw { law, stream, index }) in &self.custom {
             let Law::Custom(sample) = law else { continue };
-            let rng = ScenarioRng::new(seed, first, *stream, *index);
+            let mut rng = ScenarioRng::new(seed, first, *stream, *index);
             for (lane, value) in columns[column * lanes..][..count].iter_mut().enumerate() {
-                *value = sample(&mut rng.in_scenario(first + lane as u64));
+                *value = sample(rng.restart(first + lane as u64));
             }
         }
     }
@@ -87,24 +89,28 @@ struct Fill<'a> {
 impl Vectorised for Fill<'_> {
     type Output = ();
 
-    fn call<S: Simd>(mut self, simd: S) {
-        let packs = (0..self.count).step_by(Pack::<S, PACK>::LANES);
+    fn call<S: Simd>(self, simd: S) {
+        let Self { sampler, seed, first, count, lanes, columns } = self;
+        let philox = &Philox::new(seed);
         simd.vectorize(
             #[inline(always)]
             || {
-                for Block { counter, columns: [a, b, c, d] } in &self.sampler.normals {
-                    for lane in packs.clone() {
-                        let [low, high] = self.bits(simd, *counter, lane);
-                        self.store(lane, [*a, *b], normal_pair(low));
+                let mut words = [[0.0; STRIP]; 2];
+                for start in (0..count).step_by(STRIP) {
+                    let len = STRIP.min(count - start).next_multiple_of(Pack::<S, PACK>::LANES);
+                    let strip = Strip { simd, philox, first: first + start as u64, len };
+                    let keep = |column: Option<usize>| column.map(|column| column * lanes + start);
+                    for Block { counter, columns: [a, b, c, d] } in &sampler.normals {
+                        strip.words(*counter, &mut words);
+                        strip.normals(&words[0], [keep(*a), keep(*b)], columns);
                         if c.is_some() {
-                            self.store(lane, [*c, *d], normal_pair(high));
+                            strip.normals(&words[1], [keep(*c), keep(*d)], columns);
                         }
                     }
-                }
-                for Block { counter, columns } in &self.sampler.uniforms {
-                    for lane in packs.clone() {
-                        let [low, high] = self.bits(simd, *counter, lane);
-                        self.store(lane, *columns, [midpoint(low, 52), midpoint(high, 52)]);
+                    for Block { counter, columns: [a, b] } in &sampler.uniforms {
+                        strip.words(*counter, &mut words);
+                        strip.uniforms(&words[0], keep(*a), columns);
+                        strip.uniforms(&words[1], keep(*b), columns);
                     }
                 }
             },
@@ -112,25 +118,72 @@ impl Vectorised for Fill<'_> {
     }
 }
 
-impl Fill<'_> {
+/// Up to [`STRIP`] consecutive scenarios. Each stage is a short loop over all of them: one long
+/// loop would be a single chain of latencies, more than the processor can look past.
+struct Strip<'a, S> {
+    simd: S,
+    philox: &'a Philox,
+    first: u64,
+    /// A whole number of packs.
+    len: usize,
+}
+
+/// Random words, held as the bits of floats.
+type Words = [f64; STRIP];
+
+impl<S: Simd> Strip<'_, S> {
     #[inline(always)]
-    fn bits<S: Simd>(&self, simd: S, counter: u64, lane: usize) -> [Bits<S, PACK>; 2] {
-        let scenarios = Bits::lane_numbers(simd) + (self.first + lane as u64);
-        philox(self.seed, [scenarios, Bits::splat(simd, counter)])
+    fn words(&self, counter: u64, [lows, highs]: &mut [Words; 2]) {
+        for lane in self.packs() {
+            let scenarios = Bits::<S, PACK>::lane_numbers(self.simd) + (self.first + lane as u64);
+            let [low, high] = self.philox.bits([scenarios, Bits::splat(self.simd, counter)]);
+            low.to_float().store(&mut lows[lane..]);
+            high.to_float().store(&mut highs[lane..]);
+        }
     }
 
     #[inline(always)]
-    fn store<S: Simd>(
-        &mut self,
-        lane: usize,
-        columns: [Option<usize>; 2],
-        draws: [Pack<S, PACK>; 2],
-    ) {
-        for (column, draw) in columns.into_iter().zip(draws) {
-            if let Some(column) = column {
-                draw.store(&mut self.columns[column * self.lanes + lane..]);
+    fn uniforms(&self, words: &Words, start: Option<usize>, columns: &mut [f64]) {
+        let Some(start) = start else { return };
+        for lane in self.packs() {
+            midpoint(self.load(words, lane).to_bits(), 52).store(&mut columns[start + lane..]);
+        }
+    }
+
+    /// Two independent standard normals from each word, by Box and Muller. From the top, 40 bits
+    /// give the radius, 22 an angle in the first quadrant, and one each the signs.
+    #[inline(always)]
+    fn normals(&self, words: &Words, starts: [Option<usize>; 2], columns: &mut [f64]) {
+        let mut logs = [0.0; STRIP];
+        for lane in self.packs() {
+            midpoint(self.load(words, lane).to_bits(), 40).ln_in_range().store(&mut logs[lane..]);
+        }
+        for lane in self.packs() {
+            // The angle is measured from the diagonal. Turning it back takes a factor √½, which
+            // cancels the 2 under the root.
+            let radius = (-self.load(&logs, lane)).sqrt();
+            let word = self.load(words, lane).to_bits();
+            let (sin, cos) = ((midpoint(word << 40, 22) - 0.5) * FRAC_PI_2).sin_cos_in_octant();
+            for (start, size, sign) in
+                [(starts[0], cos - sin, word >> 1), (starts[1], cos + sin, word)]
+            {
+                if let Some(start) = start {
+                    ((radius * size).to_bits() ^ (sign << 63))
+                        .to_float()
+                        .store(&mut columns[start + lane..]);
+                }
             }
         }
+    }
+
+    #[inline(always)]
+    fn packs(&self) -> impl Iterator<Item = usize> + use<S> {
+        (0..self.len).step_by(Pack::<S, PACK>::LANES)
+    }
+
+    #[inline(always)]
+    fn load(&self, from: &[f64; STRIP], lane: usize) -> Pack<S, PACK> {
+        Pack::load(self.simd, &from[lane..])
     }
 }
 
@@ -139,18 +192,4 @@ impl Fill<'_> {
 fn midpoint<S: Simd, const N: usize>(word: Bits<S, N>, bits: u32) -> Pack<S, N> {
     let fraction = (word >> (64 - bits)) << (52 - bits);
     (fraction | 1_f64.to_bits()).to_float() - (1.0 - 0.5 / (1_u64 << bits) as f64)
-}
-
-/// Two independent standard normals, by Box and Muller. From the top, 40 bits of `word` give the
-/// radius, 22 an angle in the first quadrant, and one each the signs.
-#[inline(always)]
-fn normal_pair<S: Simd, const N: usize>(word: Bits<S, N>) -> [Pack<S, N>; 2] {
-    // The angle is measured from the diagonal. Turning it back takes a factor √½, which cancels
-    // the 2 under the root.
-    let radius = (-midpoint(word, 40).ln_in_range()).sqrt();
-    let (sin, cos) = ((midpoint(word << 40, 22) - 0.5) * FRAC_PI_2).sin_cos_in_octant();
-    [
-        ((radius * (cos - sin)).to_bits() ^ (word >> 1 << 63)).to_float(),
-        ((radius * (cos + sin)).to_bits() ^ (word << 63)).to_float(),
-    ]
 }

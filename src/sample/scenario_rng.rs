@@ -6,7 +6,7 @@ use rand::{TryRng, rand_core::utils::fill_bytes_via_next_word};
 
 use super::{
     Law,
-    philox::{counter, philox},
+    philox::{Philox, counter},
 };
 
 /// The random bits behind one [`Recorder::draw`](crate::Recorder::draw) in one scenario.
@@ -26,7 +26,7 @@ use super::{
 /// ```
 #[derive(Clone, Debug)]
 pub struct ScenarioRng {
-    key: u64,
+    philox: Philox,
     scenario: u64,
     next_block: u64,
     spare: Option<u64>,
@@ -36,13 +36,15 @@ impl ScenarioRng {
     /// The generator for a stream's `draw` number `index`, counted from zero.
     pub fn new(seed: u64, scenario: u64, stream: u32, index: u32) -> Self {
         // A key for each draw leaves the whole counter to the scenario and the position.
-        let [key, _] = philox(seed, [u64::from(index), counter(stream, Law::CUSTOM_TAG, 0)]);
-        Self { key, scenario, next_block: 0, spare: None }
+        let [key, _] =
+            Philox::new(seed).bits([u64::from(index), counter(stream, Law::CUSTOM_TAG, 0)]);
+        Self { philox: Philox::new(key), scenario, next_block: 0, spare: None }
     }
 
-    /// The same draw's generator in another scenario.
-    pub(super) fn in_scenario(&self, scenario: u64) -> Self {
-        Self { key: self.key, scenario, next_block: 0, spare: None }
+    /// Starts the same draw's sequence in another scenario.
+    pub(super) fn restart(&mut self, scenario: u64) -> &mut Self {
+        (self.scenario, self.next_block, self.spare) = (scenario, 0, None);
+        self
     }
 }
 
@@ -53,7 +55,7 @@ impl TryRng for ScenarioRng {
         if let Some(word) = self.spare.take() {
             return Ok(word);
         }
-        let [word, spare] = philox(self.key, [self.scenario, self.next_block]);
+        let [word, spare] = self.philox.bits([self.scenario, self.next_block]);
         self.next_block += 1;
         self.spare = Some(spare);
         Ok(word)
