@@ -153,10 +153,6 @@ macro_rules! define_op {
         }
 
         impl Op {
-            /// Every operation that has operands.
-            #[cfg(test)]
-            pub(crate) const COMPUTED: &[Self] = &[$($(Self::$variant,)*)*];
-
             /// The name in listings and errors: that of the method, where there is one.
             pub fn name(self) -> &'static str {
                 match self {

@@ -26,7 +26,7 @@ impl Census {
     }
 }
 
-impl Run<'_, '_> {
+impl Run<'_> {
     /// The error for a run in which the mean of `number` failed. `suspects` reach to its end.
     pub(super) fn explain_not_finite(&self, suspects: Range<u64>, number: usize) -> Error {
         let scenarios = suspects.end;

@@ -15,6 +15,7 @@ pub(super) struct Given<'a> {
     pub(super) inputs: Vec<&'a [f64]>,
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Feed<'a> {
     pub(super) given: &'a Given<'a>,
     pub(super) fed_names: &'a [String],

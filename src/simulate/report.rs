@@ -11,7 +11,7 @@ use crate::{Engine, InstructionSet, Result};
 pub struct Estimate {
     /// The mean.
     pub value: f64,
-    /// Its standard error. One scenario has none.
+    /// Its standard error. One random scenario has none.
     pub std_error: Option<f64>,
 }
 

@@ -6,6 +6,7 @@ use std::{
 };
 
 use super::{
+    Estimate,
     feed::Feed,
     groups::Groups,
     moments::Moments,
@@ -18,15 +19,15 @@ use crate::{
 };
 
 /// Takes the scenarios done and the total.
-pub(super) type Progress<'a> = Mutex<Box<dyn FnMut(u64, u64) -> ControlFlow<()> + Send + 'a>>;
+pub(super) type Progress<'a> = dyn Fn(u64, u64) -> ControlFlow<()> + Send + Sync + 'a;
 
 /// One call of `run` or `replay`.
-pub(super) struct Run<'r, 'a> {
+pub(super) struct Run<'r> {
     pub(super) prepared: &'r Prepared,
     pub(super) inputs: &'r [f64],
     pub(super) feed: Feed<'r>,
     pub(super) threads: &'r Threads,
-    pub(super) progress: Option<&'r Progress<'a>>,
+    pub(super) progress: Option<&'r Progress<'r>>,
 }
 
 /// The results of some consecutive scenarios.
@@ -63,9 +64,21 @@ impl From<Error> for Stop {
     }
 }
 
-impl Run<'_, '_> {
-    /// The moments of the outputs and then of the sensitivities, over scenarios `0..count`.
-    pub(super) fn means(&self, count: u64) -> Result<Vec<Moments>> {
+impl Run<'_> {
+    /// The outputs and then the sensitivities, over scenarios `0..count`.
+    pub(super) fn estimates(&self, count: u64) -> Result<Vec<Estimate>> {
+        let all_alike = self.prepared.stage(Gradients::Summed)?.job.num_given() == 0;
+        // If the one fails, the whole run is left to say how many do.
+        if all_alike && let Ok(one) = (Run { progress: None, ..*self }).means(1) {
+            return Ok(one
+                .iter()
+                .map(|one| Estimate { value: one.mean, std_error: Some(0.0) })
+                .collect());
+        }
+        Ok(self.means(count)?.into_iter().map(Moments::estimate).collect())
+    }
+
+    fn means(&self, count: u64) -> Result<Vec<Moments>> {
         let stage = self.prepared.stage(Gradients::Summed)?;
         let groups = Groups::for_statistics(count, self.prepared.work);
         let merge = |mut left: Vec<Moments>, right: Vec<Moments>| {
@@ -141,8 +154,7 @@ impl Run<'_, '_> {
         // The scenarios done, until the run is cancelled.
         let done = Mutex::new(Some(0));
         let advance = |count: u64| {
-            let Some(progress) = self.progress else { return Ok(()) };
-            let mut report = progress.lock().unwrap_or_else(PoisonError::into_inner);
+            let Some(report) = self.progress else { return Ok(()) };
             let mut done = done.lock().unwrap_or_else(PoisonError::into_inner);
             *done = done
                 .map(|done| done + count)

@@ -4,7 +4,7 @@ use std::{
     borrow::Cow,
     fmt,
     ops::{ControlFlow, Range},
-    sync::{Mutex, OnceLock},
+    sync::{Mutex, OnceLock, PoisonError},
 };
 
 use super::{
@@ -49,7 +49,7 @@ pub struct Simulation<'a> {
     scenarios: Option<u64>,
     seed: u64,
     given: Given<'a>,
-    progress: Option<Progress<'a>>,
+    progress: Option<Box<Progress<'a>>>,
 
     request: Request,
     /// Made from `request`.
@@ -232,7 +232,11 @@ impl<'a> Simulation<'a> {
     /// # Ok::<(), respool::Error>(())
     /// ```
     pub fn progress(self, report: impl FnMut(u64, u64) -> ControlFlow<()> + Send + 'a) -> Self {
-        Self { progress: Some(Mutex::new(Box::new(report))), ..self }
+        // The lock goes inside the box, where it does not make `'a` invariant.
+        let report = Mutex::new(report);
+        let shared =
+            move |done, total| report.lock().unwrap_or_else(PoisonError::into_inner)(done, total);
+        Self { progress: Some(Box::new(shared)), ..self }
     }
 
     /// The means of the outputs and sensitivities, with their standard errors.
@@ -244,11 +248,7 @@ impl<'a> Simulation<'a> {
         let scenarios = rows.or(self.scenarios).unwrap_or(Self::DEFAULT_SCENARIOS);
         let run = self.start(prepared, scenarios)?;
         Ok(Report {
-            estimates: run
-                .means(scenarios)?
-                .into_iter()
-                .map(|moments| moments.estimate())
-                .collect(),
+            estimates: run.estimates(scenarios)?,
             layout: Layout::new(prepared),
             scenarios,
             seed: self.seed,
@@ -298,7 +298,7 @@ impl<'a> Simulation<'a> {
         }
     }
 
-    fn start<'r>(&'r self, prepared: &'r Prepared, scenarios: u64) -> Result<Run<'r, 'a>> {
+    fn start<'r>(&'r self, prepared: &'r Prepared, scenarios: u64) -> Result<Run<'r>> {
         if scenarios == 0 {
             return Err(Error::NoScenarios);
         }
@@ -312,7 +312,7 @@ impl<'a> Simulation<'a> {
         } else {
             &Threads::Caller
         };
-        let progress = self.progress.as_ref();
+        let progress = self.progress.as_deref();
         Ok(Run { prepared, inputs: &self.inputs, feed: self.feed(prepared), threads, progress })
     }
 }

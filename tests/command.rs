@@ -1,0 +1,250 @@
+//! The `respool` command, run as a user runs it.
+
+use std::{
+    fs,
+    path::Path,
+    process::{Command, Output, Stdio},
+};
+
+use respool::{Simulation, models::Model};
+use serde_json::Value;
+
+fn command(folder: &Path, args: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_respool"));
+    command.current_dir(folder).args(args.split_whitespace());
+    command
+}
+
+fn stdout(output: Output) -> String {
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn respool(args: &str) -> String {
+    stdout(command(Path::new("."), args).output().unwrap())
+}
+
+fn json(text: &str) -> Value {
+    serde_json::from_str(text).unwrap()
+}
+
+#[track_caller]
+fn assert_refused(output: Output, cause: &str) {
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(matches!(output.status.code(), Some(1 | 2)) && output.stdout.is_empty(), "{output:?}");
+    assert!(message.contains(cause), "{message}");
+}
+
+/// Runs `model` on a file of draws with these bytes.
+fn on_draws(model: &str, bytes: impl AsRef<[u8]>) -> Output {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("draws.csv"), bytes).unwrap();
+    command(folder.path(), &format!("run {model} --draws draws.csv --format json"))
+        .output()
+        .unwrap()
+}
+
+#[test]
+fn run_reports_what_the_library_does_in_each_format() {
+    let tape = Model::Cva.record().unwrap();
+    let mut simulation = Simulation::new(&tape).scenarios(2_000).seed(42);
+    simulation.set("sigma", 0.02).unwrap().set("zero[3]", -0.01).unwrap();
+    let report = simulation.set_array("hazard", &[0.1, 0.2, 0.3, 0.4, 0.5]).unwrap().run().unwrap();
+
+    let run = "run cva --seed 42 --set sigma=0.02 --set zero[3]=-0.01 --set hazard=.1,.2,.3,.4,.5";
+    assert_eq!(respool(&format!("{run} --scenarios 2e3")), format!("{report}\n"));
+    let found = respool(&format!("{run} --scenarios 2_000 --format json --threads 3"));
+    assert_eq!(json(&found), serde_json::to_value(&report).unwrap());
+
+    let csv = respool(&format!("{run} --scenarios 2000 --format csv --sensitivities lgd,sigma"));
+    let rows: Vec<Vec<_>> = csv.lines().map(|line| line.split(',').collect()).collect();
+    assert_eq!(rows[0], ["output", "input", "value", "std_error"]);
+    assert!(rows[1..].iter().map(|row| &row[..2]).eq([
+        ["price", ""],
+        ["price", "lgd"],
+        ["price", "sigma"]
+    ]));
+    let sigma = report.sensitivity("price", "sigma").unwrap().value;
+    assert!((rows[3][2].parse::<f64>().unwrap() / sigma - 1.0).abs() < 1e-12);
+}
+
+#[test]
+fn flags_choose_the_engine_and_what_is_computed() {
+    let report = json(&respool(
+        "run european --engine scalar --instruction-set portable --prices-only --format json",
+    ));
+    assert_eq!([&report["engine"], &report["instruction_set"]], ["scalar", "portable"]);
+    assert_eq!(report["outputs"]["price"]["gradient"], json("{}"));
+}
+
+#[test]
+fn mistakes_are_named() {
+    for (args, cause) in [
+        ("run asain", "did you mean `asian`?"),
+        ("run asian --set spto=1", "did you mean `spot`?"),
+        ("run asian --set spot", "NAME=VALUE"),
+        ("run asian --set spot=abc", "`abc` is not a number"),
+        ("run asian --set spot=nan", "must be finite"),
+        ("run asian --set spot=100,5", "expected 1 values, found 2"),
+        ("run lmm --set forward=0.04", "expected 80 values"),
+        ("run asian --scenarios 0", "at least one scenario"),
+        ("run asian --scenarios -5", "whole number"),
+        ("run asian --scenarios 1.5", "whole number"),
+        ("run asian --scenarios 1e30", "too large"),
+        ("run asian --threads 0", "threads"),
+        ("run asian --engine smid", "did you mean `simd`?"),
+        ("run asian --draws missing.csv", "missing.csv"),
+        ("run asian --scenarios 1e15 --out missing/report.json", "missing/report.json"),
+        ("run european --set maturity=-1", "sqrt(-1.0) at src"),
+        ("bench european --scenarios 0", "at least one scenario"),
+        ("bench black-scholes", "no draws"),
+    ] {
+        assert_refused(command(Path::new("."), args).output().unwrap(), cause);
+    }
+}
+
+#[test]
+fn draws_read_alike_however_they_were_saved() {
+    let rows: Vec<Vec<_>> =
+        (0..3).map(|row| (0..39).map(|i| f64::from(row * 39 + i).sin()).collect()).collect();
+    let tape = Model::Cva.record().unwrap();
+    let expected =
+        serde_json::to_value(Simulation::new(&tape).draws(&rows.concat()).run().unwrap()).unwrap();
+
+    let line = |cells: Vec<String>| cells.join(",") + "\n";
+    let plain: String =
+        rows.iter().map(|row| line(row.iter().map(f64::to_string).collect())).collect();
+    let header = line((0..39).map(|i| format!("z{i}")).collect());
+    let quoted = |text: &str| {
+        text.lines().map(|row| format!("\"{}\"\n", row.replace(',', "\",\""))).collect::<String>()
+    };
+    let utf16 = format!("\u{feff}{}", plain.replace(',', "\t"))
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    let texts = [
+        plain.trim_end().into(),
+        format!("{header}{plain}"),
+        line((0..39).map(|i| i.to_string()).collect()) + &plain,
+        format!("\u{feff}{plain}").replace('\n', "\r\n"),
+        plain.replace('\n', "\r"),
+        format!("Draws for run 7; final\n\n{header}{plain}\n,,,\n# made 2026\n"),
+        format!("sep=;\n{header}{plain}").replace(',', ";").replace('.', ","),
+        quoted(&plain).replace('.', ","),
+        plain.replace(',', " , ").replace('\n', ",\n"),
+        plain.replace(',', "  ").replace('-', "−"),
+    ];
+    for bytes in texts.map(String::into_bytes).into_iter().chain([utf16]) {
+        assert_eq!(
+            json(&stdout(on_draws("cva", &bytes))),
+            expected,
+            "{}",
+            String::from_utf8_lossy(&bytes)
+        );
+    }
+}
+
+#[test]
+fn a_damaged_file_of_draws_is_refused_at_its_line() {
+    for (text, cause) in [
+        ("", "no row of numbers"),
+        ("z\n", "no row of numbers"),
+        ("z\n0.5\n\n\nabc\n", "line 5, column 1: `abc` is not a number"),
+        ("0.5x\n0.1\n", "line 1, column 1: `0.5x` is not a number"),
+        ("NaN\n0.1\n", "line 1, column 1: `NaN` is not finite"),
+        ("NA\n0.1\n", "`NA` is not a number"),
+        ("0.1\n#N/A\n0.2\n", "line 2, column 1: `#N/A` is not a number"),
+        ("0.1\n#DIV/0!\n0.2\n", "line 2, column 1"),
+        ("0.1\n0.2,0.3\n0.4\n", "line 2 has 2 values, but the model takes 1"),
+        ("\"0.1\"\n\"1,234\"\n", "ambiguous"),
+        ("PK\u{3}\u{4}\0\0", "not text"),
+    ] {
+        assert_refused(on_draws("european", text), cause);
+    }
+    assert_refused(on_draws("european --scenarios 5", "0.1\n0.2\n"), "the draws have 2 rows");
+    assert_refused(on_draws("black-scholes", "0.1\n"), "takes no draws");
+    assert_refused(
+        on_draws("cva", format!("1,,{}\n", ["2"; 37].join(","))),
+        "line 1, column 2: the cell is empty",
+    );
+}
+
+#[test]
+fn out_replaces_a_file_only_with_a_whole_report() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("report.json");
+    fs::write(&file, "old").unwrap();
+    let run = |args: &str| {
+        command(folder.path(), &format!("run european --format json --out report.json {args}"))
+            .output()
+            .unwrap()
+    };
+
+    assert_refused(run("--set maturity=-1"), "not finite");
+    assert_eq!(fs::read_to_string(&file).unwrap(), "old");
+    assert_eq!(stdout(run("")), "");
+    assert_eq!(fs::read_to_string(&file).unwrap(), respool("run european --format json"));
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly() {
+    let mut listing = command(Path::new("."), "inspect lmm --format listing");
+    let mut child = listing.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    drop(child.stdout.take());
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+}
+
+#[test]
+#[cfg(unix)]
+fn a_long_run_shows_progress_and_stops_on_an_interrupt() {
+    use std::io::{BufRead, BufReader};
+
+    let mut child = command(Path::new("."), "run european --scenarios 1e15")
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let progress = lines.next().unwrap();
+    Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(130));
+    assert!(progress.ends_with("of 1000000000000000 scenarios"), "{progress}");
+    assert!(lines.last().unwrap().contains("cancelled"));
+}
+
+#[test]
+fn inspect_summarises_lists_and_draws_the_tape() {
+    let nodes = Model::Heston.record().unwrap().num_nodes();
+    let summary = json(&respool("inspect heston --format json"));
+    assert_eq!(
+        [&summary["nodes"], &summary["draws"], &summary["operations"]["sqrt"]],
+        [nodes, 200, 101]
+    );
+    assert_eq!(summary["inputs"]["rho"], -0.7);
+    assert!(respool("inspect heston").contains("draws    200"));
+
+    let listing = respool("inspect heston --format listing");
+    assert_eq!(listing.lines().count(), nodes + 1);
+    assert!(listing.contains("* input kappa") && listing.contains("  randn 199 of stream 0"));
+    let dot = respool("inspect heston --format dot");
+    assert!(dot.starts_with("digraph") && dot.contains(&format!("n{} -> out0", nodes - 1)));
+}
+
+#[test]
+fn bench_relates_each_case_to_the_plain_loop() {
+    let results =
+        json(&respool("bench heston --scenarios 100 --rounds 1 --threads 2 --format json"));
+    let timings = results["timings"].as_array().unwrap();
+    let find = |case: &str, draws: &str| {
+        timings.iter().find(|t| t["case"] == case && t["draws"] == draws).unwrap()
+    };
+    for draws in ["made", "given"] {
+        let time = |case| find(case, draws)["ns_per_scenario"].as_f64().unwrap();
+        assert_eq!(
+            find("simd", draws)["cost_ratio"],
+            time("simd") / time("plain loop, price alone")
+        );
+    }
+    assert_eq!(find("parallel", "made")["threads"], 2);
+}

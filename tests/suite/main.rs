@@ -1,0 +1,15 @@
+//! The library, tested through its public API. One binary, so that it links once.
+
+mod accuracy;
+mod bad_input;
+mod branches;
+mod draws;
+mod edge_cases;
+mod engines;
+mod non_finite;
+mod operations;
+mod random_tapes;
+mod recording;
+mod runs;
+mod statistics;
+mod support;

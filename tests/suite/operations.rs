@@ -1,0 +1,183 @@
+//! Each operation: its value, its rule, and its kernels.
+
+use respool::{Engine, Real, Simulation, Tape, Var, record};
+
+use crate::support::{assert_close, close, setups};
+
+pub type Function<T> = fn(T, T, T) -> T;
+
+/// Each is smooth around (0.3, 0.7, 1.9).
+pub fn operations<T: Real>() -> Vec<(&'static str, Function<T>)> {
+    macro_rules! table {
+        ($x:ident, $y:ident, $z:ident; $($method:ident)*; $($formula:expr),*) => {{
+            #[allow(unused_variables)]
+            let table = vec![
+                $((stringify!($method), (|$x, $y, $z| $x.$method()) as Function<T>),)*
+                $((stringify!($formula), |$x, $y, $z| $formula),)*
+            ];
+            table
+        }};
+    }
+    table!(x, y, z;
+        abs signum floor ceil round trunc fract recip sqrt cbrt exp exp2 exp_m1 ln log2 log10 ln_1p
+        sin cos tan asin acos atan sinh cosh tanh asinh atanh erf erfc norm_cdf norm_pdf norm_inv;
+        x + y, x - y, x * y, x / y, z % y, -x, z.acosh(), (-x).abs(), x.powi(5), x.powi(-3), x.log(z),
+        x.min(y), y.min(x), x.max(y), y.max(x), x.clamp(y, z), x.copysign(-y), (-x).copysign(y),
+        x.hypot(y), x.atan2(y), x.powf(y), x.mul_add(y, z),
+        x.lt(y).select(z, x), x.le(y).select(1.0, z), x.gt(y).select(z, y), x.ge(y).select(x, z),
+        x.eq(y).select(x, z), x.ne(y).select(z, 2.0),
+        (x.lt(y) & y.lt(z)).select(x, z), (x.gt(y) | y.gt(z)).select(x, z),
+        (x.lt(y) ^ y.lt(z)).select(y, z), (!x.lt(y)).select(x, z)
+    )
+}
+
+const POINT: [f64; 3] = [0.3, 0.7, 1.9];
+
+fn tape(function: Function<Var>) -> Tape {
+    record(|rec| {
+        let x = rec.inputs("x", &[0.9, 0.2, 1.1]);
+        rec.output("f", function(x[0], x[1], x[2]));
+    })
+    .unwrap()
+}
+
+#[test]
+fn values_are_those_of_f64_and_slopes_match_finite_differences() {
+    for ((name, recorded), (_, plain)) in operations::<Var>().into_iter().zip(operations::<f64>()) {
+        let tape = tape(recorded);
+        let at = |[x, y, z]: [f64; 3]| plain(x, y, z);
+        assert_eq!(tape.forward(&POINT).unwrap(), [at(POINT)], "{name}");
+        for (input, slope) in tape.gradient(&POINT).unwrap().into_iter().enumerate() {
+            let bumped =
+                |by: f64| at(std::array::from_fn(|i| POINT[i] + if i == input { by } else { 0.0 }));
+            assert_close(slope, (bumped(1e-6) - bumped(-1e-6)) / 2e-6, 1e-8, 1.0, (name, input));
+        }
+    }
+}
+
+#[test]
+fn masks_follow_their_truth_tables() {
+    for (a, b) in [(false, false), (false, true), (true, false), (true, true)] {
+        let (p, q) = (respool::Mask::<f64>::from(a), respool::Mask::from(b));
+        let found = [p & q, p | q, p ^ q, !p].map(|mask| mask.select(1.0, 0.0) == 1.0);
+        assert_eq!(found, [a & b, a | b, a ^ b, !a]);
+    }
+    for (x, y) in [(1.0, 2.0), (2.0, 1.0), (1.0, 1.0), (f64::NAN, 1.0)] {
+        let masks = [
+            Real::lt(x, y),
+            Real::le(x, y),
+            Real::gt(x, y),
+            Real::ge(x, y),
+            Real::eq(x, y),
+            Real::ne(x, y),
+        ];
+        assert_eq!(
+            masks.map(|mask| mask.select(1.0, 0.0) == 1.0),
+            [x < y, x <= y, x > y, x >= y, x == y, x != y]
+        );
+    }
+}
+
+#[test]
+fn integer_powers_match_the_standard_library() {
+    for exponent in (-9..=9).chain([i32::MIN, i32::MAX]) {
+        for base in [-1.0, -0.6, 0.0, 1.0, 1.7_f64] {
+            assert_close(
+                Real::powi(base, exponent),
+                base.powf(exponent.into()),
+                1e-14,
+                0.0,
+                (base, exponent),
+            );
+        }
+    }
+}
+
+/// Inputs must be finite, so each operand is a quotient of two.
+#[test]
+fn every_engine_matches_the_scalar_one_at_special_values() {
+    let specials = [
+        0.0, -0.0, 0.5, -0.5, 1.0, -1.0, 2.5, -3.0, 1e-310, 1e-20, 40.0, -720.0, 720.0, 4e15,
+        -1e300,
+    ];
+    let mut pairs: Vec<_> = specials.iter().map(|&x| [x, 1.0]).collect();
+    pairs.extend([[0.5_f64.next_down(), 1.0], [1.0, 0.0], [-1.0, 0.0], [0.0, 0.0]]);
+    let triples = pairs.iter().flat_map(|&x| pairs.iter().map(move |&y| (x, y)));
+    let rows: Vec<_> = triples
+        .zip(pairs.iter().cycle().step_by(2))
+        .map(|((x, y), z)| [x, y, *z].concat())
+        .collect();
+    let columns: Vec<Vec<_>> = (0..6).map(|i| rows.iter().map(|row| row[i]).collect()).collect();
+
+    for (name, function) in operations::<Var>() {
+        let tape = record(|rec| {
+            let x = rec.inputs("x", &[1.0; 6]);
+            rec.output("f", function(x[0] / x[1], x[2] / x[3], x[4] / x[5]));
+        })
+        .unwrap();
+        let replay = |simulation: Simulation| {
+            let names = tape.input_names().iter();
+            let fed = names
+                .zip(&columns)
+                .fold(simulation, |simulation, (name, column)| simulation.vary(name, column));
+            fed.replay(0..rows.len() as u64).unwrap()
+        };
+        let expected = replay(Simulation::new(&tape).engine(Engine::Scalar));
+        for setup in setups() {
+            let found = replay(setup.simulate(&tape));
+            for (i, row) in rows.iter().enumerate() {
+                let [found_value, value] =
+                    [&found, &expected].map(|results| results.values("f").unwrap()[i]);
+                let same_sign =
+                    value.is_nan() || found_value.is_sign_negative() == value.is_sign_negative();
+                assert!(
+                    close(found_value, value, 2e-15, 1e-307) && same_sign,
+                    "{name} {row:?} {setup:?}: {found_value} is not {value}"
+                );
+                for input in ["x[0]", "x[2]", "x[4]"] {
+                    let [found, expected] = [&found, &expected]
+                        .map(|results| results.sensitivities("f", input).unwrap()[i]);
+                    assert_close(found, expected, 1e-11, 1e-300, (name, row, input, setup));
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn every_kernel_takes_any_mix_of_shared_and_varying_operands() {
+    let columns = POINT.map(|x| [x, 1.1 * x, 0.9 * x]);
+    for (name, function) in operations::<Var>() {
+        let tape = tape(function);
+        for (setup, fed) in setups().flat_map(|setup| (0..8).map(move |fed| (setup, fed))) {
+            let varies = |i: usize| fed >> i & 1 == 1;
+            let mut simulation = setup.simulate(&tape);
+            simulation.set_array("x", &POINT).unwrap();
+            for i in (0..3).filter(|&i| varies(i)) {
+                simulation = simulation.vary(&tape.input_names()[i], &columns[i]);
+            }
+            let results = simulation.replay(0..3).unwrap();
+            for row in 0..3 {
+                let point = [0, 1, 2].map(|i| columns[i][if varies(i) { row } else { 0 }]);
+                let context = (name, setup, fed);
+                assert_close(
+                    results.values("f").unwrap()[row],
+                    tape.forward(&point).unwrap()[0],
+                    1e-14,
+                    0.0,
+                    context,
+                );
+                for (input, slope) in tape.input_names().iter().zip(tape.gradient(&point).unwrap())
+                {
+                    assert_close(
+                        results.sensitivities("f", input).unwrap()[row],
+                        slope,
+                        1e-13,
+                        0.0,
+                        context,
+                    );
+                }
+            }
+        }
+    }
+}

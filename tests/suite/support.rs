@@ -1,0 +1,78 @@
+//! What the tests share.
+
+use std::{f64::consts::TAU, fmt::Debug};
+
+use respool::{Engine, Estimate, InstructionSet, Report, Simulation, Tape, Var, record};
+
+/// An engine with its settings.
+#[derive(Clone, Copy, Debug)]
+pub struct Setup {
+    pub engine: Engine,
+    pub set: InstructionSet,
+}
+
+impl Setup {
+    pub fn simulate(self, tape: &Tape) -> Simulation<'_> {
+        Simulation::new(tape).engine(self.engine).instruction_set(self.set)
+    }
+}
+
+/// Every engine, at every instruction set that this machine has. A new engine joins the whole
+/// suite by being in `Engine::ALL`.
+pub fn setups() -> impl Iterator<Item = Setup> {
+    InstructionSet::available()
+        .flat_map(|set| Engine::ALL.iter().map(move |&engine| Setup { engine, set }))
+}
+
+/// The tape of `f`, a function of inputs `x` and `y` with the output `f`.
+pub fn tape_of(x: f64, y: f64, f: impl FnOnce(Var, Var) -> Var) -> Tape {
+    record(|rec| rec.output("f", f(rec.input("x", x), rec.input("y", y)))).unwrap()
+}
+
+/// The draws behind `workloads.json`: SplitMix64, then Box and Muller.
+pub fn reference_draws(count: usize) -> Vec<f64> {
+    let uniform = |i: u64| {
+        let x = (i + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        let x = (x ^ x >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+        let x = (x ^ x >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
+        (((x ^ x >> 31) >> 12) as f64 + 0.5) / (1_u64 << 52) as f64
+    };
+    (0..count as u64)
+        .map(|j| (-2.0 * uniform(2 * j).ln()).sqrt() * (TAU * uniform(2 * j + 1)).cos())
+        .collect()
+}
+
+/// Within `tolerance` of the larger of `expected` and `floor`. NaN and infinities match themselves.
+pub fn close(found: f64, expected: f64, tolerance: f64, floor: f64) -> bool {
+    if !expected.is_finite() {
+        return found == expected || found.is_nan() && expected.is_nan();
+    }
+    (found - expected).abs() <= tolerance * expected.abs().max(floor)
+}
+
+#[track_caller]
+pub fn assert_close(found: f64, expected: f64, tolerance: f64, floor: f64, context: impl Debug) {
+    assert!(close(found, expected, tolerance, floor), "{found:?} is not {expected:?}: {context:?}");
+}
+
+/// Within 4.5 standard errors, which a right answer misses once in 150,000 seeds.
+#[track_caller]
+pub fn assert_covers(estimate: Estimate, truth: f64, context: impl Debug) {
+    let allowed = 4.5 * estimate.std_error.unwrap();
+    assert!((estimate.value - truth).abs() <= allowed, "{estimate} is not {truth}: {context:?}");
+}
+
+/// Every number of a report, in order.
+pub fn estimates(report: &Report) -> Vec<Estimate> {
+    let of_output =
+        |(name, mean)| [mean].into_iter().chain(report.gradient(name).unwrap().map(|(_, e)| e));
+    report.outputs().flat_map(of_output).collect()
+}
+
+/// The call's price and its sensitivities in the order of the inputs, from QuantLib.
+pub fn closed_form_call() -> [f64; 6] {
+    let forms: serde_json::Value =
+        serde_json::from_str(include_str!("../data/closed-forms.json")).unwrap();
+    let get = |key: &str| forms["european_call"][key].as_f64().unwrap();
+    [get("price"), get("delta"), get("strikeSensitivity"), get("vega"), get("rho"), -get("theta")]
+}
