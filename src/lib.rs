@@ -1,4 +1,29 @@
-//! x
+//! A scenario replay engine for Monte Carlo adjoint differentiation.
+//!
+//! Write a model once, as an ordinary closure. [`record`] freezes it into a [`Tape`], and a
+//! [`Simulation`] replays that over millions of scenarios, on vector instructions and every core.
+//! The [`Report`] has each output's mean and every sensitivity, with standard errors.
+//!
+//! ```
+//! use respool::Simulation;
+//!
+//! let tape = respool::record(|rec| {
+//!     let spot = rec.input("spot", 100.0);
+//!     let vol = rec.input("vol", 0.2);
+//!     let end = spot * (vol * rec.randn() - 0.5 * vol * vol).exp();
+//!     rec.output("price", (end - 100.0).max(0.0));
+//! })?;
+//! let report = Simulation::new(&tape).scenarios(1_000_000).seed(42).run()?;
+//! println!("{report}");
+//! assert!((report.sensitivity("price", "vol")?.value - 39.7).abs() < 0.3);
+//! # Ok::<(), respool::Error>(())
+//! ```
+//!
+//! - [`Recorder`] declares inputs, draws and outputs, and [`Var`] is the number that records.
+//! - [`Real`] lets one function serve `f64` and `Var`, and [`Mask`] takes the place of `if`.
+//! - [`Tape::forward_into`] and [`Tape::reverse_from`] are the sweeps, for one point at a time.
+//! - [`Error`] lists what is refused rather than answered wrongly.
+
 mod compile;
 #[path = "../engines/mod.rs"]
 mod engines;
@@ -20,3 +45,10 @@ pub use record::{Recorder, Var, record};
 pub use sample::ScenarioRng;
 pub use simulate::{Estimate, Report, ScenarioResults, Simulation};
 pub use tape::Tape;
+
+/// Runs the manual's examples as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/models.md")]
+#[doc = include_str!("../docs/runs.md")]
+struct Manual;

@@ -5,8 +5,8 @@
 
 use std::ops::Range;
 
-/// With fewer groups, intervals from their spread cover too seldom.
-const FEWEST: u64 = 32;
+/// With fewer groups, intervals from their spread cover too seldom: this many give 94.6%.
+const FEWEST: u64 = 64;
 /// With this many, a standard error is itself good to about 4%.
 const PLENTY: u64 = 256;
 /// Sizes are powers of two from this on, so that groups are whole blocks.

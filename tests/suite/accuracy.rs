@@ -4,16 +4,18 @@ use respool::Var;
 
 use crate::support::{setups, tape_of};
 
+type Function = fn(Var, Var) -> Var;
+
 /// The bounds that `docs/numerics.md` states.
-const BOUNDS: [(&str, fn(Var, Var) -> Var, f64); 10] = [
+const BOUNDS: [(&str, Function, f64); 10] = [
     ("exp", |x, _| x.exp(), 2.0),
     ("ln", |x, _| x.ln(), 2.0),
     ("sin", |x, _| x.sin(), 2.0),
     ("cos", |x, _| x.cos(), 2.0),
     ("powf", |x, y| x.powf(y), 2.0),
     ("erf", |x, _| x.erf(), 2.0),
-    ("erfc", |x, _| x.erfc(), 6.0),
-    ("norm_cdf", |x, _| x.norm_cdf(), 7.0),
+    ("erfc", |x, _| x.erfc(), 5.0),
+    ("norm_cdf", |x, _| x.norm_cdf(), 5.0),
     ("norm_pdf", |x, _| x.norm_pdf(), 4.0),
     ("norm_inv", |x, _| x.norm_inv(), 8.0),
 ];

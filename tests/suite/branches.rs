@@ -24,7 +24,8 @@ fn assert_changed<T: std::fmt::Debug>(
 /// Each is recorded at the first x, goes the same way at the second, and another way at the third.
 #[test]
 fn every_way_out_of_float_is_guarded_at_its_own_line() {
-    fn cases<T: Float>() -> Vec<(u32, fn(T) -> bool, [f64; 3])> {
+    type Case<T> = (u32, fn(T) -> bool, [f64; 3]);
+    fn cases<T: Float>() -> Vec<Case<T>> {
         vec![
             (line!(), |x| x < T::one(), [0.5, 0.9, 1.0]),
             (line!(), |x| x <= T::one(), [0.5, 1.0, 1.1]),

@@ -134,9 +134,9 @@ fn every_engine_keeps_them_in_one_lane_among_ordinary_ones() {
 fn every_engine_keeps_them_in_sums_and_in_the_prologue() {
     let finite = |row: &Row| row.expected[..3].iter().flatten().all(|x| x.is_finite());
     for row in rows().filter(finite) {
-        let columns = row.point.map(|value| vec![value; 2_100]);
+        let columns = row.point.map(|value| vec![value; 4_200]);
         for (setup, fed) in setups().flat_map(|setup| (0..4).map(move |fed| (setup, fed))) {
-            let mut simulation = setup.simulate(&row.tape).scenarios(2_100);
+            let mut simulation = setup.simulate(&row.tape).scenarios(4_200);
             for (i, name) in ["x", "y"].into_iter().enumerate() {
                 simulation.set(name, row.point[i]).unwrap();
                 if fed >> i & 1 == 1 {

@@ -82,7 +82,7 @@ fn counts_that_fill_no_whole_vector_sum_only_their_own_scenarios() {
         rec.output("f", (a + z) * 5.0 + b / z);
     })
     .unwrap();
-    for count in (1..70).chain([255, 257, 1023, 2047, 2049, 4099, 70_001]) {
+    for count in (1..70).chain([255, 257, 1023, 4095, 4097, 70_001]) {
         let draws: Vec<_> = (1..=count).map(f64::from).collect();
         let mean = |f: fn(f64) -> f64| draws.iter().map(|&z| f(z)).sum::<f64>() / f64::from(count);
         let expected = [mean(|z| (2.0 + z) * 5.0 + 3.0 / z), 5.0, mean(f64::recip)];

@@ -101,7 +101,7 @@ fn sweeps_give_the_bits_of_plain_arithmetic_and_the_slopes_of_bumps() {
 fn every_engine_matches_the_sweeps() {
     for seed in 0..200 {
         let tape = tape(seed);
-        let count = [1, 7, 33, 67, 130, 2_053][seed as usize % 6];
+        let count = [1, 7, 33, 67, 130, 4_133][seed as usize % 6];
         let draws = reference_draws(count * DRAWS);
         let column: Vec<_> = (0..count).map(|row| (row as f64).cos()).collect();
         // Now and then an input is fed, or only some sensitivities are wanted.

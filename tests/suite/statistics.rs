@@ -4,7 +4,7 @@ use respool::{Simulation, models::Model, record};
 
 use crate::support::{assert_close, closed_form_call, estimates, reference_draws, setups};
 
-/// The sizes have 33, 40 and 313 groups, and the last group of each is short.
+/// The sizes have 67, 65 and 313 groups, and the last group of each is short.
 #[test]
 fn intervals_cover_the_truth_95_times_in_100() {
     const SEEDS: u64 = 2_000;
@@ -23,10 +23,10 @@ fn intervals_cover_the_truth_95_times_in_100() {
                     u32::from((estimate.value - truth).abs() <= 1.96 * estimate.std_error.unwrap());
             }
         }
-        // The seeds leave a noise of 0.5%, and with 32 groups Student's t gives 94.1%.
+        // The seeds leave a noise of 0.5%, and with 64 groups Student's t gives 94.6%.
         let shares = covered.map(|covered| f64::from(covered) / SEEDS as f64);
         println!("{count} scenarios: {shares:?}");
-        assert!(shares.iter().all(|share| (0.925..0.967).contains(share)), "{count}: {shares:?}");
+        assert!(shares.iter().all(|share| (0.93..0.967).contains(share)), "{count}: {shares:?}");
     }
 }
 
