@@ -8,8 +8,14 @@ mod simd;
 use std::{fmt, str::FromStr, sync::Arc};
 
 pub(crate) use parallel::Threads;
+use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, compile::Job, error::by_name, lanes::Target};
+use crate::{
+    Error, Result,
+    compile::{Job, Mode},
+    error::by_name,
+    lanes::Target,
+};
 
 /// How a [`Simulation`](crate::Simulation) replays its tape.
 ///
@@ -24,23 +30,31 @@ use crate::{Error, Result, compile::Job, error::by_name, lanes::Target};
 /// assert_eq!(run(1)?.value("y")?, run(3)?.value("y")?);
 /// # Ok::<(), respool::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Engine {
-    /// The fastest: `Simd`, on every core unless the run is too small to gain from that.
+    /// The fastest: `Dual` if the outputs outnumber the inputs whose sensitivities are wanted, and
+    /// otherwise `Simd`. It takes every core, unless the run is too small to gain from that.
     #[default]
     Auto,
     /// The reference: the tape's own sweeps, a scenario at a time, on one thread.
     Scalar,
-    /// The compiled tape on vector instructions, on one thread.
+    /// The tape and its adjoints, compiled for vector instructions, on one thread.
     Simd,
-    /// `Simd` on every core.
+    /// Likewise in forward mode, whose cost grows with the inputs rather than the outputs.
+    Dual,
+    /// What `Auto` chooses, always on every core.
     Parallel,
+    /// `Parallel`, under the name that it has when it reads a [`MappedArray`](crate::MappedArray).
+    /// Where the data comes from is apart from the arithmetic, so the others can read one too.
+    Mapped,
 }
 
 impl Engine {
     /// Every engine.
-    pub const ALL: &[Self] = &[Self::Auto, Self::Scalar, Self::Simd, Self::Parallel];
+    pub const ALL: &[Self] =
+        &[Self::Auto, Self::Scalar, Self::Simd, Self::Dual, Self::Parallel, Self::Mapped];
 
     /// The name in reports and on the command line.
     pub fn name(self) -> &'static str {
@@ -48,22 +62,28 @@ impl Engine {
             Self::Auto => "auto",
             Self::Scalar => "scalar",
             Self::Simd => "simd",
+            Self::Dual => "dual",
             Self::Parallel => "parallel",
+            Self::Mapped => "mapped",
         }
     }
 
     pub(crate) fn kernel(self, job: &Arc<Job>, target: Target) -> Result<Box<dyn Kernel>> {
-        Ok(match self {
-            Self::Scalar => Box::new(scalar::Scalar(Arc::clone(job))),
-            Self::Auto | Self::Simd | Self::Parallel => Box::new(simd::Simd::new(job, target)?),
-        })
+        let few_inputs = (1..job.tape.num_outputs()).contains(&job.wanted.len());
+        let mode = match self {
+            Self::Scalar => return Ok(Box::new(scalar::Scalar(Arc::clone(job)))),
+            Self::Dual => Mode::Forward,
+            Self::Auto | Self::Parallel | Self::Mapped if few_inputs => Mode::Forward,
+            Self::Simd | Self::Auto | Self::Parallel | Self::Mapped => Mode::Reverse,
+        };
+        Ok(Box::new(simd::Simd::new(job, mode, target)?))
     }
 
     /// Whether it takes every core, unless told otherwise, to compute `work` nodes in all.
     pub(crate) fn takes_every_core(self, work: u64) -> bool {
         /// About a tenth of a millisecond: less does not pay for waking a thread.
         const WORTH_SHARING: u64 = 1 << 18;
-        self == Self::Parallel || self == Self::Auto && work >= WORTH_SHARING
+        matches!(self, Self::Parallel | Self::Mapped) || self == Self::Auto && work >= WORTH_SHARING
     }
 }
 

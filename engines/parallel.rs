@@ -61,9 +61,9 @@ impl Threads {
         }
     }
 
-    /// Runs each of `tasks`, which must not be empty, and merges the results on a binary tree that
-    /// depends on the range alone. Each thread keeps one `State`. Of several errors the earliest
-    /// task's is returned, and tasks after a failed one may not run.
+    /// Runs each of `tasks`, which must not be empty, and merges neighbouring results. Each thread
+    /// keeps one `State`. Of several errors the earliest task's is returned, and tasks after a failed
+    /// one may not run.
     pub(crate) fn reduce<State: Send, T: Send, E: From<Error> + Send>(
         &self,
         tasks: Range<u64>,
@@ -115,8 +115,7 @@ where
                 self.first_failed.fetch_min(start, Ordering::Relaxed);
             });
         }
-        // The left part is the largest power of two that leaves a right one.
-        let middle = start + (1 << (end - start - 1).ilog2());
+        let middle = start.midpoint(end);
         let (left, right) = (|| self.reduce(start..middle), || self.reduce(middle..end));
         let (left, right) = if self.fork { rayon::join(left, right) } else { (left(), right()) };
         Ok((self.merge)(left?, right?))

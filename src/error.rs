@@ -1,6 +1,10 @@
 //! Everything that can go wrong, and where in a model it did.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 /// The result of a call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -128,7 +132,7 @@ pub enum Error {
         first: u64,
         /// The output or sensitivity that is not finite there.
         what: String,
-        /// The operation at fault. `None` if it takes an engine's own rounding to get there.
+        /// The operation at fault. `None` if the scalar engine does not reproduce it.
         origin: Option<Box<Origin>>,
     },
 
@@ -168,6 +172,64 @@ pub enum Error {
         what: String,
     },
 
+    /// The operating system would not read or write a file.
+    #[error("cannot {action} {}: {reason}", path.display())]
+    #[non_exhaustive]
+    Io {
+        /// `read` or `write`.
+        action: &'static str,
+        /// The file.
+        path: PathBuf,
+        /// The kind of failure.
+        kind: io::ErrorKind,
+        /// What the system said.
+        reason: String,
+    },
+
+    /// A file is cut short, damaged, or of another kind.
+    #[error("cannot read {}: {reason}", path.display())]
+    #[non_exhaustive]
+    InvalidFile {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        reason: String,
+    },
+
+    /// A later version of respool wrote the file.
+    #[error(
+        "cannot read {}: it has format version {version}, and this respool reads up to {newest}; \
+         use a newer one",
+        path.display()
+    )]
+    #[non_exhaustive]
+    NewerFile {
+        /// The file.
+        path: PathBuf,
+        /// Its format's version.
+        version: u32,
+        /// The newest that this version reads.
+        newest: u32,
+    },
+
+    /// The tape holds something that a file cannot.
+    #[error("{at}: the tape cannot be saved: {reason}")]
+    #[non_exhaustive]
+    CannotSave {
+        /// Where that was recorded.
+        at: SourceLine,
+        /// What it is.
+        reason: String,
+    },
+
+    /// The shards are not those of one whole run.
+    #[error("cannot merge the shards: {reason}")]
+    #[non_exhaustive]
+    ShardMismatch {
+        /// Which are missing, repeated or different.
+        reason: String,
+    },
+
     /// A tape breaks one of its invariants.
     #[error("invalid tape: {reason}")]
     #[non_exhaustive]
@@ -177,7 +239,8 @@ pub enum Error {
     },
 }
 
-const UNREPRODUCED: &str = ", by a margin so thin that the scalar engine's rounding avoids it";
+const UNREPRODUCED: &str =
+    ", though the scalar engine, which rounds otherwise, gets a finite number";
 
 fn suffix(before: &str, item: &Option<impl fmt::Display>, after: &str) -> String {
     item.as_ref().map_or(String::new(), |item| format!("{before}{item}{after}"))
@@ -194,6 +257,22 @@ impl Error {
         let distance = |known: &str| -strsim::jaro_winkler(&wanted, &known.to_lowercase());
         let nearest = known.into_iter().min_by(|a, b| distance(a).total_cmp(&distance(b)));
         Self::UnknownName { kind, name: name.into(), nearest: nearest.map(Into::into) }
+    }
+
+    pub(crate) fn reading(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |error| Self::io("read", path, &error)
+    }
+
+    pub(crate) fn writing(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |error| Self::io("write", path, &error)
+    }
+
+    fn io(action: &'static str, path: &Path, error: &io::Error) -> Self {
+        Self::Io { action, path: path.into(), kind: error.kind(), reason: error.to_string() }
+    }
+
+    pub(crate) fn invalid_file(path: &Path) -> impl Fn(String) -> Self {
+        move |reason| Self::InvalidFile { path: path.into(), reason }
     }
 
     pub(crate) fn setting(reason: impl Into<String>) -> Self {

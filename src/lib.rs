@@ -22,12 +22,15 @@
 //! - [`Recorder`] declares inputs, draws and outputs, and [`Var`] is the number that records.
 //! - [`Real`] lets one function serve `f64` and `Var`, and [`Mask`] takes the place of `if`.
 //! - [`Tape::forward_into`] and [`Tape::reverse_from`] are the sweeps, for one point at a time.
+//! - [`Batch`] gives a row of results for each row of a [`Table`], in memory or in a [`MappedArray`].
+//! - [`Tape::save`] and [`Partial`] take a model, or a part of a run, to another machine.
 //! - [`Error`] lists what is refused rather than answered wrongly.
 
 mod compile;
 #[path = "../engines/mod.rs"]
 mod engines;
 mod error;
+mod io;
 mod lanes;
 pub mod models;
 mod num;
@@ -39,11 +42,14 @@ mod tape;
 
 pub use engines::Engine;
 pub use error::{Error, Origin, Result, SourceLine};
+pub use io::{MappedArray, NpyWriter, Table};
 pub use lanes::InstructionSet;
-pub use num::{Mask, Op, Real};
+pub use num::{Dual, DualVec, Mask, Op, Real};
 pub use record::{Recorder, Var, record};
 pub use sample::ScenarioRng;
-pub use simulate::{Estimate, Report, ScenarioResults, Simulation};
+pub use simulate::{
+    Batch, Estimate, NonFiniteRows, Partial, Report, ScenarioResults, Simulation, Warning,
+};
 pub use tape::Tape;
 
 /// Runs the manual's examples as tests.

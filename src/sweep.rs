@@ -3,14 +3,14 @@
 use crate::{
     Error, Op, Real, Result, Tape,
     error::{check_finite, check_length},
-    num::pull_back,
+    num::{accumulate, each_operand, is_zero, pull_back},
 };
 
 impl Tape {
     /// Computes every node into `values`, which is resized to fit and can be used again.
     ///
-    /// `inputs` and `draws` are in recording order. With `T` = [`Var`](crate::Var), the sweep
-    /// records itself.
+    /// `inputs` and `draws` are in recording order. On [`DualVec`](crate::DualVec) it is forward
+    /// mode, and on [`Var`](crate::Var) it records itself.
     ///
     /// ```
     /// let tape = respool::record(|rec| {
@@ -39,6 +39,9 @@ impl Tape {
             format!("input `{}`", self.input_names[i])
         })?;
         check_numbers("draws", self.num_draws(), draws, |i| format!("draw {i}"))?;
+        if T::HAS_TANGENTS {
+            self.check_differentiable(&self.active)?;
+        }
         self.sweep_forward(inputs, draws, values);
         match self.first_broken_guard(values) {
             Some(guard) => {
@@ -104,14 +107,27 @@ impl Tape {
     #[track_caller]
     pub(crate) fn sweep_forward<T: Real>(&self, inputs: &[T], draws: &[T], values: &mut Vec<T>) {
         values.resize(self.num_nodes(), T::from(0.0));
-        for (node, (&op, &[x, y, z])) in self.ops.iter().zip(&self.operands).enumerate() {
-            let [x, y, z] = [x as usize, y as usize, z as usize];
-            values[node] = match op {
-                Op::Input => inputs[x],
-                Op::Const => T::from(self.constants[x]),
-                Op::Draw => draws[x],
-                _ => T::apply(op, [values[x], values[y], values[z]]),
-            };
+        for node in 0..self.num_nodes() {
+            values[node] = self.compute(node, inputs, draws, values);
+        }
+    }
+
+    /// A node's value, from the `values` of those before it.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn compute<T: Real>(
+        &self,
+        node: usize,
+        inputs: &[T],
+        draws: &[T],
+        values: &[T],
+    ) -> T {
+        let [x, y, z] = self.operands[node].map(|operand| operand as usize);
+        match self.ops[node] {
+            Op::Input => inputs[x],
+            Op::Const => T::from(self.constants[x]),
+            Op::Draw => draws[x],
+            op => T::apply(op, [values[x], values[y], values[z]]),
         }
     }
 
@@ -151,19 +167,14 @@ impl Tape {
             return;
         }
         let operand_values = self.operands[node].map(|operand| values[operand as usize]);
-        // Not a loop, out of which the optimiser would lift the functions that every rule calls.
-        macro_rules! pull {
-            ($($which:literal)*) => {$(
-                let operand = self.operands[node][$which] as usize;
-                if $which < op.arity()
-                    && self.active[operand]
-                    && let Some(part) = pull_back(op, $which, operand_values, values[node], adjoint)
-                {
-                    receive(operand, part);
-                }
-            )*};
-        }
-        pull!(0 1 2);
+        each_operand!(which in op => {
+            let operand = self.operands[node][which] as usize;
+            if self.active[operand]
+                && let Some(part) = pull_back(op, which, operand_values, values[node], adjoint)
+            {
+                receive(operand, part);
+            }
+        });
     }
 
     /// The index of the first guard that `values` break.
@@ -187,17 +198,6 @@ impl Tape {
     }
 }
 
-#[inline(always)]
-fn is_zero<T: Real>(number: T) -> bool {
-    T::known(number) == Some(0.0)
-}
-
-/// The first part is written rather than added to zero, which a recorded sweep could not fold.
-#[inline(always)]
-fn accumulate<T: Real>(adjoint: &mut T, part: T) {
-    *adjoint = if is_zero(*adjoint) { part } else { *adjoint + part };
-}
-
 fn check_numbers<T: Real>(
     what: &str,
     len: usize,
@@ -205,6 +205,6 @@ fn check_numbers<T: Real>(
     name: impl Fn(usize) -> String,
 ) -> Result<()> {
     check_length(what, len, numbers.len())?;
-    let mut known = numbers.iter().enumerate().filter_map(|(i, &x)| Some((i, T::known(x)?)));
-    known.try_for_each(|(i, value)| check_finite(value, || name(i)))
+    let mut bad = numbers.iter().enumerate().filter_map(|(i, &x)| Some((i, T::not_finite(x)?)));
+    bad.try_for_each(|(i, value)| check_finite(value, || name(i)))
 }

@@ -1,5 +1,5 @@
 //! The vector engine: an interpreter that spends each instruction of a `Program` on a whole block
-//! of scenarios.
+//! of scenarios. It is `simd` on a program of adjoints, and `dual` on one of tangents.
 
 mod kernels;
 mod machine;
@@ -9,20 +9,21 @@ use machine::{Code, Machine};
 use super::{Engine, Kernel, LANE_MULTIPLE, Worker};
 use crate::{
     Result,
-    compile::{Compiled, Job, Program, Prologue},
+    compile::{Compiled, Job, Mode, Program, Prologue},
     lanes::Target,
 };
 
 pub(super) struct Simd {
+    mode: Mode,
     compiled: Compiled,
     code: Code,
 }
 
 impl Simd {
-    pub(super) fn new(job: &Job, target: Target) -> Result<Self> {
-        let compiled = Compiled::new(job)?;
+    pub(super) fn new(job: &Job, mode: Mode, target: Target) -> Result<Self> {
+        let compiled = Compiled::new(job, mode)?;
         let code = Code::new(&compiled.program, lanes(&compiled.program), target)?;
-        Ok(Self { compiled, code })
+        Ok(Self { mode, compiled, code })
     }
 }
 
@@ -37,7 +38,10 @@ fn lanes(program: &Program) -> usize {
 
 impl Kernel for Simd {
     fn engine(&self) -> Engine {
-        Engine::Simd
+        match self.mode {
+            Mode::Reverse => Engine::Simd,
+            Mode::Forward => Engine::Dual,
+        }
     }
 
     fn worker(&self, inputs: &[f64]) -> Result<Box<dyn Worker + '_>> {

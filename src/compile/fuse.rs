@@ -34,10 +34,16 @@ pub(super) fn fuse(
         if matches!(source(x), Source::Slot(_)) { [x, y] } else { [y, x] }
     };
 
-    for node in (0..body.num_nodes()).filter(|&node| body.op(node).arity() > 0) {
-        let Source::Slot(slot) = source(node) else { continue };
+    // An output leaves as soon as it is known, so that its slot is free again.
+    let mut outputs: Vec<_> = body.output_nodes().zip(0..).collect();
+    outputs.sort_unstable();
+    let mut outputs = outputs.into_iter().peekable();
+
+    for node in 0..body.num_nodes() {
+        let (Source::Slot(slot) | Source::Uniform(slot)) = source(node);
         let (op, operands) = (body.op(node), body.operands[node].map(|node| node as usize));
         match fates[node] {
+            _ if op.arity() == 0 => {}
             Fate::Merged => {}
             Fate::Stored => emit(Action::Op(op), slot, operands),
             Fate::Fuses(which) => {
@@ -62,13 +68,12 @@ pub(super) fn fuse(
                 }
             }
         }
-    }
-
-    for (output, node) in body.output_nodes().enumerate() {
-        if output < num_results {
-            emit(Action::Copy, (first_result + output) as u32, [node; 3]);
-        } else if !matches!(fates[node], Fate::Term(..)) {
-            emit(Action::Sum(Sign::Plus), (output - num_results) as u32, [node; 3]);
+        while let Some((_, output)) = outputs.next_if(|&(at, _)| at == node) {
+            if output < num_results {
+                emit(Action::Copy, (first_result + output) as u32, [node; 3]);
+            } else if !matches!(fates[node], Fate::Term(..)) {
+                emit(Action::Sum(Sign::Plus), (output - num_results) as u32, [node; 3]);
+            }
         }
     }
     code

@@ -6,17 +6,20 @@
 //! gradient ←─ prologue, swept back ←─ frontier's adjoints ←───────────────────┘
 //! ```
 
+mod differentiate;
 mod fuse;
 mod job;
 mod program;
 mod slots;
 mod split;
 
+pub(crate) use differentiate::Mode;
+use differentiate::Stages;
 pub(crate) use job::{Gradients, Job};
 pub(crate) use program::{Action, Instruction, Program, Sign, Source};
 use split::Split;
 
-use crate::{Op, Result, Tape, Var, num::Number, record::record_function};
+use crate::{Op, Result, Tape};
 
 /// A job, ready for an engine that only evaluates.
 pub(crate) struct Compiled {
@@ -40,14 +43,11 @@ pub(crate) struct Prologue<'a> {
 }
 
 impl Compiled {
-    pub(crate) fn new(job: &Job) -> Result<Self> {
-        let model = with_guard_output(&job.tape);
-        let (prologue, adjoint, summed) = match job.gradients {
-            Gradients::Summed => differentiate_at_frontier(job, &model)?,
-            Gradients::PerScenario => differentiate_at_inputs(job, &model)?,
-        };
+    pub(crate) fn new(job: &Job, mode: Mode) -> Result<Self> {
+        let Stages { prologue, derivative, summed } =
+            Stages::new(job, &with_guard_output(&job.tape), mode)?;
         let Split { prologue: setup, body } =
-            Split::new(&adjoint, &Vec::from_iter(0..job.fed.len()));
+            Split::new(&derivative, &Vec::from_iter(0..job.fed.len()));
         Ok(Self {
             program: Program::new(&body, job.fed.len(), job.num_results()),
             wanted: job.wanted.iter().map(|&input| prologue.input_nodes[input] as usize).collect(),
@@ -86,64 +86,6 @@ impl Prologue<'_> {
             }
         }
     }
-}
-
-/// A prologue, the adjoint tape of what follows it, and [`Compiled::summed`].
-type Stages = (Tape, Tape, Vec<Vec<usize>>);
-
-/// For means. The chain rule is linear in the adjoint, so the frontier's adjoints can be summed
-/// over scenarios first, and carried through the prologue once.
-fn differentiate_at_frontier(job: &Job, model: &Tape) -> Result<Stages> {
-    let Split { prologue, body } = Split::new(model, &job.fed);
-    let moves = prologue.downstream(job.wanted.iter().map(|&input| prologue.input_nodes[input]));
-    let moving: Vec<_> =
-        (0..prologue.num_outputs()).filter(|&i| moves[prologue.output_nodes[i] as usize]).collect();
-
-    let mut summed = vec![Vec::new(); job.tape.num_outputs()];
-    let adjoint = differentiate(&body, summed.len(), &moving, |output, frontier, adjoint| {
-        let reached = Var::known(adjoint) != Some(0.0);
-        summed[output].extend(reached.then_some(frontier));
-        reached
-    })?;
-    Ok((prologue, adjoint, summed))
-}
-
-/// For each scenario's own gradient. The prologue only puts the fed inputs first.
-fn differentiate_at_inputs(job: &Job, model: &Tape) -> Result<Stages> {
-    let mut order = job.fed.clone();
-    let mut places = vec![None; model.num_inputs()];
-    order.iter().enumerate().for_each(|(place, &input)| places[input] = Some(place));
-    for (input, place) in places.iter_mut().enumerate().filter(|(_, place)| place.is_none()) {
-        *place = Some(order.len());
-        order.push(input);
-    }
-    let Split { prologue, body } = Split::new(model, &order);
-    let wanted: Vec<_> = job.wanted.iter().filter_map(|&input| places[input]).collect();
-    let adjoint = differentiate(&body, job.tape.num_outputs(), &wanted, |_, _, _| true)?;
-    Ok((prologue, adjoint, Vec::new()))
-}
-
-/// Records the sweeps of `tape` as a new one. Its outputs are those of `tape`, and then, for each of
-/// the first `num_outputs`, the derivatives in `inputs` that `keep(output, input, derivative)` takes.
-fn differentiate(
-    tape: &Tape,
-    num_outputs: usize,
-    inputs: &[usize],
-    mut keep: impl FnMut(usize, usize, Var) -> bool,
-) -> Result<Tape> {
-    record_function(tape, |input_values, draws| {
-        let (mut values, mut adjoints) = (Vec::new(), Vec::new());
-        tape.sweep_forward(input_values, draws, &mut values);
-        let mut results: Vec<_> = tape.output_nodes().map(|node| values[node]).collect();
-        for output in (0..num_outputs).filter(|_| !inputs.is_empty()) {
-            tape.sweep_back(&values, [(output, Var::from(1.0))], &mut adjoints);
-            for &input in inputs {
-                let derivative = adjoints[tape.input_nodes[input] as usize];
-                results.extend(keep(output, input, derivative).then_some(derivative));
-            }
-        }
-        results
-    })
 }
 
 /// Turns the guards into one more output, as [`Job`] describes it, so that engines need not know them.

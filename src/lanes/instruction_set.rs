@@ -3,6 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use fearless_simd::{Fallback, Level, Simd};
+use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, by_name};
 
@@ -15,7 +16,8 @@ use crate::error::{Error, Result, by_name};
 /// assert_eq!("avx2".parse::<InstructionSet>()?, InstructionSet::Avx2);
 /// # Ok::<(), respool::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum InstructionSet {
     /// Eight lanes, on x86 from Ice Lake and Zen 4 on.

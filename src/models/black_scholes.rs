@@ -1,5 +1,7 @@
 //! Calls on a lognormal spot.
 
+use std::f64::consts::FRAC_1_SQRT_2;
+
 use super::{Market, Pricer};
 use crate::Real;
 
@@ -51,4 +53,14 @@ impl<T: Real> Pricer<T> for ClosedForm<T> {
         let d1 = ((spot / strike).ln() + (rate + vol * vol / 2.0) * maturity) / deviation;
         spot * d1.norm_cdf() - strike * (-rate * maturity).exp() * (d1 - deviation).norm_cdf()
     }
+}
+
+/// The price of `black-scholes` as one would write it by hand, for the plain loop over a batch. The
+/// inputs are the spot, strike, vol, rate and maturity.
+#[inline]
+pub fn plain_black_scholes([spot, strike, vol, rate, maturity]: [f64; 5]) -> f64 {
+    let cdf = |x: f64| 0.5 * libm::erfc(-x * FRAC_1_SQRT_2);
+    let deviation = vol * maturity.sqrt();
+    let d1 = ((spot / strike).ln() + rate * maturity) / deviation + 0.5 * deviation;
+    spot * cdf(d1) - strike * (-rate * maturity).exp() * cdf(d1 - deviation)
 }

@@ -16,6 +16,7 @@ mod lmm;
 
 use std::{fmt, hint::black_box, str::FromStr};
 
+pub use black_scholes::plain_black_scholes;
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use rand_distr::StandardNormal;
 

@@ -153,6 +153,8 @@ macro_rules! define_op {
         }
 
         impl Op {
+            pub(crate) const ALL: &[Self] = &[Self::Input, Self::Const, Self::Draw, $($(Self::$variant,)*)*];
+
             /// The name in listings and errors: that of the method, where there is one.
             pub fn name(self) -> &'static str {
                 match self {

@@ -11,12 +11,20 @@ use super::{Op, operations};
 /// What a number type must supply. Everything in [`Real`] follows from it. It is not exported,
 /// which seals `Real`.
 pub trait Number: Copy + From<f64> {
+    /// Whether a forward sweep on it gives derivatives.
+    const HAS_TANGENTS: bool = false;
+
     /// The result of `op`. Operands past its arity are ignored.
     #[track_caller]
     fn apply(op: Op, operands: [Self; 3]) -> Self;
 
-    /// The value, unless a later replay could change it.
+    /// The value, if it is a plain one: it has no derivative, and no later replay can change it.
     fn known(number: Self) -> Option<f64>;
+
+    /// A known part of it that is NaN or infinite.
+    fn not_finite(number: Self) -> Option<f64> {
+        Self::known(number).filter(|value| !value.is_finite())
+    }
 
     /// Whether a mask holds. A recorded number also guards the answer; `pins` says that the mask
     /// stands for a value read as a plain number.
@@ -152,7 +160,8 @@ macro_rules! real_methods {
 }
 pub(crate) use real_methods;
 
-/// A number that a model can be written for: `f64` computes it, and [`Var`](crate::Var) records it.
+/// A number that a model can be written for: `f64` computes it, [`Var`](crate::Var) records it, and
+/// [`DualVec`](crate::DualVec) differentiates it.
 ///
 /// It mixes with `f64` on either side, and `T::from(1.0)` makes a constant. There is no `<` or `>`:
 /// comparisons give a [`Mask`](crate::Mask), so a model cannot branch by accident.

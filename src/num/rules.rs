@@ -87,6 +87,31 @@ pub(crate) fn pull_back<T: Real>(
     })
 }
 
+/// Runs `$body` for the number of each operand of `$op`. It is not a loop, out of which the
+/// optimiser would lift the functions that every rule calls.
+macro_rules! each_operand {
+    ($which:ident in $op:expr => $body:block) => {
+        $crate::num::each_operand!(@ $which, $op, $body, 0 1 2)
+    };
+    (@ $which:ident, $op:expr, $body:block, $($number:literal)*) => {$(
+        let $which = $number;
+        if $which < $op.arity() $body
+    )*};
+}
+pub(crate) use each_operand;
+
+/// Whether a derivative is zero, now and in every replay.
+#[inline(always)]
+pub(crate) fn is_zero<T: Real>(derivative: T) -> bool {
+    T::known(derivative) == Some(0.0)
+}
+
+/// The first part is written rather than added to zero, which a recorded sweep could not fold.
+#[inline(always)]
+pub(crate) fn accumulate<T: Real>(derivative: &mut T, part: T) {
+    *derivative = if is_zero(*derivative) { part } else { *derivative + part };
+}
+
 #[inline(always)]
 fn times<T: Real>(a: T, factor: T) -> T {
     T::apply(Op::ChainMul, [a, factor, factor])

@@ -1,9 +1,10 @@
 //! Running a closure once, and keeping what it computed as a tape.
 
+mod comparisons;
 mod float;
-mod operators;
 mod recorder;
 mod recording;
+mod tangent;
 mod var;
 
 pub(crate) use recorder::record_function;

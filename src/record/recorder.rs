@@ -12,7 +12,7 @@ use crate::{
     Error, Result, Tape,
     error::check_finite,
     sample::Law,
-    tape::{Names, Operand},
+    tape::{Names, Node, Operand},
 };
 
 /// Runs `model` once, and freezes what it computes into a tape.
@@ -35,18 +35,30 @@ pub fn record(model: impl FnOnce(&Recorder)) -> Result<Tape> {
     if tape.num_outputs() == 0 { Err(Error::NoOutput) } else { Ok(tape) }
 }
 
-/// Records a function of the inputs and draws of `like`, as a tape without names.
+/// Records a function of the inputs of `like`, of `extra` more, and of its draws. The new tape has no
+/// names, and shares the sources of `like`.
 pub(crate) fn record_function(
     like: &Tape,
+    extra: usize,
     function: impl FnOnce(&[Var], &[Var]) -> Vec<Var>,
 ) -> Result<Tape> {
     Recording::capture(|recording| {
+        Recording::attribute_to(0);
+        Recording::step(&[], |recording, _| {
+            recording.builder.tape.sources.clone_from(&like.sources);
+            Ok(())
+        });
         let rec = Recorder::new(recording);
-        let inputs: Vec<_> = like.input_values.iter().map(|&x| rec.unnamed_input(x)).collect();
-        let draws = like.draws.iter().map(|draw| rec.stream(draw.stream).sample(draw.law.clone()));
-        for output in function(&inputs, &draws.collect::<Vec<_>>()) {
-            rec.unnamed_output(output);
-        }
+        let at = |&node: &Node| Recording::attribute_to(like.lines[node as usize]);
+        let own = like.input_nodes.iter().map(at).zip(&like.input_values).map(|((), &value)| value);
+        let inputs: Vec<_> = own
+            .chain(std::iter::repeat_n(0.0, extra))
+            .map(|value| rec.unnamed_input(value))
+            .collect();
+        let draws = like.draw_nodes.iter().map(at).zip(&like.draws);
+        let draws: Vec<_> =
+            draws.map(|((), draw)| rec.stream(draw.stream).sample(draw.law.clone())).collect();
+        function(&inputs, &draws).into_iter().for_each(|output| rec.unnamed_output(output));
     })
 }
 
@@ -121,7 +133,7 @@ impl Recorder {
     /// ```
     #[track_caller]
     pub fn draw(&self, distribution: impl Distribution<f64> + Send + Sync + 'static) -> Var {
-        self.sample(Law::Custom(Arc::new(move |rng| distribution.sample(rng))))
+        self.sample(Law::Custom(Arc::new(distribution)))
     }
 
     /// A recorder for the same tape, whose draws come from another stream. The default is 0.

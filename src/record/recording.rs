@@ -32,6 +32,8 @@ pub(super) struct Recording {
     pub(super) builder: Builder,
     /// Indices into the tape's sources, by the address of the `Location`.
     lines: FxHashMap<usize, u32>,
+    /// Takes the place of the caller's line, while one tape is made from another.
+    fixed_line: Option<u32>,
     /// By stream and tag.
     draw_counts: FxHashMap<(u32, u32), u32>,
     /// Operators cannot return an error, so the first waits here, and nothing more is recorded.
@@ -54,6 +56,7 @@ impl Recording {
             id,
             builder: Builder::new(),
             lines: FxHashMap::default(),
+            fixed_line: None,
             draw_counts: FxHashMap::default(),
             error: None,
         }))));
@@ -74,10 +77,16 @@ impl Recording {
         let caller = Location::caller();
         CURRENT.with_borrow_mut(|current| {
             let recording = current.as_mut().filter(|recording| recording.error.is_none())?;
-            let line = recording.line(caller);
+            let line = recording.fixed_line.unwrap_or_else(|| recording.line(caller));
             let result = recording.admit(owners, line).and_then(|()| step(recording, line));
             result.map_err(|error| recording.error = Some(error)).ok()
         })
+    }
+
+    /// Puts the next nodes down to this one of the tape's sources.
+    pub(super) fn attribute_to(line: u32) {
+        CURRENT
+            .with_borrow_mut(|current| current.iter_mut().for_each(|r| r.fixed_line = Some(line)));
     }
 
     fn admit(&self, owners: &[RecordingId], line: u32) -> Result<()> {

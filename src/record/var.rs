@@ -5,8 +5,8 @@ use std::{fmt, marker::PhantomData};
 use super::recording::{NO_RECORDING, Recording, RecordingId};
 use crate::{
     Op, Real, Tape,
-    num::{Number, operations, real_methods},
-    tape::{Node, Operand},
+    num::{Number, operations, operators, real_methods},
+    tape::{Guard, Node, Operand},
 };
 
 /// A number in a model that is being recorded.
@@ -63,10 +63,23 @@ impl Var {
         }
     }
 
+    /// Holds every replay to `mask` being as `expected`.
+    #[track_caller]
+    pub(super) fn guard(mask: Self, expected: bool, pins: bool) {
+        Recording::step(&[mask.recording], |recording, line| {
+            let node = recording.builder.node(mask.operand(), line);
+            let line = users_line(&recording.builder.tape, node, line);
+            recording.builder.tape.guards.push(Guard { mask: node, expected, pins, line });
+            Ok(())
+        });
+    }
+
     pub(super) fn operand(self) -> Operand {
         Self::known(self).map_or(Operand::Node(self.node), Operand::Const)
     }
 }
+
+operators!([] Var);
 
 impl Real for Var {}
 
@@ -89,12 +102,8 @@ impl Number for Var {
 
     fn holds(mask: Self, pins: bool) -> bool {
         let holds = mask.value != 0.0;
-        if let Operand::Node(node) = mask.operand() {
-            Recording::step(&[mask.recording], |recording, line| {
-                let line = users_line(&recording.builder.tape, node, line);
-                recording.builder.guard(node, holds, pins, line);
-                Ok(())
-            });
+        if mask.recording != NO_RECORDING {
+            Self::guard(mask, holds, pins);
         }
         holds
     }

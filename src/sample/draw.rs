@@ -1,9 +1,9 @@
 //! What a draw node stands for.
 
-use std::{fmt, sync::Arc};
+use std::{any::Any, fmt, sync::Arc};
 
 use rand::RngExt;
-use rand_distr::{Open01, StandardNormal};
+use rand_distr::{Distribution, Open01, StandardNormal};
 
 use super::ScenarioRng;
 
@@ -13,7 +13,24 @@ pub(crate) enum Law {
     Normal,
     Uniform,
     /// The user's own, sampled one scenario at a time.
-    Custom(Arc<dyn Fn(&mut ScenarioRng) -> f64 + Send + Sync>),
+    Custom(Arc<dyn Sample>),
+}
+
+/// A [`Distribution`] as a trait object.
+pub(crate) trait Sample: Any + Send + Sync {
+    fn draw(&self, rng: &mut ScenarioRng) -> f64;
+
+    fn type_name(&self) -> &'static str;
+}
+
+impl<D: Distribution<f64> + Send + Sync + 'static> Sample for D {
+    fn draw(&self, rng: &mut ScenarioRng) -> f64 {
+        self.sample(rng)
+    }
+
+    fn type_name(&self) -> &'static str {
+        std::any::type_name::<D>()
+    }
 }
 
 impl Law {
@@ -34,7 +51,7 @@ impl fmt::Debug for Law {
         f.write_str(match self {
             Self::Normal => "randn",
             Self::Uniform => "randu",
-            Self::Custom(_) => "draw",
+            Self::Custom(law) => law.type_name(),
         })
     }
 }
@@ -49,6 +66,19 @@ pub(crate) struct Draw {
 }
 
 impl Draw {
+    /// Words that tell it from other draws. A law without a name is known by what it gives.
+    pub(crate) fn fingerprint(&self) -> Vec<u64> {
+        let law = match self.law.family() {
+            Some((name, parameters)) => name
+                .bytes()
+                .map(u64::from)
+                .chain(parameters.into_iter().map(f64::to_bits))
+                .collect(),
+            None => vec![self.example().to_bits()],
+        };
+        [law, vec![self.stream.into(), self.index.into()]].concat()
+    }
+
     /// A value for the recorded run. It is random, since a round one would tie in comparisons that
     /// no scenario ties in.
     pub(crate) fn example(&self) -> f64 {
@@ -56,7 +86,7 @@ impl Draw {
         match &self.law {
             Law::Normal => rng.sample(StandardNormal),
             Law::Uniform => rng.sample(Open01),
-            Law::Custom(sample) => sample(&mut rng),
+            Law::Custom(law) => law.draw(&mut rng),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Random draws, each a pure function of the seed, the scenario, the stream and its index.
 
 mod draw;
+mod families;
 mod philox;
 mod sampler;
 mod scenario_rng;

@@ -54,10 +54,10 @@ impl Sampler {
     ) {
         self.target.call(Fill { sampler: self, seed, first, count, lanes, columns });
         for (column, Draw { law, stream, index }) in &self.custom {
-            let Law::Custom(sample) = law else { continue };
+            let Law::Custom(law) = law else { continue };
             let mut rng = ScenarioRng::new(seed, first, *stream, *index);
             for (lane, value) in columns[column * lanes..][..count].iter_mut().enumerate() {
-                *value = sample(rng.restart(first + lane as u64));
+                *value = law.draw(rng.restart(first + lane as u64));
             }
         }
     }

@@ -5,73 +5,42 @@
 
 use std::ops::Range;
 
-use super::{groups::Groups, run::Run};
-use crate::{
-    Error, Op, Origin, Result, Tape,
-    compile::{Gradients, Job},
-    engines::{LANE_MULTIPLE, Worker},
-};
-
-/// The scenarios that are not finite.
-#[derive(Clone, Copy, Default)]
-struct Census {
-    count: u64,
-    /// The first of them, and its first such number.
-    first: Option<(u64, usize)>,
-}
-
-impl Census {
-    fn merge(self, later: Self) -> Self {
-        Self { count: self.count + later.count, first: self.first.or(later.first) }
-    }
-}
+use super::{NonFiniteRows, run::Run};
+use crate::{Error, Op, Origin, Result, Tape};
 
 impl Run<'_> {
-    /// The error for a run in which the mean of `number` failed. `suspects` reach to its end.
-    pub(super) fn explain_not_finite(&self, suspects: Range<u64>, number: usize) -> Error {
-        let scenarios = suspects.end;
+    /// The error for a pass over `scenarios` in which, `from` one on, the mean of `number` failed.
+    pub(super) fn explain_not_finite(
+        &self,
+        scenarios: Range<u64>,
+        from: u64,
+        number: usize,
+    ) -> Error {
+        let layout = &self.prepared.layout;
         let explain = || {
-            let stage = self.prepared.stage(Gradients::PerScenario)?;
-            let groups = Groups::new(suspects, self.prepared.work);
-            let census = |worker: &mut dyn Worker, group| self.census(&stage.job, worker, group);
-            let Census { count, first } =
-                self.over_groups(stage, &groups, census, Census::merge)?;
-            let Some((first, number)) = first else {
-                return Ok(Error::Overflow { what: self.prepared.describe(number) });
+            let Some(NonFiniteRows { count, first, column }) = self.census(from..scenarios.end)?
+            else {
+                return Ok(Error::Overflow { what: layout.describe(number) });
             };
-            let (what, origin) =
-                (self.prepared.describe(number), self.origin(&stage.job, first, number)?);
-            Ok(Error::NonFiniteScenarios { count, scenarios, first, what, origin })
+            let (what, origin) = (layout.describe(column), self.origin(first, column)?);
+            Ok(Error::NonFiniteScenarios {
+                count,
+                scenarios: scenarios.end - scenarios.start,
+                first,
+                what,
+                origin,
+            })
         };
         explain().unwrap_or_else(|error| error)
     }
 
-    fn census(&self, job: &Job, worker: &mut dyn Worker, group: Range<u64>) -> Result<Census> {
-        let mut census = Census::default();
-        self.over_blocks(job, worker, group, |block| {
-            for lane in 0..block.len() {
-                if let Some(number) =
-                    job.number_columns().position(|c| !block.column(c)[lane].is_finite())
-                {
-                    census = census.merge(Census {
-                        count: 1,
-                        first: Some((block.first + lane as u64, number)),
-                    });
-                }
-            }
-        })?;
-        Ok(census)
-    }
-
-    fn origin(&self, job: &Job, scenario: u64, number: usize) -> Result<Option<Box<Origin>>> {
-        let tape = &job.tape;
-        let mut columns = vec![0.0; job.num_given() * LANE_MULTIPLE];
-        self.feed.fill(scenario, 1, LANE_MULTIPLE, &mut columns)?;
-        let given: Vec<_> = columns.into_iter().step_by(LANE_MULTIPLE).collect();
+    fn origin(&self, scenario: u64, number: usize) -> Result<Option<Box<Origin>>> {
+        let job = self.prepared.job();
+        let (tape, given) = (&job.tape, self.feed.scenario(scenario)?);
         let (mut inputs, mut values) = (self.inputs.to_vec(), Vec::new());
         job.sweep_forward(&given, &mut inputs, &mut values);
 
-        let (output, input) = self.prepared.locate(number);
+        let (output, input) = self.prepared.layout.locate(number);
         let output = tape.output_nodes[output] as usize;
         let node = match input {
             None => value_origin(tape, &values, output),

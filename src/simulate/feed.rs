@@ -1,44 +1,91 @@
 //! The data source: filling a block's given columns.
 
-use crate::{
-    Result,
-    error::{check_finite, check_length},
-    sample::Sampler,
-};
+use std::ops::Range;
+
+use super::request::Prepared;
+use crate::{Error, Result, Table, engines::LANE_MULTIPLE, error::check_finite};
 
 /// What the caller gave for each scenario.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Given<'a> {
-    /// A row for each scenario.
-    pub(super) draws: Option<&'a [f64]>,
-    /// A column for each fed input.
-    pub(super) inputs: Vec<&'a [f64]>,
+    pub(super) draws: Option<Table<'a>>,
+    /// One for each list of fed inputs in the request.
+    pub(super) inputs: Vec<Table<'a>>,
 }
 
-#[derive(Clone, Copy)]
 pub(super) struct Feed<'a> {
-    pub(super) given: &'a Given<'a>,
-    pub(super) fed_names: &'a [String],
-    pub(super) sampler: &'a Sampler,
-    pub(super) seed: u64,
-    pub(super) num_draws: usize,
+    prepared: &'a Prepared,
+    seed: u64,
+    /// Whether the sampler makes the draws.
+    sampled: bool,
+    parts: Vec<Part<'a>>,
 }
 
-impl Feed<'_> {
-    /// The number of scenarios that the data has, if there is any. It must all agree with `asked`.
-    pub(super) fn rows(&self, asked: Option<u64>) -> Result<Option<u64>> {
-        let mut rows = asked.map(|rows| usize::try_from(rows).unwrap_or(usize::MAX));
-        if let Some(draws) = self.given.draws {
-            let rows = *rows.get_or_insert(draws.len().div_ceil(self.num_draws.max(1)));
-            let what = format_args!("draws for {rows} scenarios of {} each", self.num_draws);
-            check_length(what, rows.saturating_mul(self.num_draws), draws.len())?;
+/// A table, and where it goes.
+struct Part<'a> {
+    table: Table<'a>,
+    /// Among the given columns.
+    columns: Range<usize>,
+    /// Those that it has rows for.
+    scenarios: Range<u64>,
+}
+
+impl<'a> Feed<'a> {
+    /// The tables must all have as many rows as were `asked` for, if any number was.
+    pub(super) fn new(
+        prepared: &'a Prepared,
+        given: &Given<'a>,
+        seed: u64,
+        asked: Option<u64>,
+    ) -> Result<Self> {
+        let mut feed = Self { prepared, seed, sampled: given.draws.is_none(), parts: Vec::new() };
+        let draws = given.draws.map(|table| (table, 0..prepared.tape().num_draws()));
+        for (table, columns) in
+            draws.into_iter().chain(given.inputs.iter().copied().zip(prepared.fed_columns.clone()))
+        {
+            let rows =
+                feed.rows().or(asked).map(|rows| usize::try_from(rows).unwrap_or(usize::MAX));
+            feed.push(table, columns, 0, rows)?;
         }
-        for (name, column) in self.fed_names.iter().zip(&self.given.inputs) {
-            let rows = *rows.get_or_insert(column.len());
-            check_length(format_args!("input `{name}` in each scenario"), rows, column.len())?;
+        Ok(feed)
+    }
+
+    /// Adds the table for the last list of fed inputs, from scenario `first` on. Returns its scenarios.
+    pub(super) fn push_batch(&mut self, table: Table<'a>, first: u64) -> Result<Range<u64>> {
+        self.push(table, self.prepared.fed_columns.last().cloned().unwrap_or_default(), first, None)
+    }
+
+    fn push(
+        &mut self,
+        table: Table<'a>,
+        columns: Range<usize>,
+        first: u64,
+        rows: Option<usize>,
+    ) -> Result<Range<u64>> {
+        let what = match (self.input_name(columns.start), columns.len()) {
+            (Some(name), 1) => format!("input `{name}`"),
+            (Some(_), 2..) => "inputs".into(),
+            _ => "draws".into(),
+        };
+        let end = first.checked_add(table.rows(what, columns.len(), rows)? as u64);
+        let scenarios = first
+            ..end.ok_or_else(|| Error::TooLarge { what: "the last scenario's number".into() })?;
+        self.parts.push(Part { table, columns, scenarios: scenarios.clone() });
+        Ok(scenarios)
+    }
+
+    /// The number of scenarios that the simulation's own tables have, if it has any.
+    pub(super) fn rows(&self) -> Option<u64> {
+        self.parts.first().map(|part| part.scenarios.end)
+    }
+
+    pub(super) fn check_covers(&self, scenarios: &Range<u64>) -> Result<()> {
+        match self.parts.iter().map(|part| part.scenarios.end).find(|&end| end < scenarios.end) {
+            Some(rows) => {
+                Err(Error::setting(format!("scenarios {scenarios:?} go past the {rows} given")))
+            }
+            None => Ok(()),
         }
-        let any = self.given.draws.is_some() || !self.given.inputs.is_empty();
-        Ok(rows.filter(|_| any).map(|rows| rows as u64))
     }
 
     /// Fills the first `count` lanes of `columns`, from scenario `first` on.
@@ -49,48 +96,70 @@ impl Feed<'_> {
         lanes: usize,
         columns: &mut [f64],
     ) -> Result<()> {
-        let (draws, inputs) = columns.split_at_mut(self.num_draws * lanes);
-        let (row, width) = (first as usize, self.num_draws);
-        if let Some(given) = self.given.draws {
-            let rows = &given[row * width..][..count * width];
-            check_all_finite(rows, |i| {
-                format!("draw {} of scenario {}", i % width, row + i / width)
-            })?;
-            transpose(rows, width, lanes, draws);
-        } else {
-            self.sampler.fill(self.seed, first, count, lanes, draws);
+        if self.sampled {
+            self.prepared.sampler.fill(self.seed, first, count, lanes, columns);
         }
-
-        let fed = self.fed_names.iter().zip(&self.given.inputs);
-        for (column, (name, given)) in inputs.chunks_exact_mut(lanes).zip(fed) {
-            let given = &given[row..][..count];
-            check_all_finite(given, |i| format!("input `{name}` in scenario {}", row + i))?;
-            column[..count].copy_from_slice(given);
+        for part in &self.parts {
+            let own = &mut columns[part.columns.start * lanes..part.columns.end * lanes];
+            if part.table.copy(
+                part.rows(first..first + count as u64),
+                part.columns.len(),
+                lanes,
+                own,
+            ) {
+                continue;
+            }
+            for (lane, column) in
+                (0..count).flat_map(|lane| part.columns.clone().map(move |column| (lane, column)))
+            {
+                let scenario = first + lane as u64;
+                check_finite(columns[column * lanes + lane], || match self.input_name(column) {
+                    Some(name) => format!("input `{name}` in scenario {scenario}"),
+                    None => format!("draw {column} of scenario {scenario}"),
+                })?;
+            }
         }
         Ok(())
     }
-}
 
-fn check_all_finite(numbers: &[f64], name: impl Fn(usize) -> String) -> Result<()> {
-    // Without an early exit, so that it becomes vector code.
-    if numbers.iter().fold(true, |all, x| all & x.is_finite()) {
-        return Ok(());
+    /// The given numbers of one scenario.
+    pub(super) fn scenario(&self, scenario: u64) -> Result<Vec<f64>> {
+        let mut columns = vec![0.0; self.prepared.job().num_given() * LANE_MULTIPLE];
+        self.fill(scenario, 1, LANE_MULTIPLE, &mut columns)?;
+        Ok(columns.into_iter().step_by(LANE_MULTIPLE).collect())
     }
-    numbers.iter().enumerate().try_for_each(|(i, &x)| check_finite(x, || name(i)))
-}
 
-/// Copies rows of `width` numbers into columns of `lanes`, a cache line of each column at a time.
-fn transpose(rows: &[f64], width: usize, lanes: usize, columns: &mut [f64]) {
-    const TILE: usize = 8;
-    if width == 0 {
-        return;
+    /// Says that `scenarios` are done with.
+    pub(super) fn release(&self, scenarios: Range<u64>) {
+        self.parts.iter().for_each(|part| part.table.release(part.rows(scenarios.clone())));
     }
-    for (first, tile) in (0..).step_by(TILE).zip(rows.chunks(TILE * width)) {
-        // A short last tile repeats its first row, into lanes that do not count.
-        let tile: [_; TILE] =
-            std::array::from_fn(|i| tile.get(i * width..(i + 1) * width).unwrap_or(&tile[..width]));
-        for (draw, column) in (0..width).zip(columns.chunks_exact_mut(lanes)) {
-            column[first..first + TILE].copy_from_slice(&tile.map(|row| row[draw]));
+
+    /// A checksum of rows from all over the tables: enough to tell one file from another, without
+    /// every shard reading all of it.
+    pub(super) fn fingerprint(&self) -> Result<u32> {
+        const SAMPLES: u64 = 64;
+        let mut checksum = crc32fast::Hasher::new();
+        let last = self.rows().map(|rows| u128::from(rows - 1));
+        for scenario in last.into_iter().flat_map(|last| {
+            (0..=SAMPLES).map(move |i| (last * u128::from(i) / u128::from(SAMPLES)) as u64)
+        }) {
+            let given = self.scenario(scenario)?;
+            let numbers = self.parts.iter().flat_map(|part| &given[part.columns.clone()]);
+            numbers.for_each(|number| checksum.update(&number.to_le_bytes()));
         }
+        Ok(checksum.finalize())
+    }
+
+    fn input_name(&self, column: usize) -> Option<&str> {
+        let job = self.prepared.job();
+        let &input = job.fed.get(column.checked_sub(job.tape.num_draws())?)?;
+        Some(&job.tape.input_names[input])
+    }
+}
+
+impl Part<'_> {
+    fn rows(&self, scenarios: Range<u64>) -> Range<usize> {
+        (scenarios.start - self.scenarios.start) as usize
+            ..(scenarios.end - self.scenarios.start) as usize
     }
 }

@@ -14,6 +14,8 @@ const BLOCK: u64 = 64;
 const LARGEST: u64 = 1 << 14;
 /// The nodes that a group should compute at most, so that progress stays smooth.
 const MOST_WORK: u64 = 1 << 26;
+/// And at least, so that handing it out costs next to nothing.
+const LEAST_WORK: u64 = 1 << 16;
 
 #[derive(Clone, Debug)]
 pub(super) struct Groups {
@@ -24,28 +26,49 @@ pub(super) struct Groups {
 impl Groups {
     /// For statistics. The size depends on nothing but the count and the `work` in a scenario.
     pub(super) fn for_statistics(count: u64, work: u64) -> Self {
-        let Self { scenarios, size } = Self::new(0..count, work);
-        Self { scenarios, size: size.min(count / FEWEST).max(1) }
+        let size = whole_blocks(count / PLENTY, work).min(count / FEWEST).max(1);
+        Self::of_size(0..count, size)
     }
 
-    pub(super) fn new(scenarios: Range<u64>, work: u64) -> Self {
-        let count = scenarios.end - scenarios.start;
-        let size = (count / PLENTY).min(MOST_WORK / work).clamp(BLOCK, LARGEST);
-        Self { scenarios, size: 1 << size.ilog2() }
+    /// Where there need only be enough to go round the threads.
+    pub(super) fn for_rows(scenarios: Range<u64>, work: u64) -> Self {
+        let size = (scenarios.end - scenarios.start) / FEWEST;
+        Self::of_size(scenarios, whole_blocks(size.max(LEAST_WORK / work), work))
     }
 
-    pub(super) fn num_scenarios(&self) -> u64 {
-        self.scenarios.end - self.scenarios.start
+    pub(super) fn of_size(scenarios: Range<u64>, size: u64) -> Self {
+        Self { scenarios, size }
+    }
+
+    pub(super) fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// The groups of one of `count` shards, which are numbered from one.
+    pub(super) fn of_shard(&self, shard: u32, count: u32) -> Range<u64> {
+        let end =
+            |shard: u32| (u128::from(self.len()) * u128::from(shard) / u128::from(count)) as u64;
+        end(shard - 1)..end(shard)
+    }
+
+    /// The scenarios of some groups, of which there is at least one.
+    pub(super) fn span(&self, groups: Range<u64>) -> Range<u64> {
+        self.get(groups.start).start..self.get(groups.end - 1).end
     }
 
     pub(super) fn len(&self) -> u64 {
-        self.num_scenarios().div_ceil(self.size)
+        (self.scenarios.end - self.scenarios.start).div_ceil(self.size)
     }
 
     pub(super) fn get(&self, group: u64) -> Range<u64> {
         let start = self.scenarios.start + group * self.size;
         start..start + self.size.min(self.scenarios.end - start)
     }
+}
+
+/// The power of two at or below `size`, within the limits.
+fn whole_blocks(size: u64, work: u64) -> u64 {
+    1 << size.min(MOST_WORK / work).clamp(BLOCK, LARGEST).ilog2()
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
-//! Where a result keeps each of its numbers.
+//! Where a result keeps each of its numbers, and what each is called.
 
-use super::request::Prepared;
+use super::{Estimate, forest::Forest, moments::Moments};
 use crate::{Error, Result, tape::Names};
 
 /// The outputs come first, and then the sensitivities of each output in turn.
@@ -10,17 +10,12 @@ pub(super) struct Layout {
     /// The inputs that have sensitivities.
     pub(super) inputs: Names,
     /// Those and the others.
-    all_inputs: Names,
+    pub(super) all_inputs: Names,
 }
 
 impl Layout {
-    pub(super) fn new(prepared: &Prepared) -> Self {
-        let tape = prepared.tape();
-        Self {
-            outputs: tape.output_names.clone(),
-            inputs: prepared.wanted.clone(),
-            all_inputs: tape.input_names.clone(),
-        }
+    pub(super) fn len(&self) -> usize {
+        self.gradient(self.outputs.len())
     }
 
     pub(super) fn value(&self, output: &str) -> Result<usize> {
@@ -38,5 +33,48 @@ impl Layout {
         let left_out =
             |_| Error::setting(format!("the run was not asked for the sensitivity to `{input}`"));
         Ok(gradient + self.inputs.position(input).map_err(left_out)?)
+    }
+
+    /// A number's output, and for a sensitivity its place in `inputs`.
+    pub(super) fn locate(&self, number: usize) -> (usize, Option<usize>) {
+        match number.checked_sub(self.outputs.len()) {
+            None => (number, None),
+            Some(entry) => (entry / self.inputs.len(), Some(entry % self.inputs.len())),
+        }
+    }
+
+    /// A number's name in a message.
+    pub(super) fn describe(&self, number: usize) -> String {
+        match self.names(number) {
+            (output, None) => format!("output `{output}`"),
+            (output, Some(input)) => format!("the sensitivity of `{output}` to `{input}`"),
+        }
+    }
+
+    /// The numbers' names as the columns of a table.
+    pub(super) fn columns(&self) -> Vec<String> {
+        let column = |number| match self.names(number) {
+            (output, None) => output.into(),
+            (output, Some(input)) => format!("d_{output}/d_{input}"),
+        };
+        (0..self.len()).map(column).collect()
+    }
+
+    fn names(&self, number: usize) -> (&str, Option<&str>) {
+        let (output, input) = self.locate(number);
+        (&self.outputs[output], input.map(|input| &*self.inputs[input]))
+    }
+
+    /// From the `forest` of a whole run, which is one tree. If it is `exact`, there is no error.
+    pub(super) fn estimates(&self, forest: &Forest, exact: bool) -> Result<Vec<Estimate>> {
+        let moments = forest.0.iter().flat_map(|tree| &tree.moments);
+        let estimate = |(number, moments): (usize, &Moments)| match moments.estimate() {
+            Estimate { value, .. } if !value.is_finite() => {
+                Err(Error::Overflow { what: self.describe(number) })
+            }
+            Estimate { value, .. } if exact => Ok(Estimate { value, std_error: Some(0.0) }),
+            estimate => Ok(estimate),
+        };
+        moments.enumerate().map(estimate).collect()
     }
 }

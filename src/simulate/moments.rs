@@ -6,12 +6,12 @@ use super::Estimate;
 /// costs no digits.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Moments {
-    samples: u64,
+    pub(super) samples: u64,
     /// The scenarios behind the samples. A sample that is a mean of n has weight n.
-    weight: u64,
+    pub(super) weight: u64,
     pub(super) mean: f64,
     /// √(Σ weight·(sample − mean)²), which neither overflows nor underflows as its square might.
-    spread: f64,
+    pub(super) spread: f64,
 }
 
 impl Moments {

@@ -1,5 +1,7 @@
 //! The result of a run.
 
+use std::fmt;
+
 use serde::{Serialize, Serializer};
 
 use super::layout::Layout;
@@ -13,6 +15,29 @@ pub struct Estimate {
     pub value: f64,
     /// Its standard error. One random scenario has none.
     pub std_error: Option<f64>,
+}
+
+/// Something to know about a report, whose numbers stand all the same.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Warning {
+    /// Its shards came from different engines or instruction sets.
+    #[non_exhaustive]
+    MixedKernels {
+        /// Each, such as `simd on avx2`.
+        kernels: Vec<String>,
+    },
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self::MixedKernels { kernels } = self;
+        write!(
+            f,
+            "the shards come from different kernels ({}), so the last bits may differ from those of one run",
+            kernels.join(", ")
+        )
+    }
 }
 
 /// The means of a run's outputs and sensitivities.
@@ -36,6 +61,7 @@ pub struct Report {
     pub(super) threads: usize,
     pub(super) layout: Layout,
     pub(super) estimates: Vec<Estimate>,
+    pub(super) warnings: Vec<Warning>,
 }
 
 impl Report {
@@ -72,7 +98,7 @@ impl Report {
         self.seed
     }
 
-    /// The engine that did the arithmetic. So it is never `Auto` or `Parallel`, which choose one.
+    /// The engine that did the arithmetic. So it is not one of those that choose another.
     pub fn engine(&self) -> Engine {
         self.engine
     }
@@ -85,6 +111,11 @@ impl Report {
     /// The number of threads. It changes no bit, so the table and the JSON leave it out.
     pub fn threads(&self) -> usize {
         self.threads
+    }
+
+    /// What to know about these numbers.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
     }
 
     pub(super) fn gradient_of(
@@ -106,6 +137,8 @@ impl Serialize for Report {
             engine: &'a str,
             instruction_set: &'a str,
             outputs: InOrder<'a, Output<'a>>,
+            #[serde(skip_serializing_if = "Vec::is_empty")]
+            warnings: Vec<String>,
         }
 
         #[derive(Serialize)]
@@ -129,6 +162,7 @@ impl Serialize for Report {
             engine: self.engine.name(),
             instruction_set: self.instruction_set.name(),
             outputs: InOrder(outputs.collect()),
+            warnings: self.warnings.iter().map(Warning::to_string).collect(),
         }
         .serialize(serializer)
     }

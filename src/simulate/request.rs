@@ -1,7 +1,11 @@
 //! The settings that decide what is compiled, and what compiling them gives.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
 
+use super::layout::Layout;
 use crate::{
     Engine, Error, InstructionSet, Op, Result, Tape,
     compile::{Gradients, Job},
@@ -9,7 +13,6 @@ use crate::{
     error::check_finite,
     lanes::Target,
     sample::Sampler,
-    tape::Names,
 };
 
 /// As the user gave it: names are looked up when a run starts.
@@ -20,7 +23,8 @@ pub(super) struct Request {
     pub(super) sums: Vec<WeightedSum>,
     /// `None` is all of them.
     pub(super) wanted: Option<Vec<String>>,
-    pub(super) fed: Vec<String>,
+    /// The inputs that each table gives.
+    pub(super) fed: Vec<Vec<String>>,
     pub(super) engine: Engine,
     pub(super) instruction_set: Option<InstructionSet>,
 }
@@ -35,8 +39,9 @@ pub(super) struct WeightedSum {
 pub(super) struct Prepared {
     pub(super) sampler: Sampler,
     pub(super) instruction_set: InstructionSet,
-    /// The names of the job's wanted inputs.
-    pub(super) wanted: Names,
+    pub(super) layout: Layout,
+    /// The given columns that each table of inputs fills.
+    pub(super) fed_columns: Vec<Range<usize>>,
     /// The nodes that each scenario computes.
     pub(super) work: u64,
     engine: Engine,
@@ -58,7 +63,22 @@ impl Request {
         let target = instruction_set.target()?;
         let tape = self.chosen_outputs(tape)?;
         let names = &tape.input_names;
-        let fed = self.fed.iter().map(|name| names.position(name)).collect::<Result<Vec<_>>>()?;
+        let (mut fed, mut fed_columns, mut is_fed) =
+            (Vec::new(), Vec::new(), vec![false; names.len()]);
+        for table in &self.fed {
+            let start = tape.num_draws() + fed.len();
+            for name in table {
+                fed.extend(names.span(name)?);
+            }
+            fed_columns.push(start..tape.num_draws() + fed.len());
+        }
+        if fed_columns.iter().any(Range::is_empty) {
+            return Err(Error::setting("a table of inputs needs at least one column"));
+        }
+        if let Some(&twice) = fed.iter().find(|&&input| std::mem::replace(&mut is_fed[input], true))
+        {
+            return Err(Error::DuplicateName { kind: "input", name: names[twice].clone() });
+        }
         let wanted = match &self.wanted {
             Some(wanted) => names.positions(wanted)?,
             None => (0..tape.num_inputs()).collect(),
@@ -71,7 +91,12 @@ impl Request {
         Ok(Prepared {
             sampler: Sampler::new(&tape.draws, target),
             instruction_set,
-            wanted: names.subset(&wanted)?,
+            layout: Layout {
+                outputs: tape.output_names.clone(),
+                inputs: names.subset(&wanted)?,
+                all_inputs: names.clone(),
+            },
+            fed_columns,
             work: varying.iter().filter(|&&varies| varies).count().max(1) as u64,
             engine: self.engine,
             target,
@@ -118,6 +143,14 @@ impl Prepared {
         &self.job.tape
     }
 
+    pub(super) fn job(&self) -> &Job {
+        &self.job
+    }
+
+    pub(super) fn all_alike(&self) -> bool {
+        self.job.num_given() == 0
+    }
+
     /// Compiles on first use.
     pub(super) fn stage(&self, gradients: Gradients) -> Result<&Stage> {
         let (cache, job): (_, &dyn Fn() -> _) = match gradients {
@@ -130,25 +163,6 @@ impl Prepared {
             let job = job();
             Ok(Stage { kernel: self.engine.kernel(&job, self.target)?, job })
         })
-    }
-
-    /// For the number at this place among the outputs and then the sensitivities: its output, and
-    /// its place among the wanted inputs.
-    pub(super) fn locate(&self, number: usize) -> (usize, Option<usize>) {
-        match number.checked_sub(self.tape().num_outputs()) {
-            None => (number, None),
-            Some(entry) => (entry / self.wanted.len(), Some(entry % self.wanted.len())),
-        }
-    }
-
-    /// That number's name in a message.
-    pub(super) fn describe(&self, number: usize) -> String {
-        let (output, input) = self.locate(number);
-        let output = &self.tape().output_names[output];
-        match input {
-            None => format!("output `{output}`"),
-            Some(input) => format!("the sensitivity of `{output}` to `{}`", self.wanted[input]),
-        }
     }
 }
 

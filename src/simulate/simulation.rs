@@ -1,22 +1,19 @@
-//! The settings of a run, and starting it.
+//! The settings of a run.
 
 use std::{
     borrow::Cow,
     fmt,
-    ops::{ControlFlow, Range},
+    ops::ControlFlow,
     sync::{Mutex, OnceLock, PoisonError},
 };
 
 use super::{
-    Report, ScenarioResults,
-    feed::{Feed, Given},
-    layout::Layout,
-    request::{Prepared, Request, WeightedSum, cached},
-    run::{Progress, Run},
+    feed::Given,
+    request::{Prepared, Request, WeightedSum},
+    run::Progress,
 };
 use crate::{
-    Engine, Error, InstructionSet, Result, Tape,
-    compile::Gradients,
+    Engine, Error, InstructionSet, Result, Table, Tape,
     engines::Threads,
     error::{check_finite, check_length},
 };
@@ -44,21 +41,21 @@ use crate::{
 /// ```
 #[must_use]
 pub struct Simulation<'a> {
-    tape: Cow<'a, Tape>,
-    inputs: Vec<f64>,
-    scenarios: Option<u64>,
-    seed: u64,
-    given: Given<'a>,
-    progress: Option<Box<Progress<'a>>>,
+    pub(super) tape: Cow<'a, Tape>,
+    pub(super) inputs: Vec<f64>,
+    pub(super) scenarios: Option<u64>,
+    pub(super) seed: u64,
+    pub(super) given: Given<'a>,
+    pub(super) progress: Option<Box<Progress<'a>>>,
 
-    request: Request,
+    pub(super) request: Request,
     /// Made from `request`.
-    prepared: OnceLock<Result<Prepared>>,
+    pub(super) prepared: OnceLock<Result<Prepared>>,
 
-    threads: Option<usize>,
-    pin: bool,
+    pub(super) threads: Option<usize>,
+    pub(super) pin: bool,
     /// Made from the engine, `threads` and `pin`, if either of those two is set.
-    pool: OnceLock<Result<Threads>>,
+    pub(super) pool: OnceLock<Result<Threads>>,
 }
 
 impl<'a> From<&'a Tape> for Cow<'a, Tape> {
@@ -117,19 +114,20 @@ impl<'a> Simulation<'a> {
         let names = &self.tape.input_names;
         let span = names.span(input)?;
         check_length(format_args!("input `{input}`"), span.len(), values.len())?;
+        let mut fed = self.request.fed.iter().flatten().filter_map(|name| names.span(name).ok());
+        if fed.any(|fed| fed.start < span.end && span.start < fed.end) {
+            return Err(Error::setting(format!(
+                "input `{input}` varies by scenario, so it cannot be set"
+            )));
+        }
         for (name, &value) in names[span.clone()].iter().zip(values) {
             check_finite(value, || format!("input `{name}`"))?;
-            if self.request.fed.contains(name) {
-                return Err(Error::setting(format!(
-                    "input `{name}` varies by scenario, so it cannot be set"
-                )));
-            }
         }
         self.inputs[span].copy_from_slice(values);
         Ok(self)
     }
 
-    /// Gives an input a value of its own in each scenario. Its sensitivity in a [`Report`] is then
+    /// Gives an input a value of its own in each scenario. Its sensitivity in a [`Report`](crate::Report) is then
     /// to a shift of all of them.
     ///
     /// ```
@@ -139,19 +137,29 @@ impl<'a> Simulation<'a> {
     /// assert_eq!(simulation.run()?.sensitivity("y", "x")?.value, 6.0);
     /// # Ok::<(), respool::Error>(())
     /// ```
-    pub fn vary(mut self, input: &str, values: &'a [f64]) -> Self {
-        if let Some(known) = self.request.fed.iter().position(|name| name == input) {
-            self.given.inputs[known] = values;
+    pub fn vary(self, input: &str, values: impl Into<Table<'a>>) -> Self {
+        self.vary_together([input], values)
+    }
+
+    /// Likewise for several inputs, from the columns of one table.
+    pub fn vary_together(
+        mut self,
+        inputs: impl IntoIterator<Item: Into<String>>,
+        values: impl Into<Table<'a>>,
+    ) -> Self {
+        let inputs: Vec<_> = inputs.into_iter().map(Into::into).collect();
+        if let Some(known) = self.request.fed.iter().position(|names| *names == inputs) {
+            self.given.inputs[known] = values.into();
             return self;
         }
-        self.given.inputs.push(values);
-        self.recompile(|request| request.fed.push(input.into()))
+        self.given.inputs.push(values.into());
+        self.recompile(|request| request.fed.push(inputs))
     }
 
     /// Takes the draws from `rows` instead of making them: a row for each scenario, with the tape's
     /// draws in recording order.
-    pub fn draws(mut self, rows: &'a [f64]) -> Self {
-        self.given.draws = Some(rows);
+    pub fn draws(mut self, rows: impl Into<Table<'a>>) -> Self {
+        self.given.draws = Some(rows.into());
         self
     }
 
@@ -239,81 +247,9 @@ impl<'a> Simulation<'a> {
         Self { progress: Some(Box::new(shared)), ..self }
     }
 
-    /// The means of the outputs and sensitivities, with their standard errors.
-    ///
-    /// A scenario that is not finite, or that takes another branch than the recording, is an error.
-    pub fn run(&self) -> Result<Report> {
-        let prepared = self.prepared()?;
-        let rows = self.feed(prepared).rows(self.scenarios)?;
-        let scenarios = rows.or(self.scenarios).unwrap_or(Self::DEFAULT_SCENARIOS);
-        let run = self.start(prepared, scenarios)?;
-        Ok(Report {
-            estimates: run.estimates(scenarios)?,
-            layout: Layout::new(prepared),
-            scenarios,
-            seed: self.seed,
-            draws_given: self.given.draws.is_some(),
-            engine: prepared.stage(Gradients::Summed)?.kernel.engine(),
-            instruction_set: prepared.instruction_set,
-            threads: run.threads.count(),
-        })
-    }
-
-    /// The outputs and sensitivities of each of these scenarios, as they are, finite or not.
-    ///
-    /// They are the scenarios that [`run`](Self::run) averages, and any can be replayed alone.
-    pub fn replay(&self, scenarios: Range<u64>) -> Result<ScenarioResults> {
-        let prepared = self.prepared()?;
-        if let Some(rows) =
-            self.feed(prepared).rows(self.scenarios)?.filter(|&rows| rows < scenarios.end)
-        {
-            return Err(Error::setting(format!(
-                "scenarios {scenarios:?} go past the {rows} given"
-            )));
-        }
-        let run = self.start(prepared, scenarios.end.saturating_sub(scenarios.start))?;
-        Ok(ScenarioResults {
-            columns: run.each(scenarios.clone())?,
-            layout: Layout::new(prepared),
-            scenarios,
-        })
-    }
-
-    fn recompile(mut self, change: impl FnOnce(&mut Request)) -> Self {
+    pub(super) fn recompile(mut self, change: impl FnOnce(&mut Request)) -> Self {
         change(&mut self.request);
         Self { prepared: OnceLock::new(), ..self }
-    }
-
-    fn prepared(&self) -> Result<&Prepared> {
-        cached(&self.prepared, || self.request.prepare(&self.tape))
-    }
-
-    fn feed<'r>(&'r self, prepared: &'r Prepared) -> Feed<'r> {
-        Feed {
-            given: &self.given,
-            fed_names: &self.request.fed,
-            sampler: &prepared.sampler,
-            seed: self.seed,
-            num_draws: self.tape.num_draws(),
-        }
-    }
-
-    fn start<'r>(&'r self, prepared: &'r Prepared, scenarios: u64) -> Result<Run<'r>> {
-        if scenarios == 0 {
-            return Err(Error::NoScenarios);
-        }
-        let engine = self.request.engine;
-        let threads = if self.threads.is_some() || self.pin {
-            let usual =
-                || if engine.takes_every_core(u64::MAX) { Threads::Ambient.count() } else { 1 };
-            cached(&self.pool, || Threads::exactly(self.threads.unwrap_or_else(usual), self.pin))?
-        } else if engine.takes_every_core(scenarios.saturating_mul(prepared.work)) {
-            &Threads::Ambient
-        } else {
-            &Threads::Caller
-        };
-        let progress = self.progress.as_deref();
-        Ok(Run { prepared, inputs: &self.inputs, feed: self.feed(prepared), threads, progress })
     }
 }
 

@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Guard, Node, Tape, padded};
+use super::{Node, Tape, padded};
 use crate::{Error, Op, Result, sample::Draw};
 
 /// A node, or a constant that gets a node only once an operation needs it.
@@ -57,10 +57,6 @@ impl Builder {
         self.tape.output_nodes.push(node);
     }
 
-    pub(crate) fn guard(&mut self, mask: Node, expected: bool, pins: bool, line: u32) {
-        self.tape.guards.push(Guard { mask, expected, pins, line });
-    }
-
     /// `op` on its operands, in the simplest form that is exact at every input.
     pub(crate) fn op(&mut self, op: Op, operands: &[Operand], line: u32) -> Operand {
         if let Some(simpler) = self.simplify(op, operands, line) {
@@ -79,7 +75,7 @@ impl Builder {
         Operand::Node(*entry.or_insert_with(|| self.tape.push(op, nodes, line)))
     }
 
-    fn node(&mut self, operand: Operand, line: u32) -> Node {
+    pub(crate) fn node(&mut self, operand: Operand, line: u32) -> Node {
         match operand {
             Operand::Node(node) => node,
             Operand::Const(value) => {

@@ -9,6 +9,8 @@ mod validate;
 pub(crate) use builder::{Builder, Operand};
 pub(crate) use names::Names;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Op, SourceLine, sample::Draw};
 
 /// The position of a node.
@@ -56,7 +58,8 @@ pub struct Tape {
 }
 
 /// A branch that the recording took, and that every replay must take too.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Guard {
     pub(crate) mask: Node,
     pub(crate) expected: bool,
@@ -161,6 +164,23 @@ impl Tape {
             + size_of_val(&*self.active)
             + size_of_val(&*self.lines)
             + size_of_val(&*self.constants)
+    }
+
+    /// A checksum of what the tape computes. Names, lines and the inputs' values have no part in it.
+    pub(crate) fn fingerprint(&self) -> u32 {
+        let mut checksum = crc32fast::Hasher::new();
+        for (op, operands) in self.ops.iter().zip(&self.operands) {
+            checksum.update(op.name().as_bytes());
+            checksum.update(operands.map(u32::to_le_bytes).as_flattened());
+        }
+        let outputs = self.output_nodes.iter().map(|&node| u64::from(node));
+        let guards =
+            self.guards.iter().map(|guard| u64::from(guard.mask) << 1 | u64::from(guard.expected));
+        let draws = self.draws.iter().flat_map(Draw::fingerprint);
+        let words =
+            self.constants.iter().map(|x| x.to_bits()).chain(outputs).chain(guards).chain(draws);
+        words.for_each(|word| checksum.update(&word.to_le_bytes()));
+        checksum.finalize()
     }
 
     /// A leaf's index among the inputs, the constants or the draws.

@@ -13,25 +13,44 @@ pub(crate) struct Names {
     kind: &'static str,
     list: Vec<String>,
     spans: FxHashMap<String, Range<usize>>,
-    /// The arrays' own names.
-    arrays: Vec<String>,
+    /// The names as they were given, and whether each is an array's.
+    declared: Vec<(String, bool)>,
 }
 
 impl Names {
     pub(crate) fn new(kind: &'static str) -> Self {
-        Self { kind, list: Vec::new(), spans: FxHashMap::default(), arrays: Vec::new() }
+        Self { kind, list: Vec::new(), spans: FxHashMap::default(), declared: Vec::new() }
+    }
+
+    pub(crate) fn from_list<'a>(
+        kind: &'static str,
+        list: impl IntoIterator<Item = &'a String>,
+    ) -> Result<Self> {
+        let mut names = Self::new(kind);
+        list.into_iter().try_for_each(|name| names.push(name))?;
+        Ok(names)
     }
 
     pub(crate) fn push(&mut self, name: &str) -> Result<()> {
-        self.claim(name, 1)?;
-        self.list.push(name.into());
-        Ok(())
+        self.declared.push((name.into(), false));
+        self.push_entry(name.into())
     }
 
     pub(crate) fn push_array(&mut self, name: &str, len: usize) -> Result<()> {
         self.claim(name, len)?;
-        self.arrays.push(name.into());
-        (0..len).try_for_each(|i| self.push(&format!("{name}[{i}]")))
+        self.declared.push((name.into(), true));
+        (0..len).try_for_each(|i| self.push_entry(format!("{name}[{i}]")))
+    }
+
+    /// Each name as it was given, whether it is an array's, and its positions.
+    pub(crate) fn declared(&self) -> impl Iterator<Item = (&str, bool, Range<usize>)> {
+        self.declared.iter().map(|(name, array)| (&**name, *array, self.spans[name].clone()))
+    }
+
+    fn push_entry(&mut self, name: String) -> Result<()> {
+        self.claim(&name, 1)?;
+        self.list.push(name);
+        Ok(())
     }
 
     fn claim(&mut self, name: &str, len: usize) -> Result<()> {
@@ -47,7 +66,8 @@ impl Names {
 
     /// The positions that a name stands for.
     pub(crate) fn span(&self, name: &str) -> Result<Range<usize>> {
-        let known = self.arrays.iter().chain(&self.list).map(String::as_str);
+        let known =
+            self.declared.iter().map(|(name, _)| name).chain(&self.list).map(String::as_str);
         self.spans.get(name).cloned().ok_or_else(|| Error::unknown(self.kind, name, known))
     }
 
@@ -76,9 +96,7 @@ impl Names {
 
     /// The names at these positions.
     pub(crate) fn subset(&self, positions: &[usize]) -> Result<Self> {
-        let mut subset = Self::new(self.kind);
-        positions.iter().try_for_each(|&i| subset.push(&self.list[i]))?;
-        Ok(subset)
+        Self::from_list(self.kind, positions.iter().map(|&i| &self.list[i]))
     }
 }
 

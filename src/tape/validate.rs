@@ -1,10 +1,13 @@
 //! Checking a tape's invariants.
 
+use rustc_hash::FxHashMap;
+
 use super::{Node, Tape, padded};
-use crate::{Error, Op, Result};
+use crate::{Error, Op, Result, sample::Draw};
 
 impl Tape {
-    /// Checks everything that sweeps and engines assume of a tape. A recorded tape always passes.
+    /// Checks everything that sweeps and engines assume of a tape. A recorded or loaded tape
+    /// always passes.
     pub fn validate(&self) -> Result<()> {
         let nodes = self.num_nodes();
         require(nodes <= Self::MAX_NODES, || format!("it has {nodes} nodes"))?;
@@ -34,6 +37,13 @@ impl Tape {
                     format!("{op} {index} is listed at node {node}, but is not there")
                 })?;
             }
+        }
+        // The sampler fills a stream's draws in order, each once.
+        let mut counts = FxHashMap::<_, u32>::default();
+        for (number, Draw { law, stream, index }) in self.draws.iter().enumerate() {
+            let count = counts.entry((stream, law.tag())).or_default();
+            require(index == count, || format!("draw {number} is out of order on its stream"))?;
+            *count += 1;
         }
         for &node in self.output_nodes.iter().chain(self.guards.iter().map(|guard| &guard.mask)) {
             require((node as usize) < nodes, || {
@@ -88,9 +98,10 @@ mod tests {
         sound.validate().unwrap();
 
         type Damage = fn(&mut Tape);
-        let cases: [(Damage, &str); 13] = [
+        let cases: [(Damage, &str); 14] = [
             (|t| t.active.truncate(2), "2 activity marks, not 6"),
             (|t| t.draws.clear(), "0 draw laws"),
+            (|t| t.draws[0].index = 1, "draw 0 is out of order"),
             (|t| t.input_values[0] = f64::NAN, "input is not finite"),
             (|t| t.operands[2][1] = 2, "node 2 (mul) reads a node that is not earlier"),
             (|t| t.operands[2][2] = 99, "node 2 (mul) has a stray operand"),

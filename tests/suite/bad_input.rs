@@ -1,20 +1,8 @@
 //! Each mistake gets a typed error that names its cause.
 
-use respool::{Engine, Error, InstructionSet, Simulation, Tape, Var, models::Model, record};
+use respool::{Engine, InstructionSet, Simulation, Tape, Var, models::Model, record};
 
-use crate::support::tape_of;
-
-/// Checks the variant, and a part of the message.
-macro_rules! refused {
-    ($result:expr, $variant:ident, $text:expr) => {
-        match $result.map(drop) {
-            Err(error @ Error::$variant { .. }) => {
-                assert!(error.to_string().contains($text), "{error}")
-            }
-            other => panic!("{other:?}"),
-        }
-    };
-}
+use crate::support::{refused, tape_of};
 
 fn tape() -> Tape {
     record(|rec| {

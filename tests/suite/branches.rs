@@ -3,7 +3,7 @@
 use std::num::FpCategory;
 
 use num_traits::{Float, NumCast, One, ToPrimitive, Zero};
-use respool::{Error, Simulation, Var, record};
+use respool::{DualVec, Error, Simulation, Var, record};
 
 use crate::support::{setups, tape_of};
 
@@ -97,7 +97,7 @@ fn a_run_names_the_first_scenario_and_its_first_changed_branch() {
         assert!(setup.simulate(&tape).run().is_ok());
         assert_changed(setup.simulate(&tape).set("limit", -1.0).unwrap().run(), line, Some(0));
         for threads in [1, 3] {
-            let simulation = setup.simulate(&tape).draws(&draws).threads(threads);
+            let simulation = setup.simulate(&tape).draws(setup.given(&draws, 1)).threads(threads);
             assert_changed(simulation.run(), line + 1, Some(4_321));
             assert_changed(simulation.replay(4_322..9_000), line + 3, Some(4_322));
             assert_changed(simulation.prices_only().run(), line + 1, Some(4_321));
@@ -116,7 +116,12 @@ fn replaying_a_tape_inside_a_recording_carries_its_guards_over() {
 #[test]
 fn a_value_read_as_a_number_has_no_silent_zero_slope() {
     let (tape, line) = (tape_of(2.0, 3.0, |x, y| <Var as NumCast>::from(x).unwrap() * y), line!());
-    for result in [tape.gradient(&[2.0, 3.0]).map(drop), Simulation::new(&tape).run().map(drop)] {
+    for result in [
+        tape.forward(&DualVec::variables([2.0, 3.0])).map(drop),
+        tape.jvp(&["x"]).map(drop),
+        tape.gradient(&[2.0, 3.0]).map(drop),
+        Simulation::new(&tape).run().map(drop),
+    ] {
         assert!(matches!(result, Err(Error::DerivativeLost { at, .. }) if at.line() == line));
     }
     let others = Simulation::new(&tape).sensitivities(["y"]).run().unwrap();

@@ -1,6 +1,6 @@
 //! The numerical conventions, as `edge-cases.tsv` pins them.
 
-use respool::{Tape, Var};
+use respool::{DualVec, Tape, Var};
 
 use crate::support::{assert_close, estimates, setups, tape_of};
 
@@ -84,6 +84,8 @@ fn the_sweeps_keep_the_conventions() {
     for row in rows() {
         row.check(0, &row.tape.forward(&row.point).unwrap(), "forward");
         row.check(1, &row.tape.gradient(&row.point).unwrap(), "gradient");
+        let duals = DualVec::variables(row.point);
+        row.check(1, &row.tape.forward(&duals).unwrap()[0].tangents, "duals");
     }
 }
 
@@ -110,8 +112,8 @@ fn every_engine_keeps_them_in_one_lane_among_ordinary_ones() {
             [xs[lane], ys[lane]] = row.point;
             let results = setup
                 .simulate(&row.tape)
-                .vary("x", &xs)
-                .vary("y", &ys)
+                .vary("x", setup.given(&xs, 1))
+                .vary("y", setup.given(&ys, 1))
                 .replay(0..COUNT as u64)
                 .unwrap();
             let columns = [

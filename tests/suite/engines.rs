@@ -27,7 +27,7 @@ fn every_engine_matches_the_reference_workloads() {
         assert_close(model.plain_loop_on(100, &draws).unwrap(), price, 1e-10, 0.0, name);
 
         for setup in setups() {
-            let simulation = setup.simulate(&tape).draws(&draws);
+            let simulation = setup.simulate(&tape).draws(setup.given(&draws, tape.num_draws()));
             let (report, each) = (simulation.run().unwrap(), simulation.replay(0..100).unwrap());
             let mean = |column: &[f64]| column.iter().sum::<f64>() / 100.0;
             for found in [report.value("price").unwrap().value, mean(each.values("price").unwrap())]
@@ -87,7 +87,7 @@ fn counts_that_fill_no_whole_vector_sum_only_their_own_scenarios() {
         let mean = |f: fn(f64) -> f64| draws.iter().map(|&z| f(z)).sum::<f64>() / f64::from(count);
         let expected = [mean(|z| (2.0 + z) * 5.0 + 3.0 / z), 5.0, mean(f64::recip)];
         for setup in setups() {
-            let report = setup.simulate(&tape).draws(&draws).run().unwrap();
+            let report = setup.simulate(&tape).draws(setup.given(&draws, 1)).run().unwrap();
             for (found, expected) in estimates(&report).into_iter().zip(expected) {
                 assert_close(found.value, expected, 1e-12, 0.0, (count, setup));
             }
@@ -149,6 +149,22 @@ fn auto_takes_the_vector_engine_and_every_core_that_pays() {
     assert_eq!((small.threads(), large.threads()), (1, rayon::current_num_threads()));
     assert_eq!(run(Engine::Parallel, 100).threads(), rayon::current_num_threads());
     assert_eq!(run(Engine::Simd, 1_000_000).threads(), 1);
+}
+
+#[test]
+fn auto_goes_forward_when_outputs_outnumber_the_inputs_asked_for() {
+    let tape = record(|rec| {
+        let x = rec.inputs("x", &[1.0; 3]);
+        (0..3).for_each(|i| rec.output(&format!("y{i}"), x[i] * rec.randn()));
+    })
+    .unwrap();
+    let engine = |inputs: &[&str]| {
+        Simulation::new(&tape).sensitivities(inputs.iter().copied()).run().unwrap().engine()
+    };
+    assert_eq!(
+        [engine(&["x[0]", "x[2]"]), engine(&["x"]), engine(&[])],
+        [Engine::Dual, Engine::Simd, Engine::Simd]
+    );
 }
 
 #[test]

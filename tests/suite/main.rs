@@ -2,14 +2,18 @@
 
 mod accuracy;
 mod bad_input;
+mod batches;
 mod branches;
 mod draws;
 mod edge_cases;
 mod engines;
+mod mapped;
 mod non_finite;
 mod operations;
 mod random_tapes;
 mod recording;
 mod runs;
+mod shards;
 mod statistics;
 mod support;
+mod tape_files;

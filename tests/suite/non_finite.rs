@@ -30,7 +30,8 @@ fn the_error_counts_them_and_takes_the_first_apart() {
     let mut draws = vec![1.0; 10_000];
     (draws[777], draws[778], draws[9_999]) = (-4.5, -9.0, -5.0);
     for (setup, threads) in setups().flat_map(|setup| [(setup, 1), (setup, 3)]) {
-        let error = setup.simulate(&tape).draws(&draws).threads(threads).run().unwrap_err();
+        let error =
+            setup.simulate(&tape).draws(setup.given(&draws, 1)).threads(threads).run().unwrap_err();
         let expected = format!(
             "3 of 10000 scenarios are not finite; the first is scenario 777, in output `price`: \
              it comes from ln(-1.5) at {}:{line}",

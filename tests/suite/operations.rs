@@ -1,8 +1,8 @@
 //! Each operation: its value, its rule, and its kernels.
 
-use respool::{Engine, Real, Simulation, Tape, Var, record};
+use respool::{DualVec, Engine, InstructionSet, Real, Tape, Var, record};
 
-use crate::support::{assert_close, close, setups};
+use crate::support::{Setup, assert_close, close, setups};
 
 pub type Function<T> = fn(T, T, T) -> T;
 
@@ -51,6 +51,30 @@ fn values_are_those_of_f64_and_slopes_match_finite_differences() {
             let bumped =
                 |by: f64| at(std::array::from_fn(|i| POINT[i] + if i == input { by } else { 0.0 }));
             assert_close(slope, (bumped(1e-6) - bumped(-1e-6)) / 2e-6, 1e-8, 1.0, (name, input));
+        }
+    }
+}
+
+#[test]
+fn duals_give_the_same_slopes_and_nest() {
+    let duals = operations::<DualVec<3, DualVec<3>>>().into_iter().zip(operations::<Var>());
+    for ((name, nested), (_, recorded)) in duals {
+        let (tape, inner) = (tape(recorded), DualVec::variables(POINT));
+        let [x, y, z] = DualVec::variables(inner);
+        let result = nested(x, y, z);
+        let gradient = |point: [f64; 3]| tape.gradient(&point).unwrap();
+        for (i, j) in (0..3).flat_map(|i| (0..3).map(move |j| (i, j))) {
+            assert_close(result.tangents[i].value, gradient(POINT)[i], 1e-14, 0.0, name);
+            let bumped = |by: f64| {
+                gradient(std::array::from_fn(|k| POINT[k] + if k == j { by } else { 0.0 }))[i]
+            };
+            assert_close(
+                result.tangents[i].tangents[j],
+                (bumped(1e-6) - bumped(-1e-6)) / 2e-6,
+                1e-7,
+                1.0,
+                (name, i, j),
+            );
         }
     }
 }
@@ -107,7 +131,7 @@ fn every_engine_matches_the_scalar_one_at_special_values() {
         .zip(pairs.iter().cycle().step_by(2))
         .map(|((x, y), z)| [x, y, *z].concat())
         .collect();
-    let columns: Vec<Vec<_>> = (0..6).map(|i| rows.iter().map(|row| row[i]).collect()).collect();
+    let cells = rows.concat();
 
     for (name, function) in operations::<Var>() {
         let tape = record(|rec| {
@@ -115,16 +139,17 @@ fn every_engine_matches_the_scalar_one_at_special_values() {
             rec.output("f", function(x[0] / x[1], x[2] / x[3], x[4] / x[5]));
         })
         .unwrap();
-        let replay = |simulation: Simulation| {
-            let names = tape.input_names().iter();
-            let fed = names
-                .zip(&columns)
-                .fold(simulation, |simulation, (name, column)| simulation.vary(name, column));
-            fed.replay(0..rows.len() as u64).unwrap()
+        let replay = |setup: Setup| {
+            let simulation = setup.simulate(&tape).vary("x", setup.given(&cells, 6));
+            simulation.replay(0..rows.len() as u64).unwrap()
         };
-        let expected = replay(Simulation::new(&tape).engine(Engine::Scalar));
+        let expected = replay(Setup { engine: Engine::Scalar, set: InstructionSet::Portable });
         for setup in setups() {
-            let found = replay(setup.simulate(&tape));
+            let found = replay(setup);
+            // At singular points the two modes may disagree, so each has its own reference.
+            let forward = |row: &[f64]| {
+                tape.forward(&DualVec::<6>::variables(row.try_into().unwrap())).unwrap()[0]
+            };
             for (i, row) in rows.iter().enumerate() {
                 let [found_value, value] =
                     [&found, &expected].map(|results| results.values("f").unwrap()[i]);
@@ -134,9 +159,14 @@ fn every_engine_matches_the_scalar_one_at_special_values() {
                     close(found_value, value, 2e-15, 1e-307) && same_sign,
                     "{name} {row:?} {setup:?}: {found_value} is not {value}"
                 );
-                for input in ["x[0]", "x[2]", "x[4]"] {
-                    let [found, expected] = [&found, &expected]
+                for (input, place) in [("x[0]", 0), ("x[2]", 2), ("x[4]", 4)] {
+                    let [found, reverse] = [&found, &expected]
                         .map(|results| results.sensitivities("f", input).unwrap()[i]);
+                    let expected = if setup.engine == Engine::Dual {
+                        forward(row).tangents[place]
+                    } else {
+                        reverse
+                    };
                     assert_close(found, expected, 1e-11, 1e-300, (name, row, input, setup));
                 }
             }

@@ -47,7 +47,7 @@ fn model<T: Real>(seed: u64, inputs: &[T], draws: &[T]) -> [T; 3] {
     ]
 }
 
-fn tape(seed: u64) -> Tape {
+pub fn tape(seed: u64) -> Tape {
     record(|rec| {
         let outputs = model(seed, &rec.inputs("x", &[1.0; 4]), &[(); DRAWS].map(|()| rec.randn()));
         ["a", "b", "c"].into_iter().zip(outputs).for_each(|(name, value)| rec.output(name, value));
@@ -125,11 +125,11 @@ fn every_engine_matches_the_sweeps() {
         for setup in setups() {
             let mut simulation = setup
                 .simulate(&tape)
-                .draws(&draws)
+                .draws(setup.given(&draws, DRAWS))
                 .sensitivities(wanted.iter().map(|&i| &names[i]));
             simulation.set_array("x", &INPUTS).unwrap();
             if let Some(input) = fed {
-                simulation = simulation.vary(&names[input], &column);
+                simulation = simulation.vary(&names[input], setup.given(&column, 1));
             }
             let (report, each) =
                 (simulation.run().unwrap(), simulation.replay(0..count as u64).unwrap());

@@ -38,7 +38,8 @@ fn an_outputs_error_is_that_of_the_textbook_formula() {
         let n = count as f64;
         let mean = draws.iter().sum::<f64>() / n;
         let variance = draws.iter().map(|z| (z - mean).powi(2)).sum::<f64>() / (n - 1.0);
-        let found = setup.simulate(&tape).draws(&draws).run().unwrap().value("z").unwrap();
+        let found =
+            setup.simulate(&tape).draws(setup.given(&draws, 1)).run().unwrap().value("z").unwrap();
         assert_close(found.std_error.unwrap(), (variance / n).sqrt(), 1e-13, 0.0, (setup, count));
     }
 }

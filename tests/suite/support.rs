@@ -2,7 +2,9 @@
 
 use std::{f64::consts::TAU, fmt::Debug};
 
-use respool::{Engine, Estimate, InstructionSet, Report, Simulation, Tape, Var, record};
+use respool::{
+    Engine, Estimate, InstructionSet, MappedArray, Report, Simulation, Table, Tape, Var, record,
+};
 
 /// An engine with its settings.
 #[derive(Clone, Copy, Debug)]
@@ -15,7 +17,53 @@ impl Setup {
     pub fn simulate(self, tape: &Tape) -> Simulation<'_> {
         Simulation::new(tape).engine(self.engine).instruction_set(self.set)
     }
+
+    /// Rows of `width` numbers. The mapped engine gets them from a file, in one order or the other.
+    pub fn given(self, rows: &[f64], width: usize) -> Table<'_> {
+        if self.engine != Engine::Mapped {
+            return rows.into();
+        }
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, npy(rows, width, self.set == InstructionSet::Portable, false))
+            .unwrap();
+        Table::from(&*Box::leak(Box::new(MappedArray::open(&file).unwrap())))
+    }
 }
+
+/// The `.npy` file of these rows.
+pub fn npy(rows: &[f64], width: usize, fortran: bool, single: bool) -> Vec<u8> {
+    let height = rows.len() / width;
+    let (size, order) = (if single { 4 } else { 8 }, if fortran { "True" } else { "False" });
+    let mut file = npy_header(&format!(
+        "{{'descr': '<f{size}', 'fortran_order': {order}, 'shape': ({height}, {width}), }}"
+    ));
+    for i in 0..rows.len() {
+        let cell = rows[if fortran { i % height * width + i / height } else { i }];
+        if single {
+            file.extend((cell as f32).to_le_bytes())
+        } else {
+            file.extend(cell.to_le_bytes())
+        }
+    }
+    file
+}
+
+pub fn npy_header(text: &str) -> Vec<u8> {
+    [&b"\x93NUMPY\x01\x00\xb6\x00"[..], format!("{text:<181}\n").as_bytes()].concat()
+}
+
+/// Checks an error's variant, and a part of its message.
+macro_rules! refused {
+    ($result:expr, $variant:ident, $text:expr) => {
+        match $result.map(drop) {
+            Err(error @ respool::Error::$variant { .. }) => {
+                assert!(error.to_string().contains($text), "{error}")
+            }
+            other => panic!("{other:?}"),
+        }
+    };
+}
+pub(crate) use refused;
 
 /// Every engine, at every instruction set that this machine has. A new engine joins the whole
 /// suite by being in `Engine::ALL`.

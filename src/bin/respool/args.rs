@@ -1,8 +1,12 @@
 //! The values that flags take.
 
-use std::str::FromStr;
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
 
-use respool::models::Model;
+use respool::{Tape, models::Model};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -11,8 +15,68 @@ pub enum Format {
     Csv,
 }
 
-pub fn model_names() -> String {
-    Model::ALL.iter().map(|model| model.name()).collect::<Vec<_>>().join(", ")
+#[derive(clap::Args)]
+pub struct ModelArg {
+    #[arg(help = model_help())]
+    model: ModelSource,
+}
+
+impl ModelArg {
+    pub fn tape(&self) -> anyhow::Result<Tape> {
+        self.model.tape()
+    }
+}
+
+pub fn model_help() -> String {
+    let names: Vec<_> = Model::ALL.iter().map(|model| model.name()).collect();
+    format!("A model is a tape file, or one of: {}", names.join(", "))
+}
+
+#[derive(Clone, PartialEq)]
+pub enum ModelSource {
+    BuiltIn(Model),
+    File(PathBuf),
+}
+
+impl ModelSource {
+    pub fn tape(&self) -> anyhow::Result<Tape> {
+        Ok(match self {
+            Self::BuiltIn(model) => model.record()?,
+            Self::File(path) => Tape::load(path)?,
+        })
+    }
+
+    pub fn built_in(&self) -> Option<Model> {
+        if let Self::BuiltIn(model) = self { Some(*model) } else { None }
+    }
+}
+
+impl FromStr for ModelSource {
+    type Err = respool::Error;
+
+    fn from_str(text: &str) -> respool::Result<Self> {
+        let is_path = text.contains(['.', '/', '\\']) || Path::new(text).exists();
+        text.parse()
+            .map(Self::BuiltIn)
+            .or_else(|error| if is_path { Ok(Self::File(text.into())) } else { Err(error) })
+    }
+}
+
+impl fmt::Display for ModelSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BuiltIn(model) => model.fmt(f),
+            Self::File(path) => path.display().fmt(f),
+        }
+    }
+}
+
+/// `I/N`.
+pub fn shard(text: &str) -> Result<(u32, u32), String> {
+    let numbers = text
+        .split_once('/')
+        .and_then(|(shard, shards)| shard.trim().parse().ok().zip(shards.trim().parse().ok()));
+    numbers.ok_or("expected I/N, such as 3/16".into())
 }
 
 /// A whole number, also written as `1e7` or `10_000_000`.
@@ -34,6 +98,17 @@ pub fn count(text: &str) -> Result<u64, String> {
 pub struct Assignment {
     pub name: String,
     pub values: Vec<f64>,
+}
+
+impl Assignment {
+    /// The value that this gives an input, by its own name or by its array's.
+    pub fn entry(&self, input: &str) -> Option<f64> {
+        let index = match input.strip_prefix(&self.name)? {
+            "" => 0,
+            rest => rest.strip_prefix('[')?.strip_suffix(']')?.parse().ok()?,
+        };
+        self.values.get(index).copied()
+    }
 }
 
 impl FromStr for Assignment {

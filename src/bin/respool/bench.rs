@@ -1,38 +1,38 @@
 //! `respool bench`.
 
-use std::{
-    fmt,
-    hint::black_box,
-    num::NonZero,
-    time::{Duration, Instant},
-};
+use std::{fmt, num::NonZero, path::Path};
 
 use anyhow::Result;
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use rand_distr::StandardNormal;
-use respool::{Engine, InstructionSet, Simulation, Tape, models::Model};
+use respool::{
+    Engine, InstructionSet, MappedArray, NpyWriter, Simulation, Table, Tape,
+    models::{Model, plain_black_scholes},
+};
 use serde::Serialize;
 
 use crate::{
-    args::{self, Format},
+    args::{self, Format, ModelSource},
     note,
     output::{self, Destination},
+    timing::{Case, SAMPLE, race},
 };
 
-/// The given draws take no more numbers than this: 128 MB, which is more than the caches hold.
-const MOST_GIVEN: usize = 1 << 24;
+/// Given data has no more numbers than this: 128 MB, which is more than the caches hold.
+const MOST_GIVEN: u64 = 1 << 24;
+const PLAIN: &str = "plain loop, price alone";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The models to time [default: all that have draws]
-    models: Vec<Model>,
+    /// Built-in models or tape files [default: every built-in model]
+    models: Vec<ModelSource>,
     /// Scenarios in a timed run [default: what takes about 0.2 s]
     #[arg(long, value_name = "N", value_parser = args::count)]
     scenarios: Option<u64>,
     /// Timed runs of each case, taken in turn. The fastest counts
     #[arg(long, value_name = "N", default_value = "7")]
     rounds: NonZero<u32>,
-    /// Threads for the parallel engine [default: every core]
+    /// Threads for the parallel and mapped engines [default: every core]
     #[arg(long, value_name = "N")]
     threads: Option<usize>,
     /// avx512, avx2, neon or portable
@@ -55,14 +55,14 @@ struct Results {
 
 #[derive(Serialize)]
 struct Timing {
-    model: &'static str,
-    /// `made` or `given`.
-    draws: &'static str,
+    model: String,
+    /// `made draws`, `given draws` or `given inputs`.
+    data: &'static str,
     case: &'static str,
     threads: usize,
     ns_per_scenario: f64,
-    /// Over the plain loop with the same kind of draws.
-    cost_ratio: f64,
+    /// Over the plain loop on the same data. A tape file has none.
+    cost_ratio: Option<f64>,
 }
 
 pub fn bench(args: &Args) -> Result<()> {
@@ -70,31 +70,37 @@ pub fn bench(args: &Args) -> Result<()> {
     if cfg!(debug_assertions) {
         note("warning: this is a debug build, so its times mean little");
     }
-    let mut tapes = Vec::new();
-    for &model in if args.models.is_empty() { Model::ALL } else { &args.models } {
-        let tape = model.record()?;
-        anyhow::ensure!(
-            tape.num_draws() > 0 || args.models.is_empty(),
-            "{model} has no draws, so nothing to time"
-        );
-        tapes.extend((tape.num_draws() > 0).then_some((model, tape)));
-    }
+    anyhow::ensure!(args.scenarios != Some(0), respool::Error::NoScenarios);
+    let all: Vec<_> = Model::ALL.iter().copied().map(ModelSource::BuiltIn).collect();
+    let models = if args.models.is_empty() { &all } else { &args.models };
 
     let mut results = Results {
         instruction_set: args.instruction_set.name(),
         peak_memory_mb: None,
         timings: Vec::new(),
     };
-    // First, while the peak is not yet that of the given draws.
-    if let Some((_, tape)) =
-        tapes.iter().find(|(model, _)| *model == Model::European && args.scenarios.is_none())
-    {
-        args.simulation(tape, Engine::Parallel).scenarios(100_000_000).run()?;
+    // First, while the peak is not yet that of the given data.
+    if args.scenarios.is_none() && models.contains(&ModelSource::BuiltIn(Model::European)) {
+        Simulation::new(Model::European.record()?).scenarios(100_000_000).run()?;
         results.peak_memory_mb = peak_memory_mb();
     }
-    for (model, tape) in &tapes {
+    for model in models {
         note(format_args!("timing {model}"));
-        results.timings.extend(args.time_model(*model, tape)?);
+        let folder = tempfile::tempdir()?;
+        let bench = Bench { args, model, tape: &model.tape()?, folder: folder.path() };
+        if bench.tape.num_draws() == 0 {
+            results.timings.extend(bench.given_inputs()?);
+        } else {
+            let made = bench.made_draws()?;
+            let simd = made
+                .iter()
+                .find(|timing| timing.case == "simd")
+                .map_or(1.0, |timing| timing.ns_per_scenario);
+            results.timings.extend(made);
+            results
+                .timings
+                .extend(bench.given_draws((SAMPLE.as_nanos() as f64 / simd).ceil() as u64)?);
+        }
     }
     args.destination.write(&match args.format {
         Format::Table => results.to_string(),
@@ -103,116 +109,147 @@ pub fn bench(args: &Args) -> Result<()> {
     })
 }
 
-/// Runs this many scenarios, and returns the number of threads that it used.
-type Case<'a> = Box<dyn FnMut(u64) -> respool::Result<usize> + 'a>;
+struct Bench<'a> {
+    args: &'a Args,
+    model: &'a ModelSource,
+    tape: &'a Tape,
+    /// For the mapped files.
+    folder: &'a Path,
+}
 
-impl Args {
-    fn simulation<'a>(&self, tape: &'a Tape, engine: Engine) -> Simulation<'a> {
-        let simulation = Simulation::new(tape).engine(engine).instruction_set(self.instruction_set);
-        match self.threads {
-            Some(threads) if engine == Engine::Parallel => simulation.threads(threads),
-            _ => simulation,
+impl<'a> Bench<'a> {
+    fn made_draws(&self) -> Result<Vec<Timing>> {
+        let case = |name, engine, prices_only| {
+            let (simulation, threads) = self.simulation(engine);
+            let mut kept = Some(if prices_only { simulation.prices_only() } else { simulation });
+            Case::new(name, threads, move |count| {
+                kept = kept.take().map(|simulation| simulation.scenarios(count));
+                kept.as_ref().map(Simulation::run).transpose()
+            })
+        };
+        let mut cases = Vec::from_iter(
+            self.model
+                .built_in()
+                .map(|model| Case::new(PLAIN, 1, move |count| model.plain_loop(count, 1))),
+        );
+        cases.extend(
+            [Engine::Scalar, Engine::Simd, Engine::Dual, Engine::Parallel]
+                .map(|e| case(e.name(), e, false)),
+        );
+        cases.push(case("simd, price alone", Engine::Simd, true));
+        self.race("made draws", cases, self.args.scenarios)
+    }
+
+    fn given_draws(&self, suitable: u64) -> Result<Vec<Timing>> {
+        let (width, mut rng) = (self.tape.num_draws(), SmallRng::seed_from_u64(1));
+        let (rows, draws, mapped) = self.data(suitable, width, |_| rng.sample(StandardNormal))?;
+        let plain = |model: Model| {
+            Case::new(PLAIN, 1, {
+                let draws = &draws;
+                move |count| model.plain_loop_on(count, draws)
+            })
+        };
+        let mut cases = Vec::from_iter(self.model.built_in().map(plain));
+        for (engine, table) in [
+            (Engine::Simd, Table::from(&draws)),
+            (Engine::Parallel, Table::from(&draws)),
+            (Engine::Mapped, Table::from(&mapped)),
+        ] {
+            let (simulation, threads) = self.simulation(engine);
+            let simulation = simulation.draws(table);
+            cases.push(Case::new(engine.name(), threads, move |_| simulation.run()));
         }
+        self.race("given draws", cases, Some(rows))
     }
 
-    fn time_model(&self, model: Model, tape: &Tape) -> Result<Vec<Timing>> {
-        let plain = |price: respool::Result<f64>| black_box(price).map(|_| 1_usize);
-        let engine = |engine| self.simulation(tape, engine);
-        let made = vec![
-            (
-                "plain loop, price alone",
-                Box::new(|count| plain(model.plain_loop(count, 1))) as Case,
-            ),
-            ("scalar", case(engine(Engine::Scalar), Simulation::scenarios)),
-            ("simd", case(engine(Engine::Simd), Simulation::scenarios)),
-            ("simd, price alone", case(engine(Engine::Simd).prices_only(), Simulation::scenarios)),
-            ("parallel", case(engine(Engine::Parallel), Simulation::scenarios)),
-        ];
-        let mut timings = self.race(model, "made", made, u64::MAX)?;
+    /// A batch, in which every input is within 30% of its recorded value.
+    fn given_inputs(&self) -> Result<Vec<Timing>> {
+        let (recorded, mut rng) = (self.tape.input_values(), SmallRng::seed_from_u64(1));
+        let affordable = 60_000_000 / self.tape.num_nodes() as u64;
+        let (rows, inputs, mapped) =
+            self.data(affordable, recorded.len(), |i| recorded[i] * rng.random_range(0.7..1.3))?;
+        let (in_memory, mapped) = (Table::from(&inputs), Table::from(&mapped));
 
-        let width = tape.num_draws();
-        let most_rows = self.scenarios.unwrap_or(u64::MAX).min((MOST_GIVEN / width) as u64);
-        let normals = SmallRng::seed_from_u64(1).sample_iter(StandardNormal);
-        let draws: Vec<f64> = normals.take(most_rows as usize * width).collect();
-        let rows = |count: u64| &draws[..count as usize * width];
-        let given = vec![
-            (
-                "plain loop, price alone",
-                Box::new(|count| plain(model.plain_loop_on(count, rows(count)))) as Case,
-            ),
-            ("simd", case(engine(Engine::Simd), |simulation, count| simulation.draws(rows(count)))),
-        ];
-
-        timings.extend(self.race(model, "given", given, most_rows)?);
-        Ok(timings)
+        let mut cases = Vec::new();
+        if self.model.built_in() == Some(Model::BlackScholes) {
+            let (rows, mut prices) = (inputs.as_chunks().0, vec![0.0; rows as usize]);
+            cases.push(Case::new(PLAIN, 1, move |_| {
+                prices
+                    .iter_mut()
+                    .zip(rows)
+                    .for_each(|(price, &row)| *price = plain_black_scholes(row));
+                Ok(std::hint::black_box(&prices).len())
+            }));
+        }
+        for engine in [Engine::Scalar, Engine::Simd, Engine::Dual, Engine::Parallel, Engine::Mapped]
+        {
+            let (simulation, threads) = self.simulation(engine);
+            let (batch, table) = (
+                simulation.batch(self.tape.input_names())?,
+                if engine == Engine::Mapped { mapped } else { in_memory },
+            );
+            let mut results = vec![0.0; rows as usize * batch.columns().len()];
+            cases.push(Case::new(engine.name(), threads, move |_| {
+                batch.replay_into(table, &mut results)
+            }));
+        }
+        let (simulation, threads) = self.simulation(Engine::Mapped);
+        let (batch, path) =
+            (simulation.batch(self.tape.input_names())?, self.folder.join("results.npy"));
+        cases.push(Case::new("mapped, synced to a file", threads, move |_| {
+            batch.replay_to_npy(mapped, &path)
+        }));
+        self.race("given inputs", cases, Some(rows))
     }
 
-    /// Times the cases in turn, so that a slow spell of the machine falls on all. The first is the
-    /// plain loop.
+    /// Rows of `number(column)`: how many, and them in memory and in a file.
+    fn data(
+        &self,
+        suitable: u64,
+        width: usize,
+        number: impl FnMut(usize) -> f64,
+    ) -> Result<(u64, Vec<f64>, MappedArray)> {
+        let path = self.folder.join("given.npy");
+        let mut file = NpyWriter::create(&path, width)?;
+        let rows = self.args.scenarios.unwrap_or(suitable).min(MOST_GIVEN / width as u64).max(1);
+        let numbers: Vec<_> = (0..width).cycle().take(rows as usize * width).map(number).collect();
+        file.write(&numbers)?;
+        file.finish()?;
+        Ok((rows, numbers, MappedArray::open(path)?))
+    }
+
+    /// Also gives its number of threads.
+    fn simulation(&self, engine: Engine) -> (Simulation<'a>, usize) {
+        let parallel = matches!(engine, Engine::Parallel | Engine::Mapped);
+        let threads =
+            if parallel { self.args.threads.unwrap_or_else(rayon::current_num_threads) } else { 1 };
+        (
+            Simulation::new(self.tape)
+                .engine(engine)
+                .instruction_set(self.args.instruction_set)
+                .threads(threads),
+            threads,
+        )
+    }
+
     fn race(
         &self,
-        model: Model,
-        draws: &'static str,
-        cases: Vec<(&'static str, Case)>,
-        most: u64,
+        data: &'static str,
+        mut cases: Vec<Case>,
+        count: Option<u64>,
     ) -> Result<Vec<Timing>> {
-        let mut entries = Vec::new();
-        for (case, mut run) in cases {
-            // This also compiles, and wakes the threads.
-            let threads = run(1)?;
-            let count = match self.scenarios {
-                Some(count) => count.min(most),
-                None => calibrate(&mut run, most)?,
-            };
-            let timing = Timing {
-                model: model.name(),
-                draws,
-                case,
-                threads,
-                ns_per_scenario: f64::INFINITY,
-                cost_ratio: 0.0,
-            };
-            entries.push((run, count, timing));
-        }
-        for _ in 0..self.rounds.get() {
-            for (run, count, timing) in &mut entries {
-                let ns = time(run, *count)?.as_nanos() as f64 / *count as f64;
-                timing.ns_per_scenario = timing.ns_per_scenario.min(ns);
-            }
-        }
-        let plain = entries[0].2.ns_per_scenario;
-        Ok(entries
-            .into_iter()
-            .map(|(_, _, timing)| Timing { cost_ratio: timing.ns_per_scenario / plain, ..timing })
-            .collect())
+        let times = race(&mut cases, count, self.args.rounds.get())?;
+        let plain = (cases[0].name == PLAIN).then_some(times[0]);
+        let timing = |(case, ns_per_scenario): (&Case, f64)| Timing {
+            model: self.model.to_string(),
+            data,
+            case: case.name,
+            threads: case.threads,
+            ns_per_scenario,
+            cost_ratio: plain.map(|plain| ns_per_scenario / plain),
+        };
+        Ok(cases.iter().zip(times).map(timing).collect())
     }
-}
-
-/// One simulation, compiled once, that `resize` gives each count.
-fn case<'a>(
-    simulation: Simulation<'a>,
-    resize: impl Fn(Simulation<'a>, u64) -> Simulation<'a> + 'a,
-) -> Case<'a> {
-    let mut kept = Some(simulation);
-    Box::new(move |count| {
-        let simulation = resize(kept.take().expect("it is put back"), count);
-        Ok(black_box(kept.insert(simulation).run()?).threads())
-    })
-}
-
-/// The count that takes about 0.2 s.
-fn calibrate(run: &mut Case, most: u64) -> Result<u64> {
-    let mut count = 64;
-    while count < most && time(run, count)? < Duration::from_millis(70) {
-        count *= 2;
-    }
-    Ok(most.min(2 * count))
-}
-
-fn time(run: &mut Case, count: u64) -> Result<Duration> {
-    let started = Instant::now();
-    run(count)?;
-    Ok(started.elapsed())
 }
 
 /// Known only where there is a `/proc`.
@@ -229,21 +266,26 @@ impl fmt::Display for Results {
             "The price and every sensitivity, unless it says otherwise, on {}.",
             self.instruction_set
         )?;
-        for timings in self.timings.chunk_by(|a, b| a.model == b.model) {
-            writeln!(f, "\n{:<26} draws  threads  ns/scenario  cost ratio", timings[0].model)?;
-            for Timing { draws, case, threads, ns_per_scenario, cost_ratio, .. } in timings {
-                writeln!(
-                    f,
-                    "  {case:<24} {draws:<5}  {threads:>7}  {ns_per_scenario:>11.1}  {cost_ratio:>10.3}"
-                )?;
+        for timings in self.timings.chunk_by(|a, b| (&a.model, a.data) == (&b.model, b.data)) {
+            writeln!(
+                f,
+                "\n{:<28} threads  ns/scenario  cost ratio",
+                format!("{}, {}", timings[0].model, timings[0].data)
+            )?;
+            for Timing { case, threads, ns_per_scenario, cost_ratio, .. } in timings {
+                let ratio = cost_ratio.map_or("n/a".into(), |ratio| format!("{ratio:.3}"));
+                writeln!(f, "  {case:<26} {threads:>7}  {ns_per_scenario:>11.1}  {ratio:>10}")?;
             }
-            let find = |case| timings.iter().find(|timing| timing.case == case);
-            if let (Some(one), Some(all)) = (find("simd"), find("parallel")) {
-                writeln!(
-                    f,
-                    "  parallel is {:.2} times as fast as simd",
-                    one.ns_per_scenario / all.ns_per_scenario
-                )?;
+            let time = |case| {
+                timings
+                    .iter()
+                    .find(|timing| timing.case == case)
+                    .map(|timing| timing.ns_per_scenario)
+            };
+            for (case, base) in [("parallel", "simd"), ("mapped", "parallel")] {
+                if let (Some(own), Some(other)) = (time(case), time(base)) {
+                    writeln!(f, "  {case} is {:.2} times as fast as {base}", other / own)?;
+                }
             }
         }
         match self.peak_memory_mb {

@@ -3,19 +3,19 @@
 use std::{cmp::Reverse, collections::BTreeMap, fmt};
 
 use anyhow::Result;
-use respool::{Tape, models::Model};
+use respool::Tape;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::{
-    args,
+    args::ModelArg,
     output::{self, Destination},
 };
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[arg(help = format!("One of: {}", args::model_names()))]
-    model: Model,
+    #[command(flatten)]
+    model: ModelArg,
     /// What to show
     #[arg(long, value_enum, default_value_t = View::Table)]
     format: View,
@@ -36,7 +36,7 @@ enum View {
 }
 
 pub fn inspect(args: &Args) -> Result<()> {
-    let tape = args.model.record()?;
+    let tape = args.model.tape()?;
     args.destination.write(&match args.format {
         View::Table => Summary::new(&tape).to_string(),
         View::Json => output::json(&Summary::new(&tape))?,

@@ -1,47 +1,18 @@
-//! The `respool` command, run as a user runs it.
+//! `run`, `merge`, `save`, `inspect` and `bench`.
 
 use std::{
     fs,
     path::Path,
-    process::{Command, Output, Stdio},
+    process::{Output, Stdio},
 };
 
-use respool::{Simulation, models::Model};
-use serde_json::Value;
+use respool::{MappedArray, Simulation, models::Model};
 
-fn command(folder: &Path, args: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_respool"));
-    command.current_dir(folder).args(args.split_whitespace());
-    command
-}
-
-fn stdout(output: Output) -> String {
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
-
-fn respool(args: &str) -> String {
-    stdout(command(Path::new("."), args).output().unwrap())
-}
-
-fn json(text: &str) -> Value {
-    serde_json::from_str(text).unwrap()
-}
-
-#[track_caller]
-fn assert_refused(output: Output, cause: &str) {
-    let message = String::from_utf8_lossy(&output.stderr);
-    assert!(matches!(output.status.code(), Some(1 | 2)) && output.stdout.is_empty(), "{output:?}");
-    assert!(message.contains(cause), "{message}");
-}
+use crate::support::{Folder, assert_refused, command, json, respool, stderr, stdout};
 
 /// Runs `model` on a file of draws with these bytes.
 fn on_draws(model: &str, bytes: impl AsRef<[u8]>) -> Output {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("draws.csv"), bytes).unwrap();
-    command(folder.path(), &format!("run {model} --draws draws.csv --format json"))
-        .output()
-        .unwrap()
+    Folder::with("draws.csv", bytes).run(&format!("run {model} --draws draws.csv --format json"))
 }
 
 #[test]
@@ -97,7 +68,11 @@ fn mistakes_are_named() {
         ("run asian --scenarios 1e15 --out missing/report.json", "missing/report.json"),
         ("run european --set maturity=-1", "sqrt(-1.0) at src"),
         ("bench european --scenarios 0", "at least one scenario"),
-        ("bench black-scholes", "no draws"),
+        ("run missing.tape", "cannot read missing.tape"),
+        ("run Cargo.toml", "not a respool tape file"),
+        ("run asian --shard 1/2", "--out"),
+        ("run asian --shard 2 --out part", "I/N"),
+        ("run asian --shard 0/2 --out part", "no shard 0 of 2"),
     ] {
         assert_refused(command(Path::new("."), args).output().unwrap(), cause);
     }
@@ -156,7 +131,7 @@ fn a_damaged_file_of_draws_is_refused_at_its_line() {
         ("0.1\n#N/A\n0.2\n", "line 2, column 1: `#N/A` is not a number"),
         ("0.1\n#DIV/0!\n0.2\n", "line 2, column 1"),
         ("0.1\n0.2,0.3\n0.4\n", "line 2 has 2 values, but the model takes 1"),
-        ("\"0.1\"\n\"1,234\"\n", "ambiguous"),
+        ("\"0.1\"\n\"1,5\"\n", "decimal comma"),
         ("PK\u{3}\u{4}\0\0", "not text"),
     ] {
         assert_refused(on_draws("european", text), cause);
@@ -199,7 +174,10 @@ fn a_closed_pipe_ends_quietly() {
 #[test]
 #[cfg(unix)]
 fn a_long_run_shows_progress_and_stops_on_an_interrupt() {
-    use std::io::{BufRead, BufReader};
+    use std::{
+        io::{BufRead, BufReader},
+        process::Command,
+    };
 
     let mut child = command(Path::new("."), "run european --scenarios 1e15")
         .stderr(Stdio::piped())
@@ -209,7 +187,7 @@ fn a_long_run_shows_progress_and_stops_on_an_interrupt() {
     let progress = lines.next().unwrap();
     Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
     assert_eq!(child.wait().unwrap().code(), Some(130));
-    assert!(progress.ends_with("of 1000000000000000 scenarios"), "{progress}");
+    assert!(progress.contains("of 1000000000000000 scenarios"), "{progress}");
     assert!(lines.last().unwrap().contains("cancelled"));
 }
 
@@ -237,14 +215,67 @@ fn bench_relates_each_case_to_the_plain_loop() {
         json(&respool("bench heston --scenarios 100 --rounds 1 --threads 2 --format json"));
     let timings = results["timings"].as_array().unwrap();
     let find = |case: &str, draws: &str| {
-        timings.iter().find(|t| t["case"] == case && t["draws"] == draws).unwrap()
+        timings.iter().find(|t| t["case"] == case && t["data"] == draws).unwrap()
     };
-    for draws in ["made", "given"] {
+    for draws in ["made draws", "given draws"] {
         let time = |case| find(case, draws)["ns_per_scenario"].as_f64().unwrap();
         assert_eq!(
             find("simd", draws)["cost_ratio"],
             time("simd") / time("plain loop, price alone")
         );
     }
-    assert_eq!(find("parallel", "made")["threads"], 2);
+    assert_eq!(find("parallel", "made draws")["threads"], 2);
+    let timed =
+        |engine: &respool::Engine| timings.iter().any(|timing| timing["case"] == engine.name());
+    assert!(respool::Engine::ALL[1..].iter().all(timed));
+    assert!(respool("bench black-scholes --scenarios 100 --rounds 1").contains("given inputs"));
+}
+
+#[test]
+fn a_saved_model_runs_as_the_built_in_one_does() {
+    let folder = Folder::with("cva.tape", "old");
+    stdout(folder.run("save cva cva.tape"));
+    for args in ["run {} --scenarios 500 --set lgd=0.4", "inspect {} --format listing"] {
+        assert_eq!(
+            stdout(folder.run(&args.replace("{}", "cva.tape"))),
+            respool(&args.replace("{}", "cva"))
+        );
+    }
+    folder.write("cut.tape", &folder.read("cva.tape")[..1_000]);
+    assert_refused(folder.run("run cut.tape"), "cut short");
+}
+
+#[test]
+fn merged_shards_print_what_one_run_does() {
+    let (folder, run) = (Folder::with("1", "old"), "run heston --scenarios 5001 --seed 3");
+    (1..=3).for_each(|i| _ = stdout(folder.run(&format!("{run} --shard {i}/3 --out {i}"))));
+    assert_eq!(
+        stdout(folder.run("merge 3 1 2 --format json")),
+        respool(&format!("{run} --format json"))
+    );
+    assert_refused(folder.run("merge 1 3"), "shard 2 of 3 is missing");
+    assert_refused(folder.run("run 1"), "it is a partial result, not a tape");
+
+    stdout(folder.run(&format!("{run} --shard 2/3 --engine scalar --out 2")));
+    let mixed = folder.run("merge 1 2 3");
+    assert!(mixed.status.success() && stderr(&mixed).contains("different kernels"));
+}
+
+#[test]
+fn run_writes_each_scenario_to_an_array() {
+    let folder = Folder::with("each.npy", "old");
+    let report = json(&stdout(folder.run(
+        "run european --scenarios 1000 --engine mapped --per-scenario each.npy --format json",
+    )));
+    let each =
+        MappedArray::open(folder.0.path().join("each.npy")).unwrap().to_vec(0..1_000).unwrap();
+    let delta = each.iter().skip(1).step_by(6).sum::<f64>() / 1e3;
+    assert!(
+        (delta - report["outputs"]["price"]["gradient"]["spot"]["value"].as_f64().unwrap()).abs()
+            < 1e-13
+    );
+    assert_refused(
+        folder.run("run european --draws each.npy"),
+        "has 6 columns, but the model takes 1",
+    );
 }

@@ -1,0 +1,140 @@
+//! Text files: their encoding, line ends and delimiter.
+
+use std::{
+    cmp::Reverse,
+    fs::File,
+    io::{self, BufRead, BufReader, Cursor, Read},
+    path::Path,
+};
+
+use anyhow::{Result, ensure};
+use csv::{ByteRecord, StringRecord};
+use encoding_rs::{UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::sheet::{Row, Rows, SAMPLE_ROWS};
+
+/// The bytes by which the delimiter is judged.
+const SAMPLE_BYTES: u64 = 1 << 20;
+/// Added as a last line. The parser ends an open quote in silence, and this would then be inside it.
+const END: &str = "\u{1a}end\u{1a}";
+
+pub struct Delimited {
+    reader: csv::Reader<Box<dyn Read>>,
+    /// Runs of spaces are one delimiter.
+    spaced: bool,
+}
+
+impl Delimited {
+    /// The path `-` is standard input.
+    pub fn open<Score: Ord>(
+        path: &Path,
+        delimiters: &[u8],
+        score: impl Fn(&[Row]) -> Score,
+    ) -> Result<(Self, u8)> {
+        let bytes: Box<dyn Read> = if path == Path::new("-") {
+            Box::new(io::stdin())
+        } else {
+            Box::new(File::open(path)?)
+        };
+        let mut text = LineFeeds { inner: decoded(bytes)?, after_return: false };
+        let mut start = Vec::new();
+        text.by_ref().take(SAMPLE_BYTES).read_to_end(&mut start)?;
+        ensure!(!start.contains(&0), "it is not text; save it as CSV, .npy or Parquet");
+
+        let sample = |delimiter| {
+            let (mut rows, mut row) =
+                (Self::new(Cursor::new(start.clone()), delimiter), Row::default());
+            let read = || rows.read(&mut row).unwrap_or(false).then(|| row.clone());
+            std::iter::from_fn(read).take(SAMPLE_ROWS).collect::<Vec<_>>()
+        };
+        let delimiter = delimiters
+            .iter()
+            .copied()
+            .min_by_key(|&delimiter| Reverse(score(&sample(delimiter))))
+            .unwrap_or(b',');
+        Ok((Self::new(Cursor::new(start).chain(text), delimiter), delimiter))
+    }
+
+    fn new(text: impl Read + 'static, delimiter: u8) -> Self {
+        let ended: Box<dyn Read> = Box::new(text.chain(Cursor::new(format!("\n{END}\n"))));
+        let reader = csv::ReaderBuilder::new()
+            .has_headers(false)
+            .flexible(true)
+            .delimiter(delimiter)
+            .from_reader(ended);
+        Self { reader, spaced: delimiter == b' ' }
+    }
+}
+
+impl Rows for Delimited {
+    /// Skips empty rows.
+    fn read(&mut self, row: &mut Row) -> Result<bool> {
+        loop {
+            let before = self.reader.position().line();
+            let mut bytes: ByteRecord = std::mem::take(&mut row.record).into_byte_record();
+            if !self.reader.read_byte_record(&mut bytes)? || bytes.as_slice() == END.as_bytes() {
+                return Ok(false);
+            }
+            let unclosed = bytes
+                .as_slice()
+                .strip_suffix(b"\n")
+                .is_some_and(|all| all.ends_with(END.as_bytes()));
+            ensure!(!unclosed, "a quote in the row from line {before} is never closed");
+            row.number = self.reader.position().line() - 1;
+            // What is not UTF-8 is most likely from a spreadsheet on Windows.
+            row.record = StringRecord::from_byte_record(bytes).unwrap_or_else(|error| {
+                error.into_byte_record().iter().map(|cell| WINDOWS_1252.decode(cell).0).collect()
+            });
+            if self.spaced {
+                row.record = row.record.iter().filter(|cell| !cell.is_empty()).collect();
+            }
+            if row.cells().len() > 0 {
+                return Ok(true);
+            }
+        }
+    }
+}
+
+/// Drops a byte-order mark, and turns UTF-16, with one or without, into UTF-8.
+fn decoded(bytes: impl Read) -> io::Result<impl Read> {
+    let mut bytes = BufReader::new(bytes);
+    let unmarked = match bytes.fill_buf()? {
+        [1..=127, 0, 1..=127, 0, ..] => Some(UTF_16LE),
+        [0, 1..=127, 0, 1..=127, ..] => Some(UTF_16BE),
+        _ => None,
+    };
+    Ok(DecodeReaderBytesBuilder::new()
+        .encoding(unmarked)
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(bytes))
+}
+
+/// Makes every line end in a line feed alone, so that lines are counted alike.
+struct LineFeeds<R> {
+    inner: R,
+    after_return: bool,
+}
+
+impl<R: Read> Read for LineFeeds<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let len = self.inner.read(buffer)?;
+            if !self.after_return && !buffer[..len].contains(&b'\r') {
+                return Ok(len);
+            }
+            let mut kept = 0;
+            for at in 0..len {
+                let byte = buffer[at];
+                if !(std::mem::replace(&mut self.after_return, byte == b'\r') && byte == b'\n') {
+                    buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
+                    kept += 1;
+                }
+            }
+            if kept > 0 || len == 0 {
+                return Ok(kept);
+            }
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Which of a file's columns are the model's inputs.
+
+use anyhow::{Result, bail, ensure};
+use rustc_hash::FxHashMap;
+
+use super::{number::is_number, sheet::Row};
+
+/// Finds inputs by name, whatever the case and the spaces.
+pub struct Inputs<'a> {
+    names: &'a [String],
+    by_loose_name: FxHashMap<String, Vec<&'a str>>,
+}
+
+/// Each with its place in the file.
+#[derive(Default)]
+pub struct Columns {
+    /// By the model's names.
+    pub inputs: Vec<(usize, String)>,
+    /// The others, which pass through.
+    pub kept: Vec<(usize, String)>,
+}
+
+fn loose(name: &str) -> String {
+    name.to_lowercase().replace(char::is_whitespace, "")
+}
+
+impl<'a> Inputs<'a> {
+    pub fn new(names: &'a [String]) -> Self {
+        let mut by_loose_name = FxHashMap::<_, Vec<_>>::default();
+        names.iter().for_each(|name| by_loose_name.entry(loose(name)).or_default().push(&**name));
+        Self { names, by_loose_name }
+    }
+
+    /// The header among `rows`, and how many inputs it names. Titles may come before it, and may
+    /// mention inputs, so it is the best row before the numbers start.
+    pub fn find_header<'r>(
+        &self,
+        rows: impl IntoIterator<Item = &'r Row>,
+    ) -> Option<(usize, usize)> {
+        let mut best: Option<(usize, usize)> = None;
+        for (at, row) in rows.into_iter().enumerate() {
+            let named =
+                row.cells().filter(|cell| self.by_loose_name.contains_key(&loose(cell))).count();
+            let (numeric, so_far) =
+                (row.cells().any(is_number), best.map_or(0, |(_, named)| named));
+            if named > so_far || named == so_far && !numeric {
+                best = Some((at, named));
+            } else if numeric && so_far > 0 {
+                break;
+            }
+        }
+        best
+    }
+
+    /// Sorts the `header`'s columns. `data` are the first rows, and `keep` the columns that the user
+    /// has said are no inputs.
+    pub fn columns<'r>(
+        &self,
+        header: &[&str],
+        data: impl Iterator<Item = &'r Row> + Clone,
+        keep: &[String],
+    ) -> Result<Columns> {
+        let (mut columns, mut places) = (Columns::default(), FxHashMap::default());
+        let is_kept = |name: &str| keep.iter().any(|kept| loose(kept) == loose(name));
+        for (place, &name) in header.iter().enumerate() {
+            let input = match self
+                .by_loose_name
+                .get(&loose(name))
+                .filter(|_| !is_kept(name))
+                .map(Vec::as_slice)
+            {
+                None => {
+                    columns.kept.push((place, name.into()));
+                    continue;
+                }
+                Some(&[input]) => input,
+                Some(several) if several.contains(&name) => name,
+                Some(several) => bail!(
+                    "the column `{name}` is ambiguous: it could be `{}`",
+                    several.join("` or `")
+                ),
+            };
+            if let Some(earlier) = places.insert(input, place) {
+                bail!("columns {} and {} are both the input `{input}`", earlier + 1, place + 1);
+            }
+            columns.inputs.push((place, input.into()));
+        }
+
+        for (place, name) in columns.kept.iter().filter(|(_, name)| !is_kept(name)) {
+            let numeric = data.clone().any(|row| is_number(row.cell(*place)));
+            let meant = |input: &&String| resembles(name, input, places.contains_key(&***input));
+            let nearest = self
+                .names
+                .iter()
+                .filter(meant)
+                .min_by_key(|input| strsim::osa_distance(&loose(name), input));
+            if let Some(input) = nearest.filter(|_| numeric) {
+                bail!(
+                    "the column `{name}` is no input; did you mean `{input}`? To pass it through, give --keep '{name}'"
+                );
+            }
+        }
+        let some_names = self.names[..self.names.len().min(12)].join(", ");
+        ensure!(
+            !columns.inputs.is_empty(),
+            "no column is named after an input, such as {some_names}; without a header, give --columns"
+        );
+        Ok(columns)
+    }
+}
+
+/// Whether a column was probably meant for `input`: it is a slip away, or the input has no column
+/// and this one starts with its name, as `volatility` and `vol (%)` do.
+fn resembles(column: &str, input: &str, input_has_column: bool) -> bool {
+    let letters = |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    let (column, input) = (letters(column), letters(input));
+    let slips = match input.chars().count() {
+        ..=1 => 0,
+        2..=5 => 1,
+        _ => 2,
+    };
+    let extends = |long: &str, short: &str| short.len() >= 3 && long.starts_with(short);
+    // `date` is one slip from `rate`, and is never meant for it.
+    column != "date"
+        && !column.is_empty()
+        && (strsim::osa_distance(&column, &input) <= slips
+            || !input_has_column && (extends(&column, &input) || extends(&input, &column)))
+}

@@ -1,0 +1,177 @@
+//! A file of inputs, read a chunk at a time.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use csv::StringRecord;
+use respool::{MappedArray, Tape};
+
+use super::{
+    Kind, cannot_read,
+    header::{Columns, Inputs},
+    number::{Decimal, Numbers},
+    sheet::{Row, Sheet},
+};
+
+/// How to read a file of inputs.
+#[derive(clap::Args)]
+pub struct Reading {
+    /// The columns of a file that has no header [default for .npy: every input, in order]
+    #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
+    columns: Option<Vec<String>>,
+    /// Pass these columns through, though they look like inputs
+    #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
+    keep: Vec<String>,
+    /// The decimal mark, where the file does not show it
+    #[arg(long, value_enum)]
+    decimal: Option<Decimal>,
+}
+
+/// Some consecutive rows.
+#[derive(Default)]
+pub struct Chunk {
+    /// The inputs, row after row.
+    pub numbers: Vec<f64>,
+    /// Likewise the cells that pass through.
+    pub texts: StringRecord,
+    /// Each row's number in the file.
+    pub rows: Vec<u64>,
+}
+
+pub struct InputFile {
+    path: PathBuf,
+    source: Source,
+    /// The names of the columns that are inputs, and of those that pass through.
+    pub inputs: Vec<String>,
+    pub kept: Vec<String>,
+}
+
+enum Source {
+    Array { array: MappedArray, next: usize },
+    Sheet { sheet: Sheet, columns: Columns, numbers: Numbers },
+}
+
+impl InputFile {
+    pub fn open(path: &Path, tape: &Tape, reading: &Reading) -> Result<Self> {
+        let names =
+            |columns: &[(usize, String)]| columns.iter().map(|(_, name)| name.clone()).collect();
+        if Kind::of(path) == Kind::Npy {
+            let array = MappedArray::open(path)?;
+            let inputs = reading.columns.clone().unwrap_or_else(|| tape.input_names().to_vec());
+            let (found, wanted) = (array.columns(), inputs.len());
+            ensure!(
+                found == wanted,
+                "{} has {found} columns, for {wanted} inputs; name each with --columns",
+                path.display()
+            );
+            return Ok(Self {
+                path: path.into(),
+                source: Source::Array { array, next: 0 },
+                inputs,
+                kept: Vec::new(),
+            });
+        }
+        let (sheet, columns) = open_sheet(path, tape, reading).with_context(cannot_read(path))?;
+        let places: Vec<_> = columns.inputs.iter().map(|&(place, _)| place).collect();
+        let (inputs, kept, numbers) = (
+            names(&columns.inputs),
+            names(&columns.kept),
+            Numbers::new(&sheet, &places, reading.decimal),
+        );
+        Ok(Self {
+            path: path.into(),
+            source: Source::Sheet { sheet, columns, numbers },
+            inputs,
+            kept,
+        })
+    }
+
+    /// The whole file, if it can be used in place.
+    pub fn array(&self) -> Option<&MappedArray> {
+        match &self.source {
+            Source::Array { array, .. } => Some(array),
+            Source::Sheet { .. } => None,
+        }
+    }
+
+    /// Names a row of a chunk in a message.
+    pub fn place(&self, number: u64) -> String {
+        match &self.source {
+            Source::Array { .. } => format!("row {number}"),
+            Source::Sheet { sheet, .. } => sheet.place(number),
+        }
+    }
+
+    /// Reads up to `most` rows over `chunk`. At the end there are none.
+    pub fn read(&mut self, most: usize, chunk: &mut Chunk) -> Result<()> {
+        chunk.numbers.clear();
+        chunk.texts.clear();
+        chunk.rows.clear();
+        match &mut self.source {
+            Source::Array { array, next } => {
+                let rows = *next..array.rows().min(*next + most);
+                *next = rows.end;
+                chunk.numbers = array.to_vec(rows.clone())?;
+                chunk.rows.extend(rows.map(|row| row as u64 + 1));
+                Ok(())
+            }
+            Source::Sheet { sheet, columns, numbers } => {
+                read_sheet(sheet, columns, numbers, most, chunk)
+                    .with_context(cannot_read(&self.path))
+            }
+        }
+    }
+}
+
+/// The sheet, read up to its first row of data.
+fn open_sheet(path: &Path, tape: &Tape, reading: &Reading) -> Result<(Sheet, Columns)> {
+    let inputs = Inputs::new(tape.input_names());
+    // With one column nothing is split, and the tab, which is tried first, leaves decimal commas be.
+    let mut sheet = Sheet::open(path, b"\t;|,", |rows| match &reading.columns {
+        Some(names) => (rows.iter().filter(|row| row.cells().len() == names.len()).count(), 0),
+        None => {
+            inputs.find_header(rows).map_or((0, 0), |(at, named)| (named, rows[at].cells().len()))
+        }
+    })?;
+    ensure!(!sheet.sample.is_empty(), "it is empty");
+    let header_rows = match (sheet.delimiter, &reading.columns) {
+        (None, _) => 1,
+        (_, Some(_)) => 0,
+        (_, None) => inputs.find_header(&sheet.sample).map_or(1, |(at, _)| at + 1),
+    };
+    let header = sheet.sample.drain(..header_rows).next_back().unwrap_or_default();
+    let names: Vec<_> = match &reading.columns {
+        Some(names) => names.iter().map(|name| name.trim()).collect(),
+        None => header.cells().collect(),
+    };
+    let columns = inputs.columns(&names, sheet.sample.iter(), &reading.keep)?;
+    Ok((sheet, columns))
+}
+
+fn read_sheet(
+    sheet: &mut Sheet,
+    columns: &Columns,
+    numbers: &mut Numbers,
+    most: usize,
+    chunk: &mut Chunk,
+) -> Result<()> {
+    let (mut row, width) = (Row::default(), columns.inputs.len() + columns.kept.len());
+    while chunk.rows.len() < most && sheet.read(&mut row)? {
+        // Empty cells may trail. Any other difference may have shifted the columns.
+        let found = row.cells().len().max(row.record.len().min(width));
+        ensure!(
+            found == width,
+            "{} has {found} cells, but there are {width} columns",
+            sheet.place(row.number)
+        );
+        for (place, name) in &columns.inputs {
+            let number = numbers.read(row.cell(*place));
+            chunk.numbers.push(
+                number.with_context(|| format!("{}, column `{name}`", sheet.place(row.number)))?,
+            );
+        }
+        chunk.texts.extend(columns.kept.iter().map(|&(place, _)| row.cell(place)));
+        chunk.rows.push(row.number);
+    }
+    Ok(())
+}

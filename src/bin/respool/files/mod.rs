@@ -1,0 +1,53 @@
+//! Scenario files: CSV, `.npy` and Parquet, as people and programs really save them.
+
+mod delimited;
+mod draws;
+mod header;
+mod inputs;
+mod number;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod results;
+mod sheet;
+
+use std::{fs::File, io::Read, path::Path};
+
+pub use draws::read_draws;
+pub use inputs::{Chunk, InputFile, Reading};
+pub use results::ResultFile;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Kind {
+    Csv,
+    Npy,
+    Parquet,
+}
+
+impl Kind {
+    pub fn by_extension(path: &Path) -> Self {
+        match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("npy") => Self::Npy,
+            Some("parquet" | "pq") => Self::Parquet,
+            _ => Self::Csv,
+        }
+    }
+
+    /// By its first bytes, where they can be looked at and read again.
+    fn of(path: &Path) -> Self {
+        let mut start = [0; 4];
+        let readable = path.is_file()
+            && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok();
+        match &start {
+            b"\x93NUM" if readable => Self::Npy,
+            b"PAR1" if readable => Self::Parquet,
+            _ => Self::by_extension(path),
+        }
+    }
+}
+
+fn cannot_read(path: &Path) -> impl Fn() -> String {
+    move || format!("cannot read {}", path.display())
+}
+
+#[cfg(not(feature = "parquet"))]
+const NO_PARQUET: &str = "this respool was built without its `parquet` feature";

@@ -1,0 +1,109 @@
+//! The flags that `run` and `batch` share.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use respool::{Engine, InstructionSet, MappedArray, Simulation, Tape};
+
+use crate::{
+    args::{self, Assignment},
+    files,
+};
+
+/// Where the model is evaluated.
+#[derive(clap::Args)]
+pub struct Point {
+    /// The seed of the draws
+    #[arg(long, value_name = "S", value_parser = args::count, default_value_t = 0, allow_negative_numbers = true)]
+    seed: u64,
+    /// Change an input: spot=101, 'forward[3]=0.04', or a whole array as a list. Repeats
+    #[arg(long, value_name = "NAME=VALUE")]
+    pub set: Vec<Assignment>,
+    /// Read the draws from a CSV, .npy or Parquet file: a row for each scenario, a column for each draw
+    #[arg(long, value_name = "FILE")]
+    draws: Option<PathBuf>,
+    /// Compute these outputs alone
+    #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
+    outputs: Option<Vec<String>>,
+    /// Compute the sensitivities to these inputs alone
+    #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
+    sensitivities: Option<Vec<String>>,
+    /// Run on exactly this many threads, whatever the engine
+    #[arg(long, value_name = "N")]
+    threads: Option<usize>,
+}
+
+#[derive(clap::Args)]
+pub struct Settings {
+    #[command(flatten)]
+    pub point: Point,
+    /// Compute no sensitivities
+    #[arg(long, conflicts_with = "sensitivities")]
+    prices_only: bool,
+    /// auto, scalar, simd, dual, parallel or mapped
+    #[arg(long, default_value_t)]
+    engine: Engine,
+    /// Keep each thread on one core
+    #[arg(long)]
+    pin_threads: bool,
+    /// avx512, avx2, neon or portable
+    #[arg(long, value_name = "SET", default_value_t = InstructionSet::best())]
+    instruction_set: InstructionSet,
+}
+
+impl Point {
+    pub fn draws(&self, tape: &Tape) -> Result<Option<MappedArray>> {
+        self.draws.as_ref().map(|path| files::read_draws(path, tape.num_draws())).transpose()
+    }
+
+    /// `scenarios` is the flag's value, which given draws must agree with.
+    pub fn simulation<'a>(
+        &self,
+        tape: &'a Tape,
+        draws: Option<&'a MappedArray>,
+        scenarios: Option<u64>,
+    ) -> Result<Simulation<'a>> {
+        let mut simulation = Simulation::new(tape).seed(self.seed);
+        if let Some(draws) = draws {
+            let rows = draws.rows() as u64;
+            let asked = scenarios.unwrap_or(rows);
+            anyhow::ensure!(
+                asked == rows,
+                "--scenarios is {asked}, but the draws have {rows} rows; leave it out"
+            );
+            simulation = simulation.draws(draws);
+        }
+        if let Some(count) = scenarios {
+            simulation = simulation.scenarios(count);
+        }
+        if let Some(count) = self.threads {
+            simulation = simulation.threads(count);
+        }
+        if let Some(outputs) = &self.outputs {
+            simulation = simulation.outputs(outputs.iter().map(|name| name.trim()));
+        }
+        if let Some(inputs) = &self.sensitivities {
+            simulation = simulation.sensitivities(inputs.iter().map(|name| name.trim()));
+        }
+        for Assignment { name, values } in &self.set {
+            simulation.set_array(name, values)?;
+        }
+        Ok(simulation)
+    }
+}
+
+impl Settings {
+    pub fn simulation<'a>(
+        &self,
+        tape: &'a Tape,
+        draws: Option<&'a MappedArray>,
+        scenarios: Option<u64>,
+    ) -> Result<Simulation<'a>> {
+        let simulation = self.point.simulation(tape, draws, scenarios)?;
+        let simulation = simulation
+            .engine(self.engine)
+            .instruction_set(self.instruction_set)
+            .pin_threads(self.pin_threads);
+        Ok(if self.prices_only { simulation.prices_only() } else { simulation })
+    }
+}

@@ -1,0 +1,92 @@
+//! Memory maps. All of their `unsafe` is here.
+//!
+//! A map is sound only while no one else changes or shortens its file. No program can ensure that,
+//! so the public functions that map a file pass the condition on.
+#![allow(unsafe_code)]
+
+use std::{
+    fs::File,
+    io::{self, Seek},
+    ops::{Deref, DerefMut, Range},
+    path::Path,
+};
+
+use memmap2::{Mmap, MmapMut, MmapOptions};
+
+/// A whole file, for reading.
+#[derive(Debug)]
+pub(super) struct Mapping(Mmap);
+
+impl Mapping {
+    pub(super) fn open(path: &Path) -> io::Result<Self> {
+        let mut file = File::open(path)?;
+        if !file.metadata()?.is_file() {
+            // A pipe cannot be mapped, but a copy of what it gives can.
+            let mut copy = tempfile::tempfile()?;
+            io::copy(&mut file, &mut copy)?;
+            copy.rewind()?;
+            file = copy;
+        }
+        // SAFETY: See the module's condition.
+        unsafe { Mmap::map(&file) }.map(Self)
+    }
+
+    /// Gives back the memory behind `bytes`. Reading them again brings it back.
+    #[cfg(unix)]
+    pub(super) fn release(&self, bytes: Range<usize>) {
+        // A fault maps its neighbours too, and so brings back the end of what was released before.
+        const NEIGHBOURS: usize = 1 << 16;
+        let start = bytes.start.saturating_sub(NEIGHBOURS);
+        let len = bytes.end.min(self.len()).saturating_sub(start);
+        // SAFETY: The range is inside the map, which is shared and read-only: no byte changes.
+        // It is only advice, so a refusal does not matter.
+        let _ = unsafe {
+            self.0.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, start, len)
+        };
+    }
+
+    #[cfg(not(unix))]
+    pub(super) fn release(&self, _: Range<usize>) {}
+}
+
+impl Deref for Mapping {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// Some numbers of a file, for writing.
+pub(crate) struct Window(MmapMut);
+
+impl Window {
+    /// `offset` is a multiple of eight, the file has room for `len` numbers there, and no other
+    /// window covers them.
+    pub(super) fn new(file: &File, offset: u64, len: usize) -> io::Result<Self> {
+        // SAFETY: See the module's condition. The file is a temporary one of our own.
+        unsafe { MmapOptions::new().offset(offset).len(len * size_of::<f64>()).map_mut(file) }
+            .map(Self)
+    }
+}
+
+impl Deref for Window {
+    type Target = [f64];
+
+    fn deref(&self) -> &[f64] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+impl DerefMut for Window {
+    fn deref_mut(&mut self) -> &mut [f64] {
+        bytemuck::cast_slice_mut(&mut self.0)
+    }
+}
+
+impl Drop for Window {
+    /// Syncing the file, which reports any error, covers a map's pages everywhere only after this.
+    fn drop(&mut self) {
+        let _ = self.0.flush_async();
+    }
+}

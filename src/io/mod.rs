@@ -1,0 +1,15 @@
+//! Files and tables: tapes, NumPy arrays, and the container that our binary formats share.
+
+mod container;
+mod mapping;
+mod npy;
+mod staged_file;
+mod stored_tape;
+mod table;
+mod tape_file;
+
+pub(crate) use container::{Format, words};
+pub(crate) use npy::MappedOutput;
+pub use npy::{MappedArray, NpyWriter};
+pub use table::Table;
+pub(crate) use table::all_finite;

@@ -1,0 +1,59 @@
+//! Writing a file so that a kill or a full disk leaves the old one whole.
+//!
+//! The command includes this file too, so it uses nothing else of the crate.
+
+use std::{
+    fs::{self, File, OpenOptions},
+    io::{self, Seek},
+    path::{Path, PathBuf},
+};
+
+use tempfile::NamedTempFile;
+
+/// A temporary file that takes a path's place once it is complete. Dropped, it leaves no trace.
+#[derive(Debug)]
+pub(crate) struct StagedFile {
+    temporary: NamedTempFile,
+    path: PathBuf,
+}
+
+impl StagedFile {
+    pub(crate) fn new(path: &Path) -> io::Result<Self> {
+        if path.is_dir() {
+            return Err(io::ErrorKind::IsADirectory.into());
+        }
+        if is_special(path) {
+            return Ok(Self { temporary: NamedTempFile::new()?, path: path.into() });
+        }
+        // A link stays a link.
+        let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+        // Opened here, for the permissions of any new file rather than those of a secret one.
+        let create =
+            |path: &Path| OpenOptions::new().read(true).write(true).create_new(true).open(path);
+        let temporary =
+            tempfile::Builder::new().make_in(path.parent().unwrap_or(Path::new("")), create)?;
+        Ok(Self { temporary, path })
+    }
+
+    pub(crate) fn file(&self) -> &File {
+        self.temporary.as_file()
+    }
+
+    pub(crate) fn commit(mut self) -> io::Result<()> {
+        if is_special(&self.path) {
+            self.temporary.rewind()?;
+            return io::copy(&mut self.temporary, &mut File::create(&self.path)?).map(drop);
+        }
+        if let Ok(old) = fs::metadata(&self.path) {
+            self.file().set_permissions(old.permissions())?;
+        }
+        self.file().sync_all()?;
+        self.temporary.persist(&self.path)?;
+        Ok(())
+    }
+}
+
+/// A device or a pipe, which is written to and never replaced.
+fn is_special(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|metadata| !metadata.is_file())
+}

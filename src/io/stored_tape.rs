@@ -1,0 +1,186 @@
+//! A tape in the form that is stored, by serde or in a file.
+//!
+//! It holds nothing that can be derived, and names operations and distributions rather than
+//! numbering them, so that the code's own layout is free to change.
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+
+use super::Format;
+use crate::{
+    Error, Op, Result, SourceLine, Tape,
+    sample::{Draw, Law},
+    tape::{Guard, Node},
+};
+
+/// All but the nodes.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Description {
+    operations: Vec<String>,
+    sources: Vec<(String, u32)>,
+    inputs: Vec<StoredInput>,
+    draws: Vec<StoredDraw>,
+    outputs: Vec<(String, Node)>,
+    guards: Vec<Guard>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct StoredInput {
+    name: String,
+    array: bool,
+    values: Vec<f64>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct StoredDraw {
+    law: String,
+    parameters: Vec<f64>,
+    stream: u32,
+    index: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Nodes {
+    /// Indices into the description's operations.
+    pub(super) ops: Vec<u8>,
+    pub(super) operands: Vec<[Node; 3]>,
+    pub(super) lines: Vec<u32>,
+    /// As bits, since some formats have no NaN or infinity.
+    pub(super) constants: Vec<u64>,
+}
+
+pub(super) fn store(tape: &Tape) -> Result<(Description, Nodes)> {
+    let (mut operations, mut codes) = (Vec::new(), FxHashMap::default());
+    let code = |&op: &Op| {
+        *codes.entry(op).or_insert_with(|| {
+            operations.push(op.name().to_owned());
+            operations.len() as u8 - 1
+        })
+    };
+    let nodes = Nodes {
+        ops: tape.ops.iter().map(code).collect(),
+        operands: tape.operands.clone(),
+        lines: tape.lines.clone(),
+        constants: tape.constants.iter().map(|constant| constant.to_bits()).collect(),
+    };
+
+    let draw = |(Draw { law, stream, index }, &node): (&Draw, &Node)| {
+        let (name, parameters) = law.family().ok_or_else(|| Error::CannotSave {
+            at: tape.source(node as usize).clone(),
+            reason: format!(
+                "it draws from `{law:?}`, and a file can only name {}",
+                Law::FAMILIES.join(", ")
+            ),
+        })?;
+        Ok(StoredDraw { law: name.into(), parameters, stream: *stream, index: *index })
+    };
+    let input = |(name, array, span): (&str, bool, std::ops::Range<usize>)| StoredInput {
+        name: name.into(),
+        array,
+        values: tape.input_values[span].to_vec(),
+    };
+    let description = Description {
+        operations,
+        sources: tape.sources.iter().map(|source| (source.file().into(), source.line())).collect(),
+        inputs: tape.input_names.declared().map(input).collect(),
+        draws: tape.draws.iter().zip(&tape.draw_nodes).map(draw).collect::<Result<_>>()?,
+        outputs: tape.output_names.iter().cloned().zip(tape.output_nodes.iter().copied()).collect(),
+        guards: tape.guards.clone(),
+    };
+    Ok((description, nodes))
+}
+
+/// Trusts nothing: what comes out has passed [`Tape::validate`].
+pub(super) fn restore(description: Description, nodes: Nodes) -> Result<Tape> {
+    let invalid = |reason: String| Error::InvalidTape { reason };
+    let named = |name: &String| {
+        let op = Op::ALL.iter().find(|op| op.name() == name);
+        op.ok_or_else(|| {
+            invalid(format!("it uses the operation `{name}`, which this version lacks"))
+        })
+    };
+    let operations = description.operations.iter().map(named).collect::<Result<Vec<_>>>()?;
+    let op = |&code: &u8| match operations.get(usize::from(code)) {
+        Some(&&op) => Ok(op),
+        None => Err(invalid(format!("it has no name for operation {code}"))),
+    };
+    let draw =
+        |StoredDraw { law, parameters, stream, index }| match Law::from_family(&law, &parameters) {
+            Some(law) => Ok(Draw { law, stream, index }),
+            None => Err(invalid(format!(
+                "there is no distribution `{law}` with the parameters {parameters:?}"
+            ))),
+        };
+    let mut tape = Tape {
+        ops: nodes.ops.iter().map(op).collect::<Result<_>>()?,
+        operands: nodes.operands,
+        lines: nodes.lines,
+        sources: description
+            .sources
+            .iter()
+            .map(|(file, line)| SourceLine::new(file, *line))
+            .collect(),
+        constants: nodes.constants.into_iter().map(f64::from_bits).collect(),
+        draws: description.draws.into_iter().map(draw).collect::<Result<_>>()?,
+        guards: description.guards,
+        ..Tape::empty()
+    };
+    for StoredInput { name, array, values } in description.inputs {
+        if array {
+            tape.input_names.push_array(&name, values.len())
+        } else {
+            tape.input_names.push(&name)
+        }?;
+        tape.input_values.extend(values);
+    }
+    for (name, node) in description.outputs {
+        tape.output_names.push(&name)?;
+        tape.output_nodes.push(node);
+    }
+    for (node, (&op, operands)) in (0..).zip(tape.ops.iter().zip(&tape.operands)) {
+        let active = |&operand: &Node| tape.active.get(operand as usize) == Some(&true);
+        tape.active.push(op == Op::Input || operands[..op.arity()].iter().any(active));
+        tape.input_nodes.extend((op == Op::Input).then_some(node));
+        tape.draw_nodes.extend((op == Op::Draw).then_some(node));
+    }
+    tape.validate()?;
+    Ok(tape)
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename = "Tape")]
+struct Versioned {
+    #[serde(deserialize_with = "readable_version")]
+    version: u32,
+    description: Description,
+    nodes: Nodes,
+}
+
+fn readable_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    match (u32::deserialize(deserializer)?, Format::TAPE.version) {
+        (version, newest) if (1..=newest).contains(&version) => Ok(version),
+        (version, newest) => Err(de::Error::custom(format!(
+            "the tape has format version {version}, and this respool reads up to {newest}"
+        ))),
+    }
+}
+
+/// Fails where [`Tape::save`] would.
+impl Serialize for Tape {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (description, nodes) = store(self).map_err(ser::Error::custom)?;
+        Versioned { version: Format::TAPE.version, description, nodes }.serialize(serializer)
+    }
+}
+
+/// Validates, as [`Tape::load`] does.
+impl<'de> Deserialize<'de> for Tape {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Versioned { description, nodes, .. } = Versioned::deserialize(deserializer)?;
+        restore(description, nodes).map_err(de::Error::custom)
+    }
+}

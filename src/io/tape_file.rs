@@ -1,0 +1,68 @@
+//! The binary tape file.
+
+use std::path::Path;
+
+use super::{
+    Format,
+    stored_tape::{Nodes, restore, store},
+    words,
+};
+use crate::{Result, Tape};
+
+/// Three operands, a line and an operation.
+const NODE_BYTES: usize = 17;
+
+impl Tape {
+    /// Writes a tape file. An old file is replaced only once the new one is whole.
+    ///
+    /// A draw from a distribution that a file cannot name is an
+    /// [`Error::CannotSave`](crate::Error::CannotSave).
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir()?;
+    /// # let path = folder.path().join("square.tape");
+    /// respool::record(|rec| rec.output("square", rec.input("x", 1.0).powi(2)))?.save(&path)?;
+    /// assert_eq!(respool::Tape::load(&path)?.gradient(&[3.0])?, [6.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let (description, nodes) = store(self)?;
+        let mut body = Vec::from((nodes.ops.len() as u64).to_le_bytes());
+        body.extend(
+            nodes
+                .operands
+                .as_flattened()
+                .iter()
+                .chain(&nodes.lines)
+                .flat_map(|word| word.to_le_bytes()),
+        );
+        body.extend(nodes.ops);
+        body.extend(nodes.constants.iter().flat_map(|bits| bits.to_le_bytes()));
+        Format::TAPE.write(path.as_ref(), &description, &body)
+    }
+
+    /// Maps a tape file, checks all of it, and copies the tape out. So the file may change afterwards,
+    /// though not during the call.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Format::TAPE.read(path.as_ref(), |description, body| {
+            let nodes = nodes(body).ok_or("its nodes do not fit its length")?;
+            restore(description, nodes).map_err(|error| error.to_string())
+        })
+    }
+}
+
+fn nodes(body: &[u8]) -> Option<Nodes> {
+    let (&count, rest) = body.split_first_chunk()?;
+    let count = usize::try_from(u64::from_le_bytes(count)).ok()?;
+    let (nodes, constants) = rest.split_at_checked(count.checked_mul(NODE_BYTES)?)?;
+    let (operands, rest) = nodes.split_at(12 * count);
+    let (lines, ops) = rest.split_at(4 * count);
+    constants.len().is_multiple_of(8).then(|| Nodes {
+        ops: ops.to_vec(),
+        operands: words(operands, |node: [u8; 12]| {
+            bytemuck::cast::<_, [u32; 3]>(node).map(u32::from_le)
+        }),
+        lines: words(lines, u32::from_le_bytes),
+        constants: words(constants, u64::from_le_bytes),
+    })
+}

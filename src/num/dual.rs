@@ -1,0 +1,100 @@
+//! Forward mode: numbers that carry their derivatives along.
+
+use super::{
+    Number, Op, Real, accumulate, each_operand, is_zero, operations, operators, pull_back,
+    real_methods,
+};
+
+/// A number with its derivatives in `N` directions.
+///
+/// It runs generic models and a tape's sweeps. Its parts may be any [`Real`], so duals nest.
+///
+/// ```
+/// use respool::DualVec;
+///
+/// let [x, y] = DualVec::variables([3.0, 4.0]);
+/// let radius = (x * x + y * y).sqrt();
+/// assert_eq!((radius.value, radius.tangents), (5.0, [0.6, 0.8]));
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct DualVec<const N: usize, T = f64> {
+    /// The number itself.
+    pub value: T,
+    /// Its derivative in each direction.
+    pub tangents: [T; N],
+}
+
+/// A number with its derivative in one direction.
+///
+/// ```
+/// use respool::Dual;
+///
+/// let tape = respool::record(|rec| rec.output("cube", rec.input("x", 1.0).powi(3)))?;
+/// let x = Dual::new(2.0, [1.0]);
+/// assert_eq!(tape.forward(&[x])?[0].tangents, [12.0]);
+/// // Forward over reverse gives the second derivative.
+/// assert_eq!(tape.gradient(&[x])?[0].tangents, [12.0]);
+/// # Ok::<(), respool::Error>(())
+/// ```
+pub type Dual<T = f64> = DualVec<1, T>;
+
+impl<const N: usize, T: Real> DualVec<N, T> {
+    /// A value with these derivatives.
+    pub fn new(value: T, tangents: [T; N]) -> Self {
+        Self { value, tangents }
+    }
+
+    /// `N` independent variables: each has derivative 1 in a direction of its own.
+    pub fn variables(values: [T; N]) -> [Self; N] {
+        std::array::from_fn(|direction| Self::moving(values[direction], Some(direction)))
+    }
+
+    /// A value with derivative 1 in `direction`, and 0 in the others.
+    pub(crate) fn moving(value: T, direction: Option<usize>) -> Self {
+        Self { value, tangents: std::array::from_fn(|i| f64::from(direction == Some(i)).into()) }
+    }
+
+    operations!(real_methods, pub);
+}
+
+operators!([const N: usize, T: Real] DualVec<N, T>);
+
+impl<const N: usize, T: Real> From<f64> for DualVec<N, T> {
+    /// A constant.
+    fn from(value: f64) -> Self {
+        Self::moving(value.into(), None)
+    }
+}
+
+impl<const N: usize, T: Real> Real for DualVec<N, T> {}
+
+impl<const N: usize, T: Real> Number for DualVec<N, T> {
+    const HAS_TANGENTS: bool = true;
+
+    #[inline]
+    fn apply(op: Op, operands: [Self; 3]) -> Self {
+        let values = operands.map(|operand| operand.value);
+        let mut result = Self::moving(T::apply(op, values), None);
+        // A rule multiplies by one partial derivative, so it pushes forward as well as it pulls back.
+        each_operand!(which in op => {
+            for (sum, &tangent) in result.tangents.iter_mut().zip(&operands[which].tangents) {
+                if !is_zero(tangent) && let Some(part) = pull_back(op, which, values, result.value, tangent) {
+                    accumulate(sum, part);
+                }
+            }
+        });
+        result
+    }
+
+    fn known(number: Self) -> Option<f64> {
+        T::known(number.value).filter(|_| number.tangents.into_iter().all(is_zero))
+    }
+
+    fn not_finite(number: Self) -> Option<f64> {
+        [number.value].into_iter().chain(number.tangents).find_map(T::not_finite)
+    }
+
+    fn holds(mask: Self, pins: bool) -> bool {
+        T::holds(mask.value, pins)
+    }
+}

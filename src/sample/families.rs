@@ -1,0 +1,100 @@
+//! The distributions of `rand_distr` that a tape file can name.
+//!
+//! A file holds a family and its parameters rather than the library's private state, so that it
+//! outlives the library's versions, and so that loading goes through the checking constructors.
+
+use std::{any::Any, fmt::Debug, sync::Arc};
+
+use rand_distr::{
+    Beta, Cauchy, ChiSquared, Exp, Exp1, Gamma, Gumbel, InverseGaussian, LogNormal, Normal, Pareto,
+    Poisson, StandardNormal, StudentT, Weibull,
+};
+
+use super::Law;
+
+macro_rules! families {
+    ($($name:literal $type:ident($($parameter:ident),*),)* ; $($plain_name:literal $plain:ident,)*) => {
+        impl Law {
+            /// The names in a file.
+            pub(crate) const FAMILIES: &[&str] = &[$($name,)* $($plain_name,)*];
+
+            /// `None` if there is no such family, or it does not take these parameters.
+            pub(crate) fn from_family(name: &str, parameters: &[f64]) -> Option<Self> {
+                Some(match (name, parameters) {
+                    _ if !parameters.iter().all(|x| x.is_finite()) => return None,
+                    ("randn", []) => Self::Normal,
+                    ("randu", []) => Self::Uniform,
+                    $(($name, &[$($parameter),*]) => Self::Custom(Arc::new($type::new($($parameter),*).ok()?)),)*
+                    $(($plain_name, []) => Self::Custom(Arc::new($plain)),)*
+                    _ => return None,
+                })
+            }
+
+            /// The name and parameters from which [`Self::from_family`] makes this very law.
+            pub(crate) fn family(&self) -> Option<(&'static str, Vec<f64>)> {
+                let custom: &dyn Any = match self {
+                    Self::Normal => return Some(("randn", Vec::new())),
+                    Self::Uniform => return Some(("randu", Vec::new())),
+                    Self::Custom(custom) => &**custom,
+                };
+                $(if let Some(law) = custom.downcast_ref::<$type<f64>>() {
+                    let found = parameters(law, |[$($parameter),*]| $type::new($($parameter),*).ok())?;
+                    return Some(($name, found.to_vec()));
+                })*
+                $(if custom.is::<$plain>() {
+                    return Some(($plain_name, Vec::new()));
+                })*
+                None
+            }
+        }
+    };
+}
+families! {
+    "beta" Beta(alpha, beta),
+    "cauchy" Cauchy(median, scale),
+    "chi_squared" ChiSquared(freedom),
+    "exp" Exp(rate),
+    "gamma" Gamma(shape, scale),
+    "gumbel" Gumbel(location, scale),
+    "inverse_gaussian" InverseGaussian(mean, shape),
+    "log_normal" LogNormal(mu, sigma),
+    "normal" Normal(mean, deviation),
+    "pareto" Pareto(scale, shape),
+    "poisson" Poisson(mean),
+    "student_t" StudentT(freedom),
+    "weibull" Weibull(scale, shape),
+    ;
+    "exp1" Exp1,
+    "standard_normal" StandardNormal,
+}
+
+/// Parameters from which `make` builds a distribution equal to `law`.
+///
+/// `rand_distr` has no getters, but its `Debug` shows simple functions of the parameters. So this
+/// undoes those, and tries the guesses. Equality makes a result certain: a bad guess can only fail.
+fn parameters<D: Debug + PartialEq, const N: usize>(
+    law: &D,
+    make: impl Fn([f64; N]) -> Option<D>,
+) -> Option<[f64; N]> {
+    let text = format!("{law:?}");
+    let shown = text.split([' ', ',', '(', ')']).filter_map(|word| word.parse::<f64>().ok());
+    let undone: Vec<_> = shown
+        .flat_map(|x| {
+            [x, 1.0 / x, -1.0 / x, 2.0 / x, -x.ln(), x + 1.0 / 3.0, 2.0 * (x + 1.0 / 3.0)]
+        })
+        .chain([1.0])
+        .collect();
+    // Most parameters come back exactly, so the neighbours are tried only if need be.
+    [0, 2].into_iter().find_map(|ulps: i64| {
+        let near = |x: &f64| {
+            (-ulps..=ulps)
+                .map(|step| f64::from_bits(x.to_bits().wrapping_add_signed(step)))
+                .collect::<Vec<_>>()
+        };
+        let guesses: Vec<_> = undone.iter().flat_map(near).filter(|x| x.is_finite()).collect();
+        let tuple = |n: usize| {
+            std::array::from_fn(|i| guesses[n / guesses.len().pow(i as u32) % guesses.len()])
+        };
+        (0..guesses.len().pow(N as u32)).map(tuple).find(|&guess| make(guess).as_ref() == Some(law))
+    })
+}

@@ -1,0 +1,74 @@
+//! A row of results for each row of a table of inputs.
+
+use std::path::Path;
+
+use super::{NonFiniteRows, Simulation, run::Run};
+use crate::{Result, Table};
+
+/// A [`Simulation`] that takes tables of inputs, and is compiled once for all of them.
+///
+/// A row of results has the outputs, and then the gradient of each in turn: the Jacobian, row by
+/// row. For Jacobian-vector products, make a batch of [`Tape::jvp`](crate::Tape::jvp).
+///
+/// ```
+/// let tape = respool::record(|rec| {
+///     let (w, h, price) = (rec.input("w", 1.0), rec.input("h", 1.0), rec.input("price", 10.0));
+///     rec.output("cost", w * h * price);
+/// })?;
+/// let batch = respool::Simulation::new(&tape).sensitivities(["w", "price"]).batch(["w", "h"])?;
+/// assert_eq!(batch.columns(), ["cost", "d_cost/d_w", "d_cost/d_price"]);
+///
+/// let mut results = [0.0; 6];
+/// batch.replay_into(&[2.0, 3.0, 4.0, 5.0], &mut results)?;
+/// assert_eq!(results, [60.0, 30.0, 6.0, 200.0, 50.0, 20.0]);
+/// # Ok::<(), respool::Error>(())
+/// ```
+#[derive(Debug)]
+#[doc(alias = "gradient_batch", alias = "gradient_batch_par")]
+pub struct Batch<'a> {
+    pub(super) simulation: Simulation<'a>,
+    pub(super) columns: Vec<String>,
+    pub(super) first: u64,
+}
+
+impl Batch<'_> {
+    /// The names of a row's results, such as `price` and `d_price/d_spot`.
+    pub fn columns(&self) -> &[String] {
+        &self.columns
+    }
+
+    /// Makes the next tables start at this scenario rather than 0, as when a long one comes in parts.
+    /// Each row has the draws of its scenario, and errors name it by that.
+    pub fn start_at(&mut self, scenario: u64) -> &mut Self {
+        self.first = scenario;
+        self
+    }
+
+    /// Fills `results`, row after row. NaN and infinities are written as they are, and counted.
+    pub fn replay_into<'t>(
+        &self,
+        inputs: impl Into<Table<'t>>,
+        results: &mut [f64],
+    ) -> Result<Option<NonFiniteRows>> {
+        self.replay(inputs.into(), |run, scenarios| run.rows_into(scenarios, results))
+    }
+
+    /// Likewise into a mapped `.npy` file, which replaces an old one only once it is whole.
+    pub fn replay_to_npy<'t>(
+        &self,
+        inputs: impl Into<Table<'t>>,
+        path: impl AsRef<Path>,
+    ) -> Result<Option<NonFiniteRows>> {
+        self.replay(inputs.into(), |run, scenarios| run.rows_to_npy(scenarios, path.as_ref()))
+    }
+
+    fn replay<T>(
+        &self,
+        inputs: Table,
+        replay: impl FnOnce(&Run, std::ops::Range<u64>) -> Result<T>,
+    ) -> Result<T> {
+        let mut feed = self.simulation.feed()?;
+        let scenarios = feed.push_batch(inputs, self.first)?;
+        replay(&self.simulation.start(feed, &scenarios)?, scenarios)
+    }
+}

@@ -1,0 +1,234 @@
+//! One shard of a run, its file, and merging shards.
+
+use std::{ops::Range, path::Path};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Report, Warning,
+    forest::{Forest, Subtree, nodes},
+    groups::Groups,
+    layout::Layout,
+    moments::Moments,
+};
+use crate::{
+    Engine, Error, InstructionSet, Result,
+    io::{Format, words},
+    tape::Names,
+};
+
+/// What [`Simulation::run_shard`](crate::Simulation::run_shard) gives: a part of a run, to be merged
+/// with the others.
+///
+/// ```
+/// use respool::{Partial, Simulation};
+///
+/// let tape = respool::record(|rec| rec.output("y", rec.input("x", 2.0) * rec.randn().exp()))?;
+/// let simulation = Simulation::new(&tape).seed(7);
+/// let shards = [simulation.run_shard(2, 2)?, simulation.run_shard(1, 2)?];
+/// assert_eq!(Partial::merge(shards)?.value("y")?, simulation.run()?.value("y")?);
+/// # Ok::<(), respool::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Partial {
+    pub(super) header: Header,
+    pub(super) forest: Forest,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Header {
+    pub(super) run: Identity,
+    /// Counted from one.
+    pub(super) shard: u32,
+    pub(super) engine: Engine,
+    pub(super) instruction_set: InstructionSet,
+}
+
+/// What all shards of a run have in common.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Identity {
+    /// Checksums of the tape, and of the given draws and inputs.
+    pub(super) model: u32,
+    pub(super) data: u32,
+    pub(super) outputs: Vec<String>,
+    pub(super) inputs: Vec<(String, f64)>,
+    /// Indices into the inputs.
+    pub(super) wanted: Vec<usize>,
+    pub(super) fed: Vec<usize>,
+    pub(super) scenarios: u64,
+    pub(super) seed: u64,
+    pub(super) draws_given: bool,
+    /// Nothing varies, so one scenario stands for all.
+    pub(super) all_alike: bool,
+    pub(super) group_size: u64,
+    pub(super) shards: u32,
+}
+
+impl Partial {
+    /// This shard's number, counted from one, and the number of shards.
+    pub fn shard(&self) -> (u32, u32) {
+        (self.header.shard, self.header.run.shards)
+    }
+
+    /// The report of the whole run, with the bits that running it in one piece gives.
+    ///
+    /// The shards may come in any order. Missing or repeated ones, or those of another run, are an
+    /// [`Error::ShardMismatch`]. Those of different engines or instruction sets merge, with a
+    /// [`Warning`].
+    pub fn merge(shards: impl IntoIterator<Item = Self>) -> Result<Report> {
+        let mut shards = Vec::from_iter(shards);
+        shards.sort_by_key(|shard| shard.header.shard);
+        check_complete(&shards).map_err(|reason| Error::ShardMismatch { reason })?;
+
+        let Header { run, engine, instruction_set, .. } = shards[0].header.clone();
+        let mut kernels: Vec<_> = shards
+            .iter()
+            .map(|s| format!("{} on {}", s.header.engine, s.header.instruction_set))
+            .collect();
+        kernels.sort();
+        kernels.dedup();
+
+        let (layout, total) = (run.layout()?, run.groups().len());
+        let forest = shards
+            .into_iter()
+            .fold(Forest::default(), |forest, shard| forest.append(shard.forest, total));
+        Ok(Report {
+            estimates: layout.estimates(&forest, run.all_alike)?,
+            layout,
+            scenarios: run.scenarios,
+            seed: run.seed,
+            draws_given: run.draws_given,
+            engine,
+            instruction_set,
+            threads: 1,
+            warnings: Vec::from_iter(
+                (kernels.len() > 1).then_some(Warning::MixedKernels { kernels }),
+            ),
+        })
+    }
+
+    /// Writes a file. An old one is replaced only once the new one is whole.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let numbers = self
+            .forest
+            .0
+            .iter()
+            .flat_map(|tree| &tree.moments)
+            .flat_map(|moments| [moments.mean, moments.spread]);
+        Format::PARTIAL.write(
+            path.as_ref(),
+            &self.header,
+            &numbers.flat_map(f64::to_le_bytes).collect::<Vec<_>>(),
+        )
+    }
+
+    /// Reads and checks a file that [`save`](Self::save) wrote.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Format::PARTIAL.read(path.as_ref(), |header: Header, body| {
+            let forest = header.forest(body).ok_or("its numbers do not fit its header")?;
+            header.run.layout().map_err(|error| error.to_string())?;
+            Ok(Self { header, forest })
+        })
+    }
+}
+
+impl Header {
+    fn forest(&self, body: &[u8]) -> Option<Forest> {
+        let run = &self.run;
+        let sound = (1..=run.shards).contains(&self.shard)
+            && run.group_size > 0
+            && run.scenarios > 0
+            && run.scenarios / run.group_size < 1 << 60
+            && !run.outputs.is_empty()
+            && run.wanted.iter().all(|&input| input < run.inputs.len());
+        let groups = sound.then(|| run.groups())?;
+        let nodes: Vec<_> = nodes(groups.of_shard(self.shard, run.shards), groups.len()).collect();
+        let node_bytes = run.outputs.len().checked_mul(run.wanted.len() + 1)?.checked_mul(16)?;
+        if node_bytes.checked_mul(nodes.len())? != body.len() {
+            return None;
+        }
+        let subtree = |(node, bytes): (Range<u64>, &[u8])| {
+            let Range { start, end } = groups.span(node.clone());
+            let weight = end - start;
+            let numbers = words(bytes, f64::from_le_bytes);
+            let moments =
+                numbers.as_chunks().0.iter().enumerate().map(|(number, &[mean, spread])| {
+                    let samples =
+                        if number < run.outputs.len() { weight } else { node.end - node.start };
+                    Moments { samples, weight, mean, spread }
+                });
+            Subtree { moments: moments.collect(), groups: node }
+        };
+        Some(Forest(nodes.into_iter().zip(body.chunks(node_bytes)).map(subtree).collect()))
+    }
+}
+
+impl Identity {
+    fn groups(&self) -> Groups {
+        Groups::of_size(0..if self.all_alike { 1 } else { self.scenarios }, self.group_size)
+    }
+
+    fn layout(&self) -> Result<Layout> {
+        let all_inputs = Names::from_list("input", self.inputs.iter().map(|(name, _)| name))?;
+        Ok(Layout {
+            outputs: Names::from_list("output", &self.outputs)?,
+            inputs: all_inputs.subset(&self.wanted)?,
+            all_inputs,
+        })
+    }
+
+    /// The first thing that tells this run from `other`.
+    fn difference(&self, other: &Self) -> Option<String> {
+        let numbers = [
+            ("number of shards", self.shards.into(), other.shards.into()),
+            ("number of scenarios", self.scenarios, other.scenarios),
+            ("seed", self.seed, other.seed),
+        ];
+        let changed_input = self.inputs.iter().zip(&other.inputs).find(|(a, b)| a != b);
+        Some(match (numbers.iter().find(|(_, a, b)| a != b), changed_input) {
+            _ if self == other => return None,
+            _ if (self.model, &self.outputs) != (other.model, &other.outputs) => {
+                "model or outputs".into()
+            }
+            (Some((what, a, b)), _) => format!("{what}: {a} and {b}"),
+            (_, Some(((name, a), (_, b)))) => format!("input `{name}`: {a} and {b}"),
+            _ if self.wanted != other.wanted => "choice of sensitivities".into(),
+            _ if self.group_size != other.group_size && self.fed == other.fed => {
+                "version of respool".into()
+            }
+            _ => "given draws or inputs".into(),
+        })
+    }
+}
+
+/// `shards` are sorted.
+fn check_complete(shards: &[Partial]) -> Result<(), String> {
+    let first = &shards.first().ok_or("there are none")?.header;
+    for Partial { header, .. } in shards {
+        if let Some(what) = first.run.difference(&header.run) {
+            return Err(format!(
+                "shards {} and {} differ in their {what}",
+                first.shard, header.shard
+            ));
+        }
+    }
+    let (numbers, count): (Vec<_>, _) =
+        (shards.iter().map(|shard| shard.header.shard).collect(), first.run.shards);
+    if let Some(pair) = numbers.windows(2).find(|pair| pair[0] == pair[1]) {
+        return Err(format!("shard {} of {count} is given twice", pair[0]));
+    }
+    const LISTED: usize = 20;
+    let missing = (1..=count).filter(|number| numbers.binary_search(number).is_err()).take(LISTED);
+    let missing: Vec<_> = missing.map(|number| number.to_string()).collect();
+    match count as usize - numbers.len() {
+        0 => Ok(()),
+        1 => Err(format!("shard {} of {count} is missing", missing[0])),
+        more => Err(format!(
+            "{more} of {count} shards are missing: {}{}",
+            missing.join(", "),
+            if more > LISTED { ", …" } else { "" }
+        )),
+    }
+}

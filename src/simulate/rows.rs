@@ -1,0 +1,167 @@
+//! The passes that keep each scenario's results.
+
+use std::{
+    ops::{DerefMut, Range},
+    path::Path,
+    sync::{Mutex, PoisonError},
+};
+
+use super::{
+    groups::Groups,
+    run::{Block, Run},
+};
+use crate::{
+    Result,
+    compile::{Gradients, Job},
+    engines::{Worker, zeros},
+    error::check_length,
+    io::{MappedOutput, all_finite},
+};
+
+/// The scenarios in which an output or a sensitivity is NaN or infinite.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NonFiniteRows {
+    /// How many there are.
+    pub count: u64,
+    /// The first of them.
+    pub first: u64,
+    /// The first such column in that one's row.
+    pub column: usize,
+}
+
+impl NonFiniteRows {
+    pub(super) fn in_block(job: &Job, block: &Block) -> Option<Self> {
+        if job.number_columns().all(|column| all_finite(block.column(column))) {
+            return None;
+        }
+        let in_lane = |lane: usize| {
+            let column =
+                job.number_columns().position(|column| !block.column(column)[lane].is_finite())?;
+            Some(Self { count: 1, first: block.first + lane as u64, column })
+        };
+        (0..block.len()).map(in_lane).fold(None, Self::merge)
+    }
+
+    pub(super) fn merge(earlier: Option<Self>, later: Option<Self>) -> Option<Self> {
+        match (earlier, later) {
+            (Some(earlier), Some(later)) => {
+                Some(Self { count: earlier.count + later.count, ..earlier })
+            }
+            _ => earlier.or(later),
+        }
+    }
+}
+
+impl Run<'_> {
+    /// A column for each output and then each sensitivity, with an entry for each of `scenarios`.
+    pub(super) fn columns(&self, scenarios: Range<u64>) -> Result<Vec<f64>> {
+        let rows = usize::try_from(scenarios.end - scenarios.start).unwrap_or(usize::MAX);
+        let table = zeros(
+            rows.checked_mul(self.width()),
+            &format!("a table of results for {rows} scenarios"),
+        )?;
+        let table = Mutex::new(table);
+        self.each(
+            &self.groups(&scenarios),
+            |_| Ok(()),
+            |(), job, block| {
+                let mut table = table.lock().unwrap_or_else(PoisonError::into_inner);
+                let row = (block.first - scenarios.start) as usize;
+                for (to, column) in table.chunks_exact_mut(rows).zip(job.number_columns()) {
+                    to[row..][..block.len()].copy_from_slice(block.column(column));
+                }
+            },
+        )?;
+        Ok(table.into_inner().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub(super) fn rows_into(
+        &self,
+        scenarios: Range<u64>,
+        results: &mut [f64],
+    ) -> Result<Option<NonFiniteRows>> {
+        let (rows, width) = ((scenarios.end - scenarios.start) as usize, self.width());
+        check_length(
+            format_args!("results for {rows} rows of {width} each"),
+            rows.saturating_mul(width),
+            results.len(),
+        )?;
+        let groups = self.groups(&scenarios);
+        let parts: Vec<_> =
+            results.chunks_mut(groups.size() as usize * width).map(Mutex::new).collect();
+        self.rows(&groups, |group| {
+            let part = &parts[((group.start - scenarios.start) / groups.size()) as usize];
+            Ok(std::mem::take(&mut *part.lock().unwrap_or_else(PoisonError::into_inner)))
+        })
+    }
+
+    pub(super) fn rows_to_npy(
+        &self,
+        scenarios: Range<u64>,
+        path: &Path,
+    ) -> Result<Option<NonFiniteRows>> {
+        let file = MappedOutput::create(path, scenarios.end - scenarios.start, self.width())?;
+        let window = |group: Range<u64>| {
+            file.window(group.start - scenarios.start..group.end - scenarios.start)
+        };
+        let not_finite = self.rows(&self.groups(&scenarios), window)?;
+        file.finish()?;
+        Ok(not_finite)
+    }
+
+    /// Only looks for what is not finite.
+    pub(super) fn census(&self, scenarios: Range<u64>) -> Result<Option<NonFiniteRows>> {
+        self.each(&self.groups(&scenarios), |_| Ok(()), |(), _, _| {})
+    }
+
+    /// Writes each group's rows to the `window` for it.
+    fn rows<W: DerefMut<Target = [f64]>>(
+        &self,
+        groups: &Groups,
+        window: impl Fn(Range<u64>) -> Result<W> + Sync,
+    ) -> Result<Option<NonFiniteRows>> {
+        let width = self.width();
+        let open = |group: Range<u64>| Ok((group.start, window(group)?));
+        self.each(groups, open, |(first, window), job, block| {
+            let rows =
+                &mut window[(block.first - *first) as usize * width..][..block.len() * width];
+            for (place, column) in job.number_columns().enumerate() {
+                for (row, &number) in rows.chunks_exact_mut(width).zip(block.column(column)) {
+                    row[place] = number;
+                }
+            }
+        })
+    }
+
+    /// Shows `visit` every block, with what `open` gave for its group.
+    fn each<State>(
+        &self,
+        groups: &Groups,
+        open: impl Fn(Range<u64>) -> Result<State> + Sync,
+        visit: impl Fn(&mut State, &Job, &Block) + Sync,
+    ) -> Result<Option<NonFiniteRows>> {
+        if groups.len() == 0 {
+            return Ok(None);
+        }
+        let stage = self.prepared.stage(Gradients::PerScenario)?;
+        let task = |worker: &mut dyn Worker, index| {
+            let (mut state, mut not_finite) = (open(groups.get(index))?, None);
+            self.over_blocks(&stage.job, worker, groups.get(index), |block| {
+                not_finite =
+                    NonFiniteRows::merge(not_finite, NonFiniteRows::in_block(&stage.job, block));
+                visit(&mut state, &stage.job, block);
+            })?;
+            Ok(not_finite)
+        };
+        self.over_groups(stage, groups, 0..groups.len(), task, NonFiniteRows::merge)
+    }
+
+    fn groups(&self, scenarios: &Range<u64>) -> Groups {
+        Groups::for_rows(scenarios.clone(), self.prepared.work)
+    }
+
+    fn width(&self) -> usize {
+        self.prepared.layout.len()
+    }
+}
