@@ -5,7 +5,7 @@ mod parallel;
 mod scalar;
 mod simd;
 
-use std::{fmt, str::FromStr, sync::Arc};
+use std::{fmt, ops::Range, str::FromStr, sync::Arc};
 
 pub(crate) use parallel::Threads;
 use serde::{Deserialize, Serialize};
@@ -118,8 +118,9 @@ pub(crate) trait Worker: Send {
     /// The given columns, to be filled before each block.
     fn given(&mut self) -> &mut [f64];
 
-    /// Computes the first `count` lanes, and returns the result columns.
-    fn replay(&mut self, count: usize) -> &[f64];
+    /// Computes the first `count` lanes, and returns the result columns. The caller will soon touch
+    /// the addresses `ahead`, which a kernel may fetch into the cache as it goes.
+    fn replay(&mut self, count: usize, ahead: &[Range<usize>]) -> &[f64];
 
     /// Writes the sum of each sensitivity over the blocks since the last call, and starts again.
     fn take_sums(&mut self, sums: &mut [f64]);

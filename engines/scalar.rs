@@ -1,6 +1,6 @@
 //! The reference engine: the tape's own sweeps on `f64`, with no compiler in between.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use super::{Engine, Kernel, LANE_MULTIPLE as LANES, Worker, zeros};
 use crate::{
@@ -83,7 +83,7 @@ impl Worker for Sweeps<'_> {
         &mut self.given
     }
 
-    fn replay(&mut self, count: usize) -> &[f64] {
+    fn replay(&mut self, count: usize, _: &[Range<usize>]) -> &[f64] {
         for lane in 0..count {
             self.forward(lane);
             if !self.job.wanted.is_empty() {

@@ -4,7 +4,7 @@
 //! its action and for which of its sources are uniform. Running then checks nothing.
 #![allow(unsafe_code)]
 
-use std::slice;
+use std::{ops::Range, slice};
 
 use fearless_simd::Simd;
 
@@ -140,14 +140,42 @@ impl<'a> Machine<'a> {
     }
 
     /// Runs the code on the first `count` lanes. It may compute junk in others, but sums none of it.
-    pub(super) fn run(&mut self, count: usize) {
+    ///
+    /// A few lines of `ahead` are fetched with each step, so that memory works while the steps do.
+    pub(super) fn run(&mut self, count: usize, ahead: &[Range<usize>]) {
+        const LINE_BYTES: usize = LINE * size_of::<f64>();
         assert!((1..=self.lanes()).contains(&count));
         let frame = Frame { memory: self.memory().as_mut_ptr(), count };
-        for step in &self.code.steps {
-            // SAFETY: The step is this code's, and the memory has this code's length.
-            unsafe { (step.run)(step, &frame) };
+        // SAFETY: The step is this code's, and the memory has this code's length.
+        let run = |step: &Step| unsafe { (step.run)(step, &frame) };
+
+        let mut steps = self.code.steps.iter();
+        let lines: usize = ahead.iter().map(|range| range.len().div_ceil(LINE_BYTES)).sum();
+        let share = lines.div_ceil(steps.len().max(1)).max(1) * LINE_BYTES;
+        // In a long program, near the end: earlier, the lines would be evicted again.
+        let early = steps.len().saturating_sub(lines + ahead.len());
+        steps.by_ref().take(early).for_each(run);
+        for range in ahead {
+            for start in range.clone().step_by(share) {
+                (start..range.end.min(start + share)).step_by(LINE_BYTES).for_each(prefetch);
+                steps.next().map(run);
+            }
         }
+        steps.for_each(run);
     }
+}
+
+/// A hint, which reads nothing and is harmless at any address.
+#[inline(always)]
+fn prefetch(address: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: Every x86-64 has the instruction, and it cannot fault.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(std::ptr::without_provenance(address));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
 }
 
 /// Picks the instance of a loop that fits an instruction's sources.

@@ -4,6 +4,8 @@
 mod kernels;
 mod machine;
 
+use std::ops::Range;
+
 use machine::{Code, Machine};
 
 use super::{Engine, Kernel, LANE_MULTIPLE, Worker};
@@ -31,7 +33,8 @@ impl Simd {
 fn lanes(program: &Program) -> usize {
     match program.num_slots {
         ..=16 => 8 * LANE_MULTIPLE,
-        17..=65_536 => 2 * LANE_MULTIPLE,
+        17..=48 => 4 * LANE_MULTIPLE,
+        49..=65_536 => 2 * LANE_MULTIPLE,
         _ => LANE_MULTIPLE,
     }
 }
@@ -66,8 +69,8 @@ impl Worker for Interpreter<'_> {
         self.machine.slots(0, self.program.num_given)
     }
 
-    fn replay(&mut self, count: usize) -> &[f64] {
-        self.machine.run(count);
+    fn replay(&mut self, count: usize, ahead: &[Range<usize>]) -> &[f64] {
+        self.machine.run(count, ahead);
         self.machine.slots(self.program.num_given, self.program.num_results)
     }
 

@@ -31,9 +31,10 @@ impl Mapping {
         unsafe { Mmap::map(&file) }.map(Self)
     }
 
-    /// Gives back the memory behind `bytes`. Reading them again brings it back.
+    /// Gives back the memory at these of its addresses. Reading them again brings it back.
     #[cfg(unix)]
-    pub(super) fn release(&self, bytes: Range<usize>) {
+    pub(super) fn release(&self, addresses: Range<usize>) {
+        let bytes = addresses.start - self.as_ptr().addr()..addresses.end - self.as_ptr().addr();
         // A fault maps its neighbours too, and so brings back the end of what was released before.
         const NEIGHBOURS: usize = 1 << 16;
         let start = bytes.start.saturating_sub(NEIGHBOURS);

@@ -104,7 +104,7 @@ impl<'a> From<&'a MappedArray> for Table<'a> {
         } else {
             Cells::F64(bytemuck::cast_slice(bytes))
         };
-        Self::mapped(cells, header.order, header.columns, mapping, header.start)
+        Self::mapped(cells, header.order, header.columns, mapping)
     }
 }
 

@@ -23,8 +23,8 @@ use crate::{Error, Result, error::check_length};
 pub struct Table<'a> {
     cells: Cells<'a>,
     order: Order,
-    /// A file's own number of columns, its map, and where in that the cells start.
-    file: Option<(usize, &'a Mapping, usize)>,
+    /// A file's own number of columns, and its map.
+    file: Option<(usize, &'a Mapping)>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -57,9 +57,8 @@ impl<'a> Table<'a> {
         order: Order,
         columns: usize,
         mapping: &'a Mapping,
-        start: usize,
     ) -> Self {
-        Self { cells, order, file: Some((columns, mapping, start)) }
+        Self { cells, order, file: Some((columns, mapping)) }
     }
 
     fn len(&self) -> usize {
@@ -104,8 +103,8 @@ impl<'a> Table<'a> {
         Ok(rows)
     }
 
-    /// Copies `rows` into the first lanes of `width` columns, each `lanes` long and a multiple of
-    /// eight. Says whether every number is finite.
+    /// Copies `rows` into the first lanes of `width` columns, each `lanes` long. Says
+    /// whether every number is finite.
     pub(crate) fn copy(
         &self,
         rows: Range<usize>,
@@ -120,21 +119,26 @@ impl<'a> Table<'a> {
         }
     }
 
+    /// The addresses of `rows`, which have `width` columns.
+    pub(crate) fn addresses(
+        &self,
+        rows: Range<usize>,
+        width: usize,
+    ) -> impl Iterator<Item = Range<usize>> {
+        let (start, size) = match self.cells {
+            Cells::F64(cells) => (cells.as_ptr().addr(), 8),
+            Cells::F32(cells) => (cells.as_ptr().addr(), 4),
+        };
+        let (runs, per_row) = if self.order == Order::Rows { (1, width) } else { (width, 1) };
+        let address =
+            move |run: usize, row: usize| start + (run * self.len() / runs + row * per_row) * size;
+        (0..runs).map(move |run| address(run, rows.start)..address(run, rows.end))
+    }
+
     /// Says that `rows` will not be read again soon, so that a file's pages can go.
     pub(crate) fn release(&self, rows: Range<usize>) {
-        let Some((width, mapping, start)) = self.file else { return };
-        let size = if matches!(self.cells, Cells::F32(_)) { 4 } else { 8 };
-        let release = |cells: Range<usize>| {
-            mapping.release(start + cells.start * size..start + cells.end * size)
-        };
-        match self.order {
-            Order::Rows => release(rows.start * width..rows.end * width),
-            Order::Columns => {
-                let height = self.len() / width;
-                (0..width).for_each(|column| {
-                    release(column * height + rows.start..column * height + rows.end)
-                });
-            }
+        if let Some((width, mapping)) = self.file {
+            self.addresses(rows, width).for_each(|addresses| mapping.release(addresses));
         }
     }
 }
@@ -150,10 +154,8 @@ impl Order {
     ) -> bool {
         if self == Self::Rows && width > 1 {
             let cells = &cells[rows.start * width..rows.end * width];
-            // First, since reading in order is what brings them into the cache fastest.
-            let finite = all_finite(cells);
             transpose(cells, width, lanes, columns);
-            return finite;
+            return all_finite(cells);
         }
         let mut finite = true;
         for (from, to) in
@@ -166,23 +168,32 @@ impl Order {
     }
 }
 
-/// Without an early exit or a comparison, so that it becomes vector code: x·0 is NaN unless x is
-/// finite.
+/// By their sum, which takes one vector instruction for a few of them.
 pub(crate) fn all_finite<T: Copy + Into<f64>>(numbers: &[T]) -> bool {
-    let bits = numbers.iter().fold(0, |bits, &x| bits | (x.into() * 0.0).to_bits());
-    f64::from_bits(bits) == 0.0
+    let each = |numbers: &[T]| numbers.iter().all(|&x| x.into().is_finite());
+    let (chunks, rest) = numbers.as_chunks::<8>();
+    let mut sums = [0.0; 8];
+    for chunk in chunks {
+        (0..8).for_each(|i| sums[i] += chunk[i].into());
+    }
+    // Finite numbers can overflow, so the sum only clears them.
+    sums.iter().sum::<f64>().is_finite() && each(rest) || each(numbers)
 }
 
 /// Copies rows of `width` numbers into columns of `lanes`, a cache line of each column at a time.
 fn transpose<T: Copy + Into<f64>>(rows: &[T], width: usize, lanes: usize, columns: &mut [f64]) {
     const TILE: usize = 8;
-    for (first, tile) in (0..).step_by(TILE).zip(rows.chunks(TILE * width)) {
-        // A short last tile repeats its first row, into lanes that do not count.
-        let tile: [_; TILE] =
-            std::array::from_fn(|i| tile.get(i * width..(i + 1) * width).unwrap_or(&tile[..width]));
+    let mut tiles = rows.chunks_exact(TILE * width);
+    let mut first = 0;
+    for tile in &mut tiles {
+        let tile: [_; TILE] = std::array::from_fn(|row| &tile[row * width..][..width]);
         for column in 0..width {
-            columns[column * lanes + first..][..TILE]
-                .copy_from_slice(&tile.map(|row| row[column].into()));
+            let line = &mut columns[column * lanes + first..][..TILE];
+            (0..TILE).for_each(|row| line[row] = tile[row][column].into());
         }
+        first += TILE;
+    }
+    for (lane, row) in (first..).zip(tiles.remainder().chunks_exact(width)) {
+        (0..width).for_each(|column| columns[column * lanes + lane] = row[column].into());
     }
 }

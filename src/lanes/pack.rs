@@ -207,8 +207,12 @@ impl<S: Simd, const N: usize> Pack<S, N> {
     #[inline(always)]
     pub(crate) fn polynomial<const TERMS: usize>(self, coefficients: &[f64; TERMS]) -> Self {
         let mut sum = self.constant(coefficients[TERMS - 1]);
-        for power in (0..TERMS - 1).rev() {
-            sum = sum.mul_add(self, coefficients[power]);
+        // Hiding a long one keeps it a loop. Unrolled, the optimiser takes the vectors one after
+        // another, and their latencies no longer overlap.
+        let lower = &coefficients[..TERMS - 1];
+        for &coefficient in if TERMS > 8 { std::hint::black_box(lower) } else { lower }.iter().rev()
+        {
+            sum = sum.mul_add(self, coefficient);
         }
         sum
     }

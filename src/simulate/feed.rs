@@ -129,6 +129,13 @@ impl<'a> Feed<'a> {
         Ok(columns.into_iter().step_by(LANE_MULTIPLE).collect())
     }
 
+    /// Where the tables keep `scenarios`.
+    pub(super) fn addresses(&self, scenarios: Range<u64>) -> impl Iterator<Item = Range<usize>> {
+        self.parts.iter().flat_map(move |part| {
+            part.table.addresses(part.rows(scenarios.clone()), part.columns.len())
+        })
+    }
+
     /// Says that `scenarios` are done with.
     pub(super) fn release(&self, scenarios: Range<u64>) {
         self.parts.iter().for_each(|part| part.table.release(part.rows(scenarios.clone())));

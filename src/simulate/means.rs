@@ -67,7 +67,7 @@ impl Run<'_> {
         group: Range<u64>,
     ) -> Result<Vec<Moments>, Stop> {
         let mut moments = vec![Moments::default(); job.tape.num_outputs()];
-        self.over_blocks(job, worker, group.clone(), |block| {
+        self.over_blocks(job, worker, group.clone(), 0..0, |block| {
             for (output, moments) in moments.iter_mut().enumerate() {
                 *moments = moments.merge(Moments::of_each(block.column(output)));
             }

@@ -62,17 +62,13 @@ impl Run<'_> {
             &format!("a table of results for {rows} scenarios"),
         )?;
         let table = Mutex::new(table);
-        self.each(
-            &self.groups(&scenarios),
-            |_| Ok(()),
-            |(), job, block| {
-                let mut table = table.lock().unwrap_or_else(PoisonError::into_inner);
-                let row = (block.first - scenarios.start) as usize;
-                for (to, column) in table.chunks_exact_mut(rows).zip(job.number_columns()) {
-                    to[row..][..block.len()].copy_from_slice(block.column(column));
-                }
-            },
-        )?;
+        self.each(&self.groups(&scenarios), no_window, |job, block| {
+            let mut table = table.lock().unwrap_or_else(PoisonError::into_inner);
+            let row = (block.first - scenarios.start) as usize;
+            for (to, column) in table.chunks_exact_mut(rows).zip(job.number_columns()) {
+                to[row..][..block.len()].copy_from_slice(block.column(column));
+            }
+        })?;
         Ok(table.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
 
@@ -90,10 +86,11 @@ impl Run<'_> {
         let groups = self.groups(&scenarios);
         let parts: Vec<_> =
             results.chunks_mut(groups.size() as usize * width).map(Mutex::new).collect();
-        self.rows(&groups, |group| {
+        let window = |group: Range<u64>| {
             let part = &parts[((group.start - scenarios.start) / groups.size()) as usize];
             Ok(std::mem::take(&mut *part.lock().unwrap_or_else(PoisonError::into_inner)))
-        })
+        };
+        self.each(&groups, window, |_, _| {})
     }
 
     pub(super) fn rows_to_npy(
@@ -105,53 +102,46 @@ impl Run<'_> {
         let window = |group: Range<u64>| {
             file.window(group.start - scenarios.start..group.end - scenarios.start)
         };
-        let not_finite = self.rows(&self.groups(&scenarios), window)?;
+        let not_finite = self.each(&self.groups(&scenarios), window, |_, _| {})?;
         file.finish()?;
         Ok(not_finite)
     }
 
     /// Only looks for what is not finite.
     pub(super) fn census(&self, scenarios: Range<u64>) -> Result<Option<NonFiniteRows>> {
-        self.each(&self.groups(&scenarios), |_| Ok(()), |(), _, _| {})
+        self.each(&self.groups(&scenarios), no_window, |_, _| {})
     }
 
-    /// Writes each group's rows to the `window` for it.
-    fn rows<W: DerefMut<Target = [f64]>>(
+    /// Writes each group's rows to the `window` for it, unless that is empty, and shows `visit` every
+    /// block.
+    fn each<W: DerefMut<Target = [f64]>>(
         &self,
         groups: &Groups,
         window: impl Fn(Range<u64>) -> Result<W> + Sync,
-    ) -> Result<Option<NonFiniteRows>> {
-        let width = self.width();
-        let open = |group: Range<u64>| Ok((group.start, window(group)?));
-        self.each(groups, open, |(first, window), job, block| {
-            let rows =
-                &mut window[(block.first - *first) as usize * width..][..block.len() * width];
-            for (place, column) in job.number_columns().enumerate() {
-                for (row, &number) in rows.chunks_exact_mut(width).zip(block.column(column)) {
-                    row[place] = number;
-                }
-            }
-        })
-    }
-
-    /// Shows `visit` every block, with what `open` gave for its group.
-    fn each<State>(
-        &self,
-        groups: &Groups,
-        open: impl Fn(Range<u64>) -> Result<State> + Sync,
-        visit: impl Fn(&mut State, &Job, &Block) + Sync,
+        visit: impl Fn(&Job, &Block) + Sync,
     ) -> Result<Option<NonFiniteRows>> {
         if groups.len() == 0 {
             return Ok(None);
         }
         let stage = self.prepared.stage(Gradients::PerScenario)?;
         let task = |worker: &mut dyn Worker, index| {
-            let (mut state, mut not_finite) = (open(groups.get(index))?, None);
-            self.over_blocks(&stage.job, worker, groups.get(index), |block| {
-                not_finite =
-                    NonFiniteRows::merge(not_finite, NonFiniteRows::in_block(&stage.job, block));
-                visit(&mut state, &stage.job, block);
-            })?;
+            let (mut window, mut not_finite) = (window(groups.get(index))?, None);
+            let Range { start, end } = window.as_ptr_range();
+            let mut parts = window.chunks_mut(worker.lanes() * self.width());
+            self.over_blocks(
+                &stage.job,
+                worker,
+                groups.get(index),
+                start.addr()..end.addr(),
+                |block| {
+                    not_finite = NonFiniteRows::merge(
+                        not_finite,
+                        NonFiniteRows::in_block(&stage.job, block),
+                    );
+                    parts.next().into_iter().for_each(|rows| write_rows(&stage.job, block, rows));
+                    visit(&stage.job, block);
+                },
+            )?;
             Ok(not_finite)
         };
         self.over_groups(stage, groups, 0..groups.len(), task, NonFiniteRows::merge)
@@ -163,5 +153,26 @@ impl Run<'_> {
 
     fn width(&self) -> usize {
         self.prepared.layout.len()
+    }
+}
+
+fn no_window(_: Range<u64>) -> Result<Vec<f64>> {
+    Ok(Vec::new())
+}
+
+fn write_rows(job: &Job, block: &Block, rows: &mut [f64]) {
+    let width = rows.len() / block.len();
+    for (place, column) in job.number_columns().enumerate() {
+        let (eights, rest) = block.column(column).as_chunks::<8>();
+        let mut tiles = rows.chunks_exact_mut(8 * width);
+        // In eights, so that the loop is unrolled.
+        for (tile, numbers) in tiles.by_ref().zip(eights) {
+            (0..8).for_each(|row| tile[row * width + place] = numbers[row]);
+        }
+        tiles
+            .into_remainder()
+            .chunks_exact_mut(width)
+            .zip(rest)
+            .for_each(|(row, &number)| row[place] = number);
     }
 }

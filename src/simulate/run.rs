@@ -77,19 +77,29 @@ impl Run<'_> {
         self.threads.reduce(some, || stage.kernel.worker(self.inputs), run_group, merge)
     }
 
-    /// Replays `scenarios` a block at a time, and checks their guards.
+    /// Replays `scenarios` a block at a time, and checks their guards. If `visit` writes rows for
+    /// them, `destination` has their addresses.
     pub(super) fn over_blocks(
         &self,
         job: &Job,
         worker: &mut dyn Worker,
         scenarios: Range<u64>,
+        destination: Range<usize>,
         mut visit: impl FnMut(&Block),
     ) -> Result<()> {
-        let lanes = worker.lanes();
+        let (lanes, mut ahead) = (worker.lanes(), Vec::new());
+        let row_bytes = destination.len() / (scenarios.end - scenarios.start) as usize;
         for first in scenarios.clone().step_by(lanes) {
             let count = (scenarios.end - first).min(lanes as u64) as usize;
             self.feed.fill(first, count, lanes, worker.given())?;
-            let block = Block { first, count, lanes, results: worker.replay(count) };
+            let next = first + count as u64;
+            ahead.clear();
+            let rows = destination.start + (first - scenarios.start) as usize * row_bytes;
+            ahead.push(rows..rows + count * row_bytes);
+            ahead.extend(
+                self.feed.addresses(next..scenarios.end.min(next.saturating_add(lanes as u64))),
+            );
+            let block = Block { first, count, lanes, results: worker.replay(count, &ahead) };
             let guards = job.guard_column().map_or(&[][..], |column| block.column(column));
             if let Some(lane) = guards.iter().position(|&guard| guard != Job::NO_BROKEN_GUARD) {
                 let at = job.tape.guard_source(guards[lane] as usize);
