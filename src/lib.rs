@@ -57,4 +57,5 @@ pub use tape::Tape;
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/models.md")]
 #[doc = include_str!("../docs/runs.md")]
+#[doc = include_str!("../docs/batches.md")]
 struct Manual;
