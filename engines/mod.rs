@@ -1,5 +1,6 @@
 //! The engines. Three things are kept apart: the [`Kernel`] that computes a block of scenarios, the
-//! [`Threads`] that share out the blocks, and the source of the blocks' data, which is the caller's.
+//! [`Threads`] that share out the blocks, and the source of the blocks' data, which is the
+//! caller's.
 
 mod parallel;
 mod scalar;

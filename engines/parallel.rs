@@ -62,8 +62,8 @@ impl Threads {
     }
 
     /// Runs each of `tasks`, which must not be empty, and merges neighbouring results. Each thread
-    /// keeps one `State`. Of several errors the earliest task's is returned, and tasks after a failed
-    /// one may not run.
+    /// keeps one `State`. Of several errors the earliest task's is returned, and tasks after a
+    /// failed one may not run.
     pub(crate) fn reduce<State: Send, T: Send, E: From<Error> + Send>(
         &self,
         tasks: Range<u64>,

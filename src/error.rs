@@ -3,7 +3,7 @@
 use std::{
     fmt, io,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 /// The result of a call that can fail.
@@ -289,6 +289,14 @@ pub(crate) fn by_name<T: Copy>(
 ) -> Result<T> {
     let found = all.iter().copied().find(|&item| name_of(item) == name);
     found.ok_or_else(|| Error::unknown(kind, name, all.iter().map(|&item| name_of(item))))
+}
+
+/// Makes a value, or its error, on first use.
+pub(crate) fn cached<T>(
+    cache: &OnceLock<Result<T>>,
+    make: impl FnOnce() -> Result<T>,
+) -> Result<&T> {
+    cache.get_or_init(make).as_ref().map_err(Error::clone)
 }
 
 pub(crate) fn check_length(what: impl fmt::Display, expected: usize, found: usize) -> Result<()> {

@@ -1,7 +1,7 @@
 //! The interpreter's memory and loops. All of its `unsafe` is here.
 //!
-//! [`Code::new`] checks every offset once, and picks for each instruction a loop that is compiled for
-//! its action and for which of its sources are uniform. Running then checks nothing.
+//! [`Code::new`] checks every offset once, and picks for each instruction a loop that is compiled
+//! for its action and for which of its sources are uniform. Running then checks nothing.
 #![allow(unsafe_code)]
 
 use std::{ops::Range, slice};
@@ -76,7 +76,8 @@ impl Vectorised for Steps<'_> {
     type Output = Vec<Step>;
 
     fn call<S: Simd>(self, simd: S) -> Vec<Step> {
-        const { assert!(LANE_MULTIPLE.is_multiple_of(Wide::<S>::LANES) && Pack::<S, 1>::LANES <= LINE) };
+        const { assert!(LANE_MULTIPLE.is_multiple_of(Wide::<S>::LANES)) };
+        const { assert!(Pack::<S, 1>::LANES <= LINE) };
         let Self { program, layout } = self;
         let offset = |index: u32, count: usize, start: usize, size: usize| {
             assert!((index as usize) < count, "the compiler made an operand out of range");
@@ -139,7 +140,8 @@ impl<'a> Machine<'a> {
             .map(|parts| parts.iter_mut().map(std::mem::take).sum())
     }
 
-    /// Runs the code on the first `count` lanes. It may compute junk in others, but sums none of it.
+    /// Runs the code on the first `count` lanes. It may compute junk in others, but sums none of
+    /// it.
     ///
     /// A few lines of `ahead` are fetched with each step, so that memory works while the steps do.
     pub(super) fn run(&mut self, count: usize, ahead: &[Range<usize>]) {

@@ -4,7 +4,10 @@
 mod kernels;
 mod machine;
 
-use std::ops::Range;
+use std::{
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
 
 use machine::{Code, Machine};
 
@@ -12,20 +15,42 @@ use super::{Engine, Kernel, LANE_MULTIPLE, Worker};
 use crate::{
     Result,
     compile::{Compiled, Job, Mode, Program, Prologue},
+    error::cached,
     lanes::Target,
 };
 
 pub(super) struct Simd {
+    job: Arc<Job>,
     mode: Mode,
+    target: Target,
+    usual: Executable,
+    /// For inputs at which the usual one's prologue is singular.
+    careful: OnceLock<Result<Executable>>,
+}
+
+struct Executable {
     compiled: Compiled,
     code: Code,
 }
 
 impl Simd {
-    pub(super) fn new(job: &Job, mode: Mode, target: Target) -> Result<Self> {
+    pub(super) fn new(job: &Arc<Job>, mode: Mode, target: Target) -> Result<Self> {
+        let usual = Executable::new(job, mode, target)?;
+        Ok(Self { job: Arc::clone(job), mode, target, usual, careful: OnceLock::new() })
+    }
+}
+
+impl Executable {
+    fn new(job: &Job, mode: Mode, target: Target) -> Result<Self> {
         let compiled = Compiled::new(job, mode)?;
         let code = Code::new(&compiled.program, lanes(&compiled.program), target)?;
-        Ok(Self { mode, compiled, code })
+        Ok(Self { compiled, code })
+    }
+
+    fn start(&self, inputs: &[f64]) -> Result<Interpreter<'_>> {
+        let (prologue, uniforms) = self.compiled.start(inputs);
+        let machine = Machine::new(&self.code, &uniforms)?;
+        Ok(Interpreter { program: &self.compiled.program, prologue, machine })
     }
 }
 
@@ -42,15 +67,18 @@ fn lanes(program: &Program) -> usize {
 impl Kernel for Simd {
     fn engine(&self) -> Engine {
         match self.mode {
-            Mode::Reverse => Engine::Simd,
+            Mode::Reverse | Mode::ReverseToInputs => Engine::Simd,
             Mode::Forward => Engine::Dual,
         }
     }
 
     fn worker(&self, inputs: &[f64]) -> Result<Box<dyn Worker + '_>> {
-        let (prologue, uniforms) = self.compiled.start(inputs);
-        let machine = Machine::new(&self.code, &uniforms)?;
-        Ok(Box::new(Interpreter { program: &self.compiled.program, prologue, machine }))
+        let mut interpreter = self.usual.start(inputs)?;
+        if interpreter.prologue.is_singular() {
+            let careful = || Executable::new(&self.job, Mode::ReverseToInputs, self.target);
+            interpreter = cached(&self.careful, careful)?.start(inputs)?;
+        }
+        Ok(Box::new(interpreter))
     }
 }
 

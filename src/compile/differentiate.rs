@@ -10,6 +10,9 @@ const DIRECTIONS: usize = 8;
 pub(crate) enum Mode {
     /// A sweep of adjoints for each output.
     Reverse,
+    /// Likewise, but each scenario's adjoints go all the way to the inputs. It is slower, and is for
+    /// inputs at which [`Prologue::is_singular`](super::Prologue::is_singular).
+    ReverseToInputs,
     /// A tangent for each input.
     Forward,
 }
@@ -19,16 +22,25 @@ pub(super) struct Stages {
     pub(super) prologue: Tape,
     /// From the frontier and the draws to the job's results, and then to what is summed.
     pub(super) derivative: Tape,
-    /// For each output, the frontier nodes in which its derivatives are summed.
-    pub(super) summed: Vec<Vec<usize>>,
+    pub(super) summed: Summed,
+}
+
+/// For each output, what its derivatives are summed in, in the order of the sums.
+pub(super) enum Summed {
+    /// Places in the frontier.
+    AtFrontier(Vec<Vec<usize>>),
+    /// Places among the wanted inputs.
+    AtInputs(Vec<Vec<usize>>),
 }
 
 impl Stages {
     /// `model` is the job's tape, with its guards as an output.
     pub(super) fn new(job: &Job, model: &Tape, mode: Mode) -> Result<Self> {
-        let (Split { prologue, body }, variables) = match (job.gradients, mode) {
-            (Gradients::Summed, Mode::Reverse) => split_at_shared_work(job, model),
-            _ => split_at_inputs(job, model),
+        let at_frontier = (job.gradients, mode) == (Gradients::Summed, Mode::Reverse);
+        let (Split { prologue, body }, variables) = if at_frontier {
+            split_at_shared_work(job, model)
+        } else {
+            split_at_inputs(job, model)
         };
         let num_outputs = if variables.is_empty() { 0 } else { job.tape.num_outputs() };
         let mut summed = vec![Vec::new(); job.tape.num_outputs()];
@@ -37,16 +49,16 @@ impl Stages {
             body.sweep_forward(inputs, draws, &mut values);
             let mut results: Vec<_> = body.output_nodes().map(|node| values[node]).collect();
             let mut keep = |output: usize, row: &mut dyn Iterator<Item = Var>| {
-                for (&variable, entry) in variables.iter().zip(row) {
+                for (place, entry) in row.enumerate() {
                     if job.gradients == Gradients::PerScenario {
                         results.push(entry);
                     } else if !is_zero(entry) {
                         results.push(entry);
-                        summed[output].push(variable);
+                        summed[output].push(if at_frontier { variables[place] } else { place });
                     }
                 }
             };
-            if mode == Mode::Reverse {
+            if mode != Mode::Forward {
                 let mut adjoints = Vec::new();
                 for output in 0..num_outputs {
                     body.sweep_back(&values, [(output, Var::from(1.0))], &mut adjoints);
@@ -68,6 +80,8 @@ impl Stages {
             }
             results
         })?;
+        let summed =
+            if at_frontier { Summed::AtFrontier(summed) } else { Summed::AtInputs(summed) };
         Ok(Self { prologue, derivative, summed })
     }
 }

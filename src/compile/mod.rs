@@ -14,7 +14,7 @@ mod slots;
 mod split;
 
 pub(crate) use differentiate::Mode;
-use differentiate::Stages;
+use differentiate::{Stages, Summed};
 pub(crate) use job::{Gradients, Job};
 pub(crate) use program::{Action, Instruction, Program, Sign, Source};
 use split::Split;
@@ -28,8 +28,7 @@ pub(crate) struct Compiled {
     prologue: Tape,
     /// From the frontier to the program's uniforms: what the derivative adds that does not vary.
     setup: Tape,
-    /// For each output, the frontier nodes whose adjoints the program sums, in the sums' order.
-    summed: Vec<Vec<usize>>,
+    summed: Summed,
     /// The prologue's nodes for the inputs whose sensitivities are wanted.
     wanted: Vec<usize>,
     num_fed: usize,
@@ -71,6 +70,19 @@ impl Compiled {
 }
 
 impl Prologue<'_> {
+    /// Whether a slope of the prologue is not finite. Then adjoints must not be summed before it:
+    /// they might cancel to a zero, which would absorb what each scenario has.
+    pub(crate) fn is_singular(&mut self) -> bool {
+        let Compiled { prologue, summed: Summed::AtFrontier(summed), wanted, .. } = self.compiled
+        else {
+            return false;
+        };
+        // Seeds that no model's own coefficients cancel.
+        let seeds = summed.iter().flatten().map(|&place| (place, 2.0 + (place as f64).sin()));
+        prologue.sweep_back(&self.values, seeds, &mut self.adjoints);
+        wanted.iter().any(|&node| !self.adjoints[node].is_finite())
+    }
+
     /// Carries the program's `sums` back to the inputs: a row of `gradients` for each output.
     pub(crate) fn sweep_back(
         &mut self,
@@ -78,17 +90,22 @@ impl Prologue<'_> {
         gradients: &mut [f64],
     ) {
         let Compiled { prologue, summed, wanted, .. } = self.compiled;
-        for (frontier, row) in summed.iter().zip(gradients.chunks_exact_mut(wanted.len().max(1))) {
-            let seeds = frontier.iter().copied().zip(&mut sums);
-            prologue.sweep_back(&self.values, seeds, &mut self.adjoints);
-            for (entry, &node) in row.iter_mut().zip(wanted) {
-                *entry = self.adjoints[node];
+        let (Summed::AtFrontier(places) | Summed::AtInputs(places)) = summed;
+        for (places, row) in places.iter().zip(gradients.chunks_exact_mut(wanted.len().max(1))) {
+            let sums = places.iter().copied().zip(&mut sums);
+            if matches!(summed, Summed::AtFrontier(_)) && !places.is_empty() {
+                prologue.sweep_back(&self.values, sums, &mut self.adjoints);
+                row.iter_mut().zip(wanted).for_each(|(entry, &node)| *entry = self.adjoints[node]);
+            } else {
+                row.fill(0.0);
+                sums.for_each(|(place, sum)| row[place] = sum);
             }
         }
     }
 }
 
-/// Turns the guards into one more output, as [`Job`] describes it, so that engines need not know them.
+/// Turns the guards into one more output, as [`Job`] describes it, so that engines need not know
+/// them.
 fn with_guard_output(tape: &Tape) -> Tape {
     let mut model = tape.clone();
     let guards = std::mem::take(&mut model.guards);

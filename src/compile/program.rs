@@ -64,7 +64,8 @@ pub(crate) enum Sign {
 
 impl Program {
     /// Every operation of `body` must vary. Its first `num_fed` inputs do too, and the others are
-    /// the first uniforms. Its first `num_results` outputs are the results, and the others are summed.
+    /// the first uniforms. Its first `num_results` outputs are the results, and the others are
+    /// summed.
     pub(super) fn new(body: &Tape, num_fed: usize, num_results: usize) -> Self {
         let num_given = body.num_draws() + num_fed;
         let num_shared = body.num_inputs() - num_fed;

@@ -11,7 +11,8 @@ pub(super) struct Split {
 }
 
 impl Split {
-    /// What varies is whatever depends on a draw or on one of the `fed` inputs. `tape` has no guards.
+    /// What varies is whatever depends on a draw or on one of the `fed` inputs. `tape` has no
+    /// guards.
     pub(super) fn new(tape: &Tape, fed: &[usize]) -> Self {
         let mut frontier: Vec<Node> = fed.iter().map(|&input| tape.input_nodes[input]).collect();
         let varying = tape.downstream(frontier.iter().chain(&tape.draw_nodes).copied());

@@ -31,19 +31,20 @@ impl Mapping {
         unsafe { Mmap::map(&file) }.map(Self)
     }
 
-    /// Gives back the memory at these of its addresses. Reading them again brings it back.
+    /// Gives back the memory of a reader that has just passed these of its addresses. Reading them
+    /// again brings it back.
     #[cfg(unix)]
     pub(super) fn release(&self, addresses: Range<usize>) {
-        let bytes = addresses.start - self.as_ptr().addr()..addresses.end - self.as_ptr().addr();
-        // A fault maps its neighbours too, and so brings back the end of what was released before.
-        const NEIGHBOURS: usize = 1 << 16;
-        let start = bytes.start.saturating_sub(NEIGHBOURS);
-        let len = bytes.end.min(self.len()).saturating_sub(start);
-        // SAFETY: The range is inside the map, which is shared and read-only: no byte changes.
-        // It is only advice, so a refusal does not matter.
-        let _ = unsafe {
-            self.0.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, start, len)
-        };
+        // One fault may map this much, so a stretch goes only once its end has been passed.
+        const STRETCH: usize = 1 << 21;
+        let stretch = |address: usize| (address - self.as_ptr().addr()) / STRETCH * STRETCH;
+        let (start, end) = (stretch(addresses.start), stretch(addresses.end));
+        if start < end && end <= self.len() {
+            let advice = memmap2::UncheckedAdvice::DontNeed;
+            // SAFETY: The range is inside the map, which is shared and read-only: no byte changes.
+            // It is only advice, so a refusal does not matter.
+            let _ = unsafe { self.0.unchecked_advise_range(advice, start, end - start) };
+        }
     }
 
     #[cfg(not(unix))]

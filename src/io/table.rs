@@ -15,7 +15,8 @@ use crate::{Error, Result, error::check_length};
 ///
 /// let tape = respool::record(|rec| rec.output("y", rec.randn() - rec.randn()))?;
 /// let by_rows = Simulation::new(&tape).draws(&[5.0, 1.0, 7.0, 2.0]).replay(0..2)?;
-/// let by_columns = Simulation::new(&tape).draws(Table::columns(&[5.0, 7.0, 1.0, 2.0])).replay(0..2)?;
+/// let columns = Table::columns(&[5.0, 7.0, 1.0, 2.0]);
+/// let by_columns = Simulation::new(&tape).draws(columns).replay(0..2)?;
 /// assert_eq!(by_rows, by_columns);
 /// # Ok::<(), respool::Error>(())
 /// ```
@@ -80,7 +81,8 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// The number of rows, if they have `width` columns. Where `expected` is given, it must be that.
+    /// The number of rows, if they have `width` columns. Where `expected` is given, it must be
+    /// that.
     pub(crate) fn rows(
         &self,
         what: impl Display,
@@ -137,7 +139,7 @@ impl<'a> Table<'a> {
 
     /// Says that `rows` will not be read again soon, so that a file's pages can go.
     pub(crate) fn release(&self, rows: Range<usize>) {
-        if let Some((width, mapping)) = self.file {
+        if let Some((width, mapping)) = self.file.filter(|_| !rows.is_empty()) {
             self.addresses(rows, width).for_each(|addresses| mapping.release(addresses));
         }
     }

@@ -41,8 +41,8 @@ impl Tape {
         Format::TAPE.write(path.as_ref(), &description, &body)
     }
 
-    /// Maps a tape file, checks all of it, and copies the tape out. So the file may change afterwards,
-    /// though not during the call.
+    /// Maps a tape file, checks all of it, and copies the tape out. So the file may change
+    /// afterwards, though not during the call.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         Format::TAPE.read(path.as_ref(), |description, body| {
             let nodes = nodes(body).ok_or("its nodes do not fit its length")?;

@@ -75,10 +75,13 @@ impl<const N: usize, T: Real> Number for DualVec<N, T> {
     fn apply(op: Op, operands: [Self; 3]) -> Self {
         let values = operands.map(|operand| operand.value);
         let mut result = Self::moving(T::apply(op, values), None);
-        // A rule multiplies by one partial derivative, so it pushes forward as well as it pulls back.
+        // A rule multiplies by one partial derivative, so it pushes forward as well as it pulls
+        // back.
         each_operand!(which in op => {
             for (sum, &tangent) in result.tangents.iter_mut().zip(&operands[which].tangents) {
-                if !is_zero(tangent) && let Some(part) = pull_back(op, which, values, result.value, tangent) {
+                if !is_zero(tangent)
+                    && let Some(part) = pull_back(op, which, values, result.value, tangent)
+                {
                     accumulate(sum, part);
                 }
             }

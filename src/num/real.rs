@@ -118,15 +118,17 @@ macro_rules! real_methods {
         #[inline]
         #[track_caller]
         $($pub)? fn powi(self, exponent: i32) -> Self {
+            // The inverse comes first, or its adjoint would be out of range long before the result.
+            let base = if exponent < 0 { self.recip() } else { self };
             let mut power = Self::from(1.0);
             let size = exponent.unsigned_abs();
             for bit in (0..u32::BITS - size.leading_zeros()).rev() {
                 power *= power;
                 if size >> bit & 1 == 1 {
-                    power *= self;
+                    power *= base;
                 }
             }
-            if exponent < 0 { power.recip() } else { power }
+            power
         }
 
         /// 1/x.

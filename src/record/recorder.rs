@@ -35,8 +35,8 @@ pub fn record(model: impl FnOnce(&Recorder)) -> Result<Tape> {
     if tape.num_outputs() == 0 { Err(Error::NoOutput) } else { Ok(tape) }
 }
 
-/// Records a function of the inputs of `like`, of `extra` more, and of its draws. The new tape has no
-/// names, and shares the sources of `like`.
+/// Records a function of the inputs of `like`, of `extra` more, and of its draws. The new tape has
+/// no names, and shares the sources of `like`.
 pub(crate) fn record_function(
     like: &Tape,
     extra: usize,

@@ -23,6 +23,9 @@ pub(super) type RecordingId = u32;
 /// No recording has this id: it marks a constant, which belongs to all.
 pub(super) const NO_RECORDING: RecordingId = 0;
 
+/// Nor this: it marks a value that could not be recorded, which every recording refuses.
+pub(super) const UNRECORDED: RecordingId = u32::MAX;
+
 thread_local! {
     static CURRENT: RefCell<Option<Box<Recording>>> = const { RefCell::new(None) };
 }
@@ -51,7 +54,7 @@ impl Recording {
         }
 
         static LAST_ID: AtomicU32 = AtomicU32::new(NO_RECORDING);
-        let id = LAST_ID.fetch_add(1, Ordering::Relaxed) % u32::MAX + 1;
+        let id = LAST_ID.fetch_add(1, Ordering::Relaxed) % (UNRECORDED - 1) + 1;
         let _outer = Resume(CURRENT.replace(Some(Box::new(Self {
             id,
             builder: Builder::new(),

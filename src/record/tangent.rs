@@ -4,23 +4,32 @@ use super::{Var, recorder::record_function, recording::Recording};
 use crate::{Dual, Result, Tape};
 
 impl Tape {
-    /// The tape of the Jacobian-vector product in these inputs, which runs and saves like any other.
+    /// The tape of the Jacobian-vector product in these inputs, which runs and saves like any
+    /// other.
     ///
     /// After this tape's own inputs and outputs, it has an input `d_x` for each `x` named, recorded
     /// as 0, and an output `d_y` for each output `y`: the derivative of `y` in that direction.
     ///
     /// ```
-    /// let tape = respool::record(|rec| rec.output("area", rec.input("w", 2.0) * rec.input("h", 5.0)))?;
+    /// let tape = respool::record(|rec| {
+    ///     rec.output("area", rec.input("w", 2.0) * rec.input("h", 5.0));
+    /// })?;
     /// let moved = tape.jvp(&["w", "h"])?;
     /// assert_eq!(moved.input_names(), ["w", "h", "d_w", "d_h"]);
     /// assert_eq!(moved.forward(&[2.0, 5.0, 1.0, 0.25])?, [10.0, 5.5]);
     /// # Ok::<(), respool::Error>(())
     /// ```
     pub fn jvp(&self, inputs: &[impl AsRef<str>]) -> Result<Self> {
-        let moving = self.input_names.positions(inputs)?;
+        let (mut moving, mut input_names) = (Vec::new(), self.input_names.clone());
+        for name in inputs.iter().map(AsRef::as_ref) {
+            let span = self.input_names.span(name)?;
+            match &self.input_names[span.clone()] {
+                [scalar] if scalar == name => input_names.push(&format!("d_{name}"))?,
+                entries => input_names.push_array(&format!("d_{name}"), entries.len())?,
+            }
+            moving.extend(span);
+        }
         self.check_differentiable(&self.downstream(moving.iter().map(|&i| self.input_nodes[i])))?;
-        let mut input_names = self.input_names.clone();
-        moving.iter().try_for_each(|&i| input_names.push(&format!("d_{}", self.input_names[i])))?;
         let mut output_names = self.output_names.clone();
         self.output_names.iter().try_for_each(|name| output_names.push(&format!("d_{name}")))?;
 

@@ -2,7 +2,7 @@
 
 use std::{fmt, marker::PhantomData};
 
-use super::recording::{NO_RECORDING, Recording, RecordingId};
+use super::recording::{NO_RECORDING, Recording, RecordingId, UNRECORDED};
 use crate::{
     Op, Real, Tape,
     num::{Number, operations, operators, real_methods},
@@ -16,8 +16,8 @@ use crate::{
 /// # Branches
 ///
 /// `x.gt(y)` and its like give a [`Mask`](crate::Mask), whose `select` records both sides. The
-/// operators `<`, `>` and `==` give a `bool`, so only one side is recorded. They leave a guard on the
-/// tape, and a replay that would go the other way is an
+/// operators `<`, `>` and `==` give a `bool`, so only one side is recorded. They leave a guard on
+/// the tape, and a replay that would go the other way is an
 /// [`Error::BranchChanged`](crate::Error::BranchChanged).
 ///
 /// ```
@@ -53,13 +53,12 @@ const _: () = assert!(size_of::<Var>() == 16);
 impl Var {
     operations!(real_methods, pub);
 
-    /// What a recording step gave. If it gave nothing, the `Var` keeps its recording's id, so that
-    /// no other recording will take it.
+    /// What a step of `recording` gave, if anything.
     pub(super) fn new(value: f64, operand: Option<Operand>, recording: RecordingId) -> Self {
         match operand {
             Some(Operand::Const(constant)) => Self::from(constant),
             Some(Operand::Node(node)) => Self { value, node, recording, not_send: PhantomData },
-            None => Self { value, node: Node::MAX, recording, not_send: PhantomData },
+            None => Self { value, node: Node::MAX, recording: UNRECORDED, not_send: PhantomData },
         }
     }
 

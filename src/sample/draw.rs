@@ -68,13 +68,17 @@ pub(crate) struct Draw {
 impl Draw {
     /// Words that tell it from other draws. A law without a name is known by what it gives.
     pub(crate) fn fingerprint(&self) -> Vec<u64> {
+        const SAMPLES: usize = 1 << 14;
         let law = match self.law.family() {
             Some((name, parameters)) => name
                 .bytes()
                 .map(u64::from)
                 .chain(parameters.into_iter().map(f64::to_bits))
                 .collect(),
-            None => vec![self.example().to_bits()],
+            None => {
+                let mut rng = self.rng();
+                (0..SAMPLES).map(|_| self.sample(&mut rng).to_bits()).collect()
+            }
         };
         [law, vec![self.stream.into(), self.index.into()]].concat()
     }
@@ -82,11 +86,18 @@ impl Draw {
     /// A value for the recorded run. It is random, since a round one would tie in comparisons that
     /// no scenario ties in.
     pub(crate) fn example(&self) -> f64 {
-        let mut rng = ScenarioRng::new(0, self.law.tag().into(), self.stream, self.index);
+        self.sample(&mut self.rng())
+    }
+
+    fn rng(&self) -> ScenarioRng {
+        ScenarioRng::new(0, self.law.tag().into(), self.stream, self.index)
+    }
+
+    fn sample(&self, rng: &mut ScenarioRng) -> f64 {
         match &self.law {
             Law::Normal => rng.sample(StandardNormal),
             Law::Uniform => rng.sample(Open01),
-            Law::Custom(law) => law.draw(&mut rng),
+            Law::Custom(law) => law.draw(rng),
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Philox4x32-10, from Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3".
+//! Philox4x32-10, from Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2,
+//! 3".
 
 use std::ops::{BitAnd, BitOr, BitXor, Mul, Shl, Shr};
 

@@ -37,8 +37,19 @@ impl Batch<'_> {
         &self.columns
     }
 
-    /// Makes the next tables start at this scenario rather than 0, as when a long one comes in parts.
-    /// Each row has the draws of its scenario, and errors name it by that.
+    /// Changes an input that the tables leave out, as [`Simulation::set`] does.
+    pub fn set(&mut self, input: &str, value: f64) -> Result<&mut Self> {
+        self.set_array(input, &[value])
+    }
+
+    /// Likewise for an array, as [`Simulation::set_array`] does.
+    pub fn set_array(&mut self, input: &str, values: &[f64]) -> Result<&mut Self> {
+        self.simulation.set_array(input, values)?;
+        Ok(self)
+    }
+
+    /// Makes the next tables start at this scenario rather than 0, as when a long one comes in
+    /// parts. Each row has the draws of its scenario, and errors name it by that.
     pub fn start_at(&mut self, scenario: u64) -> &mut Self {
         self.first = scenario;
         self

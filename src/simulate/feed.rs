@@ -50,7 +50,8 @@ impl<'a> Feed<'a> {
         Ok(feed)
     }
 
-    /// Adds the table for the last list of fed inputs, from scenario `first` on. Returns its scenarios.
+    /// Adds the table for the last list of fed inputs, from scenario `first` on. Returns its
+    /// scenarios.
     pub(super) fn push_batch(&mut self, table: Table<'a>, first: u64) -> Result<Range<u64>> {
         self.push(table, self.prepared.fed_columns.last().cloned().unwrap_or_default(), first, None)
     }
@@ -141,20 +142,30 @@ impl<'a> Feed<'a> {
         self.parts.iter().for_each(|part| part.table.release(part.rows(scenarios.clone())));
     }
 
-    /// A checksum of rows from all over the tables: enough to tell one file from another, without
-    /// every shard reading all of it.
-    pub(super) fn fingerprint(&self) -> Result<u32> {
-        const SAMPLES: u64 = 64;
-        let mut checksum = crc32fast::Hasher::new();
-        let last = self.rows().map(|rows| u128::from(rows - 1));
-        for scenario in last.into_iter().flat_map(|last| {
-            (0..=SAMPLES).map(move |i| (last * u128::from(i) / u128::from(SAMPLES)) as u64)
-        }) {
-            let given = self.scenario(scenario)?;
-            let numbers = self.parts.iter().flat_map(|part| &given[part.columns.clone()]);
-            numbers.for_each(|number| checksum.update(&number.to_le_bytes()));
+    /// A checksum of the tables. Every shard makes it, so of very large ones it covers only blocks
+    /// from all over.
+    pub(super) fn fingerprint(&self) -> u32 {
+        const MOST_NUMBERS: u64 = 1 << 26;
+        const LANES: usize = LANE_MULTIPLE;
+        let rows = self.rows().unwrap_or(0);
+        let width: usize = self.parts.iter().map(|part| part.columns.len()).sum();
+        let stride = LANES as u64 * (rows * width as u64).div_ceil(MOST_NUMBERS).max(1);
+        let (mut checksum, mut columns) = (crc32fast::Hasher::new(), vec![0.0; width * LANES]);
+        for (first, part) in (0..rows)
+            .step_by(stride as usize)
+            .flat_map(|first| self.parts.iter().map(move |part| (first, part)))
+        {
+            let (up_to, own) = (
+                |len: u64| part.rows(first..rows.min(first + len)),
+                &mut columns[..part.columns.len() * LANES],
+            );
+            own.fill(0.0);
+            part.table.copy(up_to(LANES as u64), part.columns.len(), LANES, own);
+            part.table.release(up_to(stride));
+            checksum
+                .update(&own.iter().flat_map(|number| number.to_le_bytes()).collect::<Vec<_>>());
         }
-        Ok(checksum.finalize())
+        checksum.finalize()
     }
 
     fn input_name(&self, column: usize) -> Option<&str> {

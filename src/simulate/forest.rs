@@ -1,7 +1,7 @@
 //! Merging groups on one fixed binary tree, however they were shared out.
 //!
-//! A node of the tree is a run of 2ᵏ groups that starts at a multiple of 2ᵏ, cut short by the end of
-//! the run. Moments are only ever merged into a node, so threads and shards change no bit.
+//! A node of the tree is a run of 2ᵏ groups that starts at a multiple of 2ᵏ, cut short by the end
+//! of the run. Moments are only ever merged into a node, so threads and shards change no bit.
 
 use std::ops::Range;
 

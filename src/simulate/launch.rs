@@ -6,10 +6,10 @@ use super::{
     Batch, NonFiniteRows, Partial, Report, ScenarioResults, Simulation,
     feed::Feed,
     partial::{Header, Identity},
-    request::{Prepared, cached},
+    request::Prepared,
     run::Run,
 };
-use crate::{Error, Result, compile::Gradients, engines::Threads};
+use crate::{Error, Result, compile::Gradients, engines::Threads, error::cached};
 
 impl<'a> Simulation<'a> {
     /// The means of the outputs and sensitivities, with their standard errors.
@@ -45,7 +45,7 @@ impl<'a> Simulation<'a> {
         let job = prepared.job();
         let identity = Identity {
             model: job.tape.fingerprint(),
-            data: run.feed.fingerprint()?,
+            data: run.feed.fingerprint(),
             outputs: job.tape.output_names().to_vec(),
             inputs: job
                 .tape
@@ -127,7 +127,15 @@ impl<'a> Simulation<'a> {
         let threads = if self.threads.is_some() || self.pin {
             let usual =
                 || if engine.takes_every_core(u64::MAX) { Threads::Ambient.count() } else { 1 };
-            cached(&self.pool, || Threads::exactly(self.threads.unwrap_or_else(usual), self.pin))?
+            // Not made inside the cell: while rayon waits for a new pool, it may hand this thread
+            // another task that wants the cell too.
+            match self.pool.get() {
+                Some(pool) => pool,
+                None => {
+                    let pool = Threads::exactly(self.threads.unwrap_or_else(usual), self.pin)?;
+                    self.pool.get_or_init(|| pool)
+                }
+            }
         } else if engine
             .takes_every_core((scenarios.end - scenarios.start).saturating_mul(prepared.work))
         {

@@ -10,6 +10,7 @@ mod layout;
 mod means;
 mod moments;
 mod partial;
+mod progress;
 mod report;
 mod request;
 mod rows;

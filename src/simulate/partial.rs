@@ -17,8 +17,8 @@ use crate::{
     tape::Names,
 };
 
-/// What [`Simulation::run_shard`](crate::Simulation::run_shard) gives: a part of a run, to be merged
-/// with the others.
+/// What [`Simulation::run_shard`](crate::Simulation::run_shard) gives: a part of a run, to be
+/// merged with the others.
 ///
 /// ```
 /// use respool::{Partial, Simulation};

@@ -34,7 +34,8 @@ impl fmt::Display for Warning {
         let Self::MixedKernels { kernels } = self;
         write!(
             f,
-            "the shards come from different kernels ({}), so the last bits may differ from those of one run",
+            "the shards come from different kernels ({}), \
+             so the last bits may differ from those of one run",
             kernels.join(", ")
         )
     }

@@ -10,10 +10,13 @@ use crate::{
     Engine, Error, InstructionSet, Op, Result, Tape,
     compile::{Gradients, Job},
     engines::Kernel,
-    error::check_finite,
+    error::{cached, check_finite},
     lanes::Target,
     sample::Sampler,
 };
+
+/// Each has its statistics in every group, so more would take many gigabytes.
+const MAX_SENSITIVITIES: usize = 1 << 24;
 
 /// As the user gave it: names are looked up when a run starts.
 #[derive(Clone, Debug, Default)]
@@ -83,6 +86,11 @@ impl Request {
             Some(wanted) => names.positions(wanted)?,
             None => (0..tape.num_inputs()).collect(),
         };
+        if tape.num_outputs().saturating_mul(wanted.len()) > MAX_SENSITIVITIES {
+            let what =
+                format!("a Jacobian of {} outputs by {} inputs", tape.num_outputs(), wanted.len());
+            return Err(Error::TooLarge { what });
+        }
         let nodes =
             |inputs: &[usize]| inputs.iter().map(|&i| tape.input_nodes[i]).collect::<Vec<_>>();
         tape.check_differentiable(&tape.downstream(nodes(&wanted)))?;
@@ -164,11 +172,4 @@ impl Prepared {
             Ok(Stage { kernel: self.engine.kernel(&job, self.target)?, job })
         })
     }
-}
-
-pub(super) fn cached<T>(
-    cache: &OnceLock<Result<T>>,
-    make: impl FnOnce() -> Result<T>,
-) -> Result<&T> {
-    cache.get_or_init(make).as_ref().map_err(Error::clone)
 }

@@ -112,8 +112,8 @@ impl Run<'_> {
         self.each(&self.groups(&scenarios), no_window, |_, _| {})
     }
 
-    /// Writes each group's rows to the `window` for it, unless that is empty, and shows `visit` every
-    /// block.
+    /// Writes each group's rows to the `window` for it, unless that is empty, and shows `visit`
+    /// every block.
     fn each<W: DerefMut<Target = [f64]>>(
         &self,
         groups: &Groups,

@@ -1,13 +1,11 @@
 //! Driving an engine over groups of scenarios.
 
-use std::{
-    ops::{ControlFlow, Range},
-    sync::{Mutex, PoisonError},
-};
+use std::ops::Range;
 
 use super::{
     feed::Feed,
     groups::Groups,
+    progress::{Meter, Progress},
     request::{Prepared, Stage},
 };
 use crate::{
@@ -15,9 +13,6 @@ use crate::{
     compile::Job,
     engines::{Threads, Worker},
 };
-
-/// Takes the scenarios done and the total.
-pub(super) type Progress<'a> = dyn Fn(u64, u64) -> ControlFlow<()> + Send + Sync + 'a;
 
 /// One pass over some scenarios.
 pub(super) struct Run<'r> {
@@ -47,7 +42,8 @@ impl Block<'_> {
 }
 
 impl Run<'_> {
-    /// Runs `task` on the number of `some` of the groups, on the run's threads, and reports progress.
+    /// Runs `task` on the number of `some` of the groups, on the run's threads, and reports
+    /// progress.
     pub(super) fn over_groups<T: Send, E: From<Error> + Send>(
         &self,
         stage: &Stage,
@@ -57,24 +53,19 @@ impl Run<'_> {
         merge: impl Fn(T, T) -> T + Sync,
     ) -> Result<T, E> {
         let Range { start, end } = groups.span(some.clone());
-        // The scenarios done, until the run is cancelled.
-        let done = Mutex::new(Some(0));
-        let advance = |count: u64| {
-            let Some(report) = self.progress else { return Ok(()) };
-            let mut done = done.lock().unwrap_or_else(PoisonError::into_inner);
-            *done = done
-                .map(|done| done + count)
-                .filter(|&done| report(done, end - start).is_continue());
-            done.map(drop).ok_or(Error::Cancelled)
-        };
-        let run_group = |worker: &mut Box<dyn Worker + '_>, index| {
+        let meter = Meter::new(self.progress, end - start);
+        let run_group = |worker: &mut Box<dyn Worker + '_>, index| -> Result<T, E> {
             let group = groups.get(index);
             let result = task(&mut **worker, index)?;
             self.feed.release(group.clone());
-            advance(group.end - group.start)?;
+            meter.advance(group.end - group.start)?;
             Ok(result)
         };
-        self.threads.reduce(some, || stage.kernel.worker(self.inputs), run_group, merge)
+        let worker = || stage.kernel.worker(self.inputs);
+        let result = self.threads.reduce(some, worker, run_group, merge)?;
+        // The last group may have found the callback busy.
+        meter.advance(0)?;
+        Ok(result)
     }
 
     /// Replays `scenarios` a block at a time, and checks their guards. If `visit` writes rows for

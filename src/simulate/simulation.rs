@@ -4,13 +4,13 @@ use std::{
     borrow::Cow,
     fmt,
     ops::ControlFlow,
-    sync::{Mutex, OnceLock, PoisonError},
+    sync::{Mutex, OnceLock, TryLockError},
 };
 
 use super::{
     feed::Given,
+    progress::Progress,
     request::{Prepared, Request, WeightedSum},
-    run::Progress,
 };
 use crate::{
     Engine, Error, InstructionSet, Result, Table, Tape,
@@ -55,7 +55,7 @@ pub struct Simulation<'a> {
     pub(super) threads: Option<usize>,
     pub(super) pin: bool,
     /// Made from the engine, `threads` and `pin`, if either of those two is set.
-    pub(super) pool: OnceLock<Result<Threads>>,
+    pub(super) pool: OnceLock<Threads>,
 }
 
 impl<'a> From<&'a Tape> for Cow<'a, Tape> {
@@ -127,8 +127,8 @@ impl<'a> Simulation<'a> {
         Ok(self)
     }
 
-    /// Gives an input a value of its own in each scenario. Its sensitivity in a [`Report`](crate::Report) is then
-    /// to a shift of all of them.
+    /// Gives an input a value of its own in each scenario. Its sensitivity in a
+    /// [`Report`](crate::Report) is then to a shift of all of them.
     ///
     /// ```
     /// let tape = respool::record(|rec| rec.output("y", rec.input("x", 1.0).powi(2)))?;
@@ -194,7 +194,8 @@ impl<'a> Simulation<'a> {
         self.recompile(|request| request.sums.push(WeightedSum { name: name.into(), terms }))
     }
 
-    /// Computes the sensitivities to these inputs alone. An array's name stands for all its entries.
+    /// Computes the sensitivities to these inputs alone. An array's name stands for all its
+    /// entries.
     pub fn sensitivities(self, inputs: impl IntoIterator<Item: Into<String>>) -> Self {
         self.recompile(|request| {
             request.wanted = Some(inputs.into_iter().map(Into::into).collect())
@@ -216,8 +217,8 @@ impl<'a> Simulation<'a> {
         self.recompile(|request| request.instruction_set = Some(set))
     }
 
-    /// Runs on exactly this many threads, whatever the engine. Otherwise a parallel run uses rayon's
-    /// current pool.
+    /// Runs on exactly this many threads, whatever the engine. Otherwise a parallel run uses
+    /// rayon's current pool.
     pub fn threads(self, count: usize) -> Self {
         Self { threads: Some(count), pool: OnceLock::new(), ..self }
     }
@@ -227,23 +228,27 @@ impl<'a> Simulation<'a> {
         Self { pin, pool: OnceLock::new(), ..self }
     }
 
-    /// Calls `report` with the scenarios done and the total, after each group of them and from any
-    /// thread. If it breaks, the run ends with [`Error::Cancelled`].
+    /// Calls `report` with the scenarios done and the total, from any thread, after each group of
+    /// them unless it is still busy. If it breaks, the run ends with [`Error::Cancelled`].
     ///
     /// ```
     /// use std::ops::ControlFlow::{Break, Continue};
     ///
     /// let tape = respool::record(|rec| rec.output("z", rec.randn()))?;
     /// let endless = respool::Simulation::new(&tape).scenarios(u64::MAX);
-    /// let result = endless.progress(|done, _| if done < 100_000 { Continue(()) } else { Break(()) }).run();
+    /// let enough = |done, _| if done < 100_000 { Continue(()) } else { Break(()) };
+    /// let result = endless.progress(enough).run();
     /// assert_eq!(result.unwrap_err(), respool::Error::Cancelled);
     /// # Ok::<(), respool::Error>(())
     /// ```
     pub fn progress(self, report: impl FnMut(u64, u64) -> ControlFlow<()> + Send + 'a) -> Self {
         // The lock goes inside the box, where it does not make `'a` invariant.
         let report = Mutex::new(report);
-        let shared =
-            move |done, total| report.lock().unwrap_or_else(PoisonError::into_inner)(done, total);
+        let shared = move |done, total| match report.try_lock() {
+            Ok(mut report) => report(done, total),
+            Err(TryLockError::Poisoned(report)) => report.into_inner()(done, total),
+            Err(TryLockError::WouldBlock) => ControlFlow::Continue(()),
+        };
         Self { progress: Some(Box::new(shared)), ..self }
     }
 

@@ -50,7 +50,7 @@ impl fmt::Display for Report {
             );
         }
         let width = |cell: fn(&(String, [String; 2])) -> &String| {
-            rows.iter().map(|row| cell(row).chars().count()).max().unwrap_or(0)
+            rows.iter().map(|row| cell(row).chars().count()).max().unwrap_or(0).min(80)
         };
         let (names, values, errors) =
             (width(|row| &row.0), width(|row| &row.1[0]), width(|row| &row.1[1]));

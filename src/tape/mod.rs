@@ -166,7 +166,8 @@ impl Tape {
             + size_of_val(&*self.constants)
     }
 
-    /// A checksum of what the tape computes. Names, lines and the inputs' values have no part in it.
+    /// A checksum of what the tape computes. Names, lines and the inputs' values have no part in
+    /// it.
     pub(crate) fn fingerprint(&self) -> u32 {
         let mut checksum = crc32fast::Hasher::new();
         for (op, operands) in self.ops.iter().zip(&self.operands) {

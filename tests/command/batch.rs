@@ -47,6 +47,9 @@ fn a_csv_as_people_save_it_gives_what_a_clean_one_does() {
         CLEAN.replace('\n', "\r"),
         CLEAN.replace(',', "\t"),
         CLEAN.replace(',', "|"),
+        "id, \"spot\", \"vol\"\nA é, \"1234.5\", 0.2\nB, 1000, \"0.125\"\n".into(),
+        "# spot,vol,id\n1234.5,0.2,A é\n1000,0.125,B\n".into(),
+        format!("Product,Spot\nTrades,2\nRate,0.05\n\n{CLEAN}"),
         "id;spot;vol\nA é;1.234,5;0,2\nB;1.000;0,125".into(),
         "sep=;\nid;spot;vol\nA é;1 234,50 €;20,0 %\nB;1\u{a0}000;12,5%\n".into(),
         "\"id\",\"spot\",\"vol\"\n\"A é\",\"1,234.5\",\"20%\"\n\"B\",\"1,000\",\"12.5%\"\n".into(),
@@ -83,6 +86,7 @@ fn what_is_wrong_or_ambiguous_is_refused_with_its_place() {
         ("100,0.2\n101,0.2\n", "no column is named after an input"),
         ("spot,vol\n100,0.2\n\n101,\n", "line 4, column `vol`: the cell is empty"),
         ("spot,vol\r\n100,0.2\r\nn/a,0.2\r\n", "line 3, column `spot`: `n/a` is not a number"),
+        ("vol\n0.2\n\"\"\n0.3\n", "line 3, column `vol`: the cell is empty"),
         ("spot,vol\n100,inf\n", "line 2, column `vol`: `inf` is not finite"),
         ("spot,vol\n1,234.5,0.2\n", "line 2 has 3 cells, but there are 2 columns"),
         ("id,spot,vol\n100,0.2\n", "line 2 has 2 cells, but there are 3 columns"),
@@ -92,12 +96,17 @@ fn what_is_wrong_or_ambiguous_is_refused_with_its_place() {
         ("spot,id\n100,\"A\n101,B\n", "line 2 is never closed"),
         ("spot,Spot\n1,2\n", "columns 1 and 2 are both the input `spot`"),
         ("spot,strkie\n1,2\n", "`strkie` is no input; did you mean `strike`?"),
+        ("A,100\nid,spot\nB,101\n", "line 1 looks like data"),
+        ("id,spot\nA,\nid,spot\nB,101\n", "line 2, column `spot`"),
+        ("spot,implied_vol\n1,2\n", "did you mean `vol`?"),
         ("sopt\n1\n", "did you mean `spot`?"),
         ("spot,Volatility\n1,2\n", "did you mean `vol`?"),
         ("spot,vol (%)\n1,20\n", "did you mean `vol`?"),
     ] {
         assert_refused(batch("", text), cause);
     }
+    assert_refused(batch("--out ./in.csv", CLEAN), "would be lost");
+    assert_refused(batch("--out out.xlsx", CLEAN), "would hold CSV");
     assert_refused(batch("--set spot=1", CLEAN), "both a column and in --set");
     assert_refused(
         Folder::with("in.csv", "forward[0],forward[80]\n1,2\n").run("batch lmm in.csv"),
@@ -118,6 +127,35 @@ fn other_columns_pass_through_as_text() {
             ",\"1e5\",'@x,'-a,\"a,\"\"b\"\"\""
         ]
     );
+}
+
+#[test]
+fn rows_that_may_not_be_what_they_seem_get_a_warning() {
+    for (more, warning) in [
+        ("Total,2234.5,0.325\n", "line 4 looks like a total"),
+        (",,\nC,1,0.2\n", "line 5 follows a row of empty cells"),
+        ("\",1,0.2\n\",2,0.2\n", "line 5 ends a quote"),
+    ] {
+        assert!(stderr(&batch("", format!("{CLEAN}{more}"))).contains(warning), "{more}");
+    }
+}
+
+#[test]
+#[cfg(feature = "parquet")]
+fn parquet_columns_keep_the_meaning_of_their_types() {
+    let folder = Folder::with("in.parquet", include_bytes!("../data/types.parquet"));
+    let csv = stdout(folder.run("batch black-scholes in.parquet --keep rate,vol"));
+    assert!(
+        csv.lines()
+            .nth(1)
+            .unwrap()
+            .starts_with("86400 ticks,2027-06-30 01:02:03.000004005,12,00ff,"),
+        "{csv}"
+    );
+    assert_eq!(numbers(&csv, 4), numbers(&stdout(batch("", "spot,maturity\n100.5,1.125\n")), 0));
+    for (keep, input) in [("rate", "`vol`"), ("vol", "`rate`")] {
+        assert_refused(folder.run(&format!("batch black-scholes in.parquet --keep {keep}")), input);
+    }
 }
 
 #[test]
@@ -180,7 +218,7 @@ fn arrays_go_in_and_out() {
         numbers(&stdout(folder.run("batch black-scholes in.npy --columns spot,vol")), 0),
         expected
     );
-    for input in ["in.npy --columns spot,vol --engine mapped", "in.csv"] {
+    for input in ["in.npy --columns Spot,vol --engine mapped", "in.csv"] {
         let output = folder.run(&format!("batch black-scholes {input} --out out.npy"));
         assert_eq!(stderr(&output).contains("leaves out: id"), input == "in.csv");
         assert_eq!(

@@ -127,16 +127,26 @@ fn a_damaged_file_of_draws_is_refused_at_its_line() {
         ("z\n0.5\n\n\nabc\n", "line 5, column 1: `abc` is not a number"),
         ("0.5x\n0.1\n", "line 1, column 1: `0.5x` is not a number"),
         ("NaN\n0.1\n", "line 1, column 1: `NaN` is not finite"),
+        ("about 0.5\n0.1\n", "`about 0.5` is not a number"),
+        ("\"\"\n0.1\n", "line 1, column 1: the cell is empty"),
+        ("z\n0.1\n\"\"\n0.2\n", "line 3, column 1: the cell is empty"),
+        ("O.5\n0.1\n", "`O.5` is not a number"),
+        ("0.1\n#####\n0.2\n", "line 2, column 1"),
+        (",z\n0,0.1\n", "index column"),
         ("NA\n0.1\n", "`NA` is not a number"),
         ("0.1\n#N/A\n0.2\n", "line 2, column 1: `#N/A` is not a number"),
         ("0.1\n#DIV/0!\n0.2\n", "line 2, column 1"),
         ("0.1\n0.2,0.3\n0.4\n", "line 2 has 2 values, but the model takes 1"),
         ("\"0.1\"\n\"1,5\"\n", "decimal comma"),
-        ("PK\u{3}\u{4}\0\0", "not text"),
+        ("PK\u{3}\u{4}\0\0", "not plain text"),
     ] {
         assert_refused(on_draws("european", text), cause);
     }
     assert_refused(on_draws("european --scenarios 5", "0.1\n0.2\n"), "the draws have 2 rows");
+    let swapped = [1, 0].into_iter().chain(2..39).map(|i| format!("z{i},")).collect::<String>()
+        + "\n"
+        + &"0.5,".repeat(39);
+    assert_refused(on_draws("cva", swapped), "`z1` comes before `z0`");
     assert_refused(on_draws("black-scholes", "0.1\n"), "takes no draws");
     assert_refused(
         on_draws("cva", format!("1,,{}\n", ["2"; 37].join(","))),
@@ -150,9 +160,7 @@ fn out_replaces_a_file_only_with_a_whole_report() {
     let file = folder.path().join("report.json");
     fs::write(&file, "old").unwrap();
     let run = |args: &str| {
-        command(folder.path(), &format!("run european --format json --out report.json {args}"))
-            .output()
-            .unwrap()
+        command(folder.path(), &format!("run european --out report.json {args}")).output().unwrap()
     };
 
     assert_refused(run("--set maturity=-1"), "not finite");
@@ -273,6 +281,10 @@ fn run_writes_each_scenario_to_an_array() {
     assert!(
         (delta - report["outputs"]["price"]["gradient"]["spot"]["value"].as_f64().unwrap()).abs()
             < 1e-13
+    );
+    assert_refused(
+        folder.run("run european --draws each.npy --per-scenario each.npy"),
+        "would be lost",
     );
     assert_refused(
         folder.run("run european --draws each.npy"),

@@ -216,3 +216,25 @@ fn a_var_from_another_recording_is_refused_at_the_line_that_uses_it() {
     });
     assert_eq!(outer.unwrap().num_nodes(), 1);
 }
+
+#[test]
+fn a_var_that_an_inner_recording_refused_is_refused_by_the_outer_one_too() {
+    let outer = record(|outer| {
+        let mut x = outer.input("x", 1.0);
+        refused!(record(|_| x *= 2.0), ForeignVar, "another recording");
+        outer.output("y", x + 1.0);
+    });
+    refused!(outer, ForeignVar, "another recording");
+}
+
+#[test]
+fn a_jacobian_too_large_to_hold_is_refused() {
+    let tape = record(|rec| {
+        for (i, &x) in rec.inputs("x", &[1.0; 5_000]).iter().enumerate() {
+            rec.output(&i.to_string(), x * rec.randn());
+        }
+    });
+    let simulation = Simulation::new(tape.unwrap()).scenarios(64);
+    refused!(simulation.run(), TooLarge, "5000 outputs by 5000 inputs");
+    assert!(simulation.sensitivities(["x[7]"]).run().is_ok());
+}

@@ -27,9 +27,8 @@ fn table(rows: usize) -> Vec<f64> {
 fn every_engine_gives_each_rows_jacobian() {
     let (tape, k) = (two_outputs(), 0.5_f64);
     for (setup, rows) in setups().flat_map(|setup| [0, 1, 33, 70_001].map(|rows| (setup, rows))) {
-        let mut simulation = setup.simulate(&tape);
-        simulation.set("k", k).unwrap();
-        let batch = simulation.batch(["y", "x"]).unwrap();
+        let mut batch = setup.simulate(&tape).batch(["y", "x"]).unwrap();
+        batch.set("k", k).unwrap();
         assert_eq!(
             batch.columns(),
             ["a", "b", "d_a/d_x", "d_a/d_k", "d_a/d_y", "d_b/d_x", "d_b/d_k", "d_b/d_y"]
@@ -178,4 +177,23 @@ fn bad_batches_are_refused() -> Result<(), Error> {
         "past the 1 given"
     );
     Ok(())
+}
+
+#[test]
+fn the_direction_of_an_array_is_an_array() {
+    let tape = record(|rec| {
+        rec.output("y", rec.inputs("f", &[2.0, 5.0]).iter().product::<respool::Var>())
+    });
+    let mut simulation = Simulation::new(tape.unwrap().jvp(&["f"]).unwrap());
+    assert_eq!(
+        simulation
+            .set_array("d_f", &[1.0, 10.0])
+            .unwrap()
+            .run()
+            .unwrap()
+            .value("d_y")
+            .unwrap()
+            .value,
+        25.0
+    );
 }

@@ -175,10 +175,12 @@ fn pinning_holds_each_worker_to_one_core_and_leaves_the_caller_free() {
     let tape = Model::European.record().unwrap();
     let free = estimates(&Simulation::new(&tape).run().unwrap());
     for threads in [1, 3] {
-        let pinned = Simulation::new(&tape).threads(threads).pin_threads(true).progress(|_, _| {
-            assert_eq!(allowed(), 1);
-            std::ops::ControlFlow::Continue(())
-        });
+        let pinned =
+            Simulation::new(&tape).threads(threads).pin_threads(true).progress(|done, total| {
+                // The last report may come from the caller.
+                assert!(allowed() == 1 || done == total);
+                std::ops::ControlFlow::Continue(())
+            });
         assert_eq!(estimates(&pinned.run().unwrap()), free);
     }
     assert_eq!(allowed(), before);

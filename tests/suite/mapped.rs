@@ -16,13 +16,13 @@ fn open(bytes: &[u8]) -> respool::Result<MappedArray> {
 fn either_precision_and_order_gives_the_bits_of_memory() {
     let tape = Model::Cva.record().unwrap();
     let draws: Vec<_> =
-        reference_draws(39 * 301).into_iter().map(|z| f64::from(z as f32)).collect();
-    let expected = estimates(&Simulation::new(&tape).draws(&draws).run().unwrap());
+        reference_draws(39 * 15_001).into_iter().map(|z| f64::from(z as f32)).collect();
+    let expected = estimates(&Simulation::new(&tape).prices_only().draws(&draws).run().unwrap());
     for (fortran, single) in [(false, false), (false, true), (true, false), (true, true)] {
         let array = open(&npy(&draws, 39, fortran, single)).unwrap();
-        assert_eq!((array.rows(), array.columns()), (301, 39));
+        assert_eq!((array.rows(), array.columns()), (15_001, 39));
         assert_eq!(array.to_vec(2..5).unwrap(), draws[2 * 39..5 * 39]);
-        let simulation = Simulation::new(&tape).engine(Engine::Mapped).draws(&array);
+        let simulation = Simulation::new(&tape).prices_only().engine(Engine::Mapped).draws(&array);
         // The second run reads pages that the first gave back.
         (0..2).for_each(|_| assert_eq!(estimates(&simulation.run().unwrap()), expected));
     }
@@ -93,6 +93,8 @@ fn a_damaged_or_unsuitable_array_is_refused() {
     ] {
         refused!(with(kind, shape), InvalidFile, cause);
     }
+    let wide = "{'descr': '<f8', 'fortran_order': True, 'shape': (0, 1000000000000000), }";
+    assert_eq!(open(&npy_header(wide)).unwrap().to_vec(0..0), Ok(Vec::new()));
     let sound = npy(&[1.0; 6], 2, false, false);
     (0..sound.len()).for_each(|len| refused!(open(&sound[..len]), InvalidFile, ""));
     refused!(open(&[&sound[..6], &[4], &sound[7..]].concat()), InvalidFile, "version 4");

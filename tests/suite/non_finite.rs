@@ -110,3 +110,24 @@ fn a_sum_that_overflows_says_so() {
         );
     }
 }
+
+#[test]
+fn infinite_slopes_that_cancel_in_a_sum_are_still_refused() {
+    let mirrored: Vec<_> = [0.5, -0.5].repeat(4_096);
+    let tape = record(|rec| {
+        let shock = rec.input("variance", 0.0).sqrt() * rec.randn();
+        rec.output("grown", shock.exp());
+        rec.output("floored", (shock - 1.0).max(rec.input("floor", 0.0)));
+    })
+    .unwrap();
+    for setup in setups() {
+        let simulation = setup.simulate(&tape).draws(&mirrored);
+        assert_eq!(failure(&simulation).0, 8_192, "{setup:?}");
+        // Where each scenario absorbs it, the run stands.
+        let report = simulation.outputs(["floored"]).run().unwrap();
+        assert!(
+            report.gradient("floored").unwrap().map(|(_, e)| e.value).eq([0.0, 1.0]),
+            "{setup:?}"
+        );
+    }
+}

@@ -2,7 +2,7 @@
 
 use respool::{DualVec, Engine, InstructionSet, Real, Tape, Var, record};
 
-use crate::support::{Setup, assert_close, close, setups};
+use crate::support::{Setup, assert_close, close, setups, tape_of};
 
 pub type Function<T> = fn(T, T, T) -> T;
 
@@ -114,6 +114,20 @@ fn integer_powers_match_the_standard_library() {
                 (base, exponent),
             );
         }
+    }
+}
+
+#[test]
+fn a_negative_power_has_its_slope_wherever_that_is_in_range() {
+    for (base, exponent) in [(2.0, -600), (0.5, -600), (1e80, -2), (1e-80_f64, -2)] {
+        let slope = tape_of(1.0, 1.0, |x, _| x.powi(exponent)).gradient(&[base, 1.0]).unwrap()[0];
+        assert_close(
+            slope,
+            f64::from(exponent) * base.powf(f64::from(exponent - 1)),
+            1e-14,
+            0.0,
+            base,
+        );
     }
 }
 

@@ -154,7 +154,7 @@ fn progress_counts_up_to_the_total() {
             });
         simulation.run().unwrap();
         drop(simulation);
-        assert!(calls.len() > 100 && calls.is_sorted_by(|a, b| a.0 < b.0));
+        assert!((threads > 1 || calls.len() > 100) && calls.is_sorted_by(|a, b| a.0 < b.0));
         assert_eq!(calls.last(), Some(&(100_001, 100_001)));
     }
 }
@@ -197,4 +197,27 @@ fn a_report_prints_as_a_table_and_serializes_as_json() {
         "outputs": {"price": price},
     });
     assert_eq!(serde_json::to_value(&one).unwrap(), expected);
+}
+
+#[test]
+fn rayon_may_be_used_around_a_run_and_inside_its_callback() {
+    use rayon::prelude::*;
+
+    let tape = Model::European.record().unwrap();
+    let expected = estimates(&Simulation::new(&tape).scenarios(640).run().unwrap());
+    let simulation = Simulation::new(&tape).scenarios(640).threads(4).progress(|_, _| {
+        std::hint::black_box((0..2_000).into_par_iter().map(f64::from).sum::<f64>());
+        Continue(())
+    });
+    let simulation = simulation.pin_threads(cfg!(target_os = "linux"));
+    (0..8)
+        .into_par_iter()
+        .for_each(|_| assert_eq!(estimates(&simulation.run().unwrap()), expected));
+}
+
+#[test]
+fn a_very_long_name_prints() {
+    let name = "x".repeat(70_000);
+    let tape = record(|rec| rec.output(&name, 1.0)).unwrap();
+    assert!(Simulation::new(tape).run().unwrap().to_string().contains(&name));
 }

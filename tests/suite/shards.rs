@@ -79,6 +79,21 @@ fn missing_repeated_and_mismatched_shards_are_refused() {
         ShardMismatch,
         "given draws"
     );
+    let mut one_changed = draws[1..].to_vec();
+    one_changed[901] = 0.0;
+    refused!(
+        Partial::merge([on(&draws[1..], 1), on(&one_changed, 2)]),
+        ShardMismatch,
+        "given draws"
+    );
+    let default = |chance, shard| {
+        let law = rand_distr::Bernoulli::new(chance).unwrap();
+        let tape =
+            record(|rec| rec.output("n", rec.draw(rand_distr::Distribution::map(law, f64::from))));
+        Simulation::new(tape.unwrap()).run_shard(shard, 2).unwrap()
+    };
+    assert!(Partial::merge([default(0.01, 1), default(0.01, 2)]).is_ok());
+    refused!(Partial::merge([default(0.01, 1), default(0.02, 2)]), ShardMismatch, "model");
     let poisson = |mean, shard| {
         let tape = record(|rec| rec.output("n", rec.draw(rand_distr::Poisson::new(mean).unwrap())));
         Simulation::new(tape.unwrap()).run_shard(shard, 2).unwrap()

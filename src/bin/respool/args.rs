@@ -25,6 +25,10 @@ impl ModelArg {
     pub fn tape(&self) -> anyhow::Result<Tape> {
         self.model.tape()
     }
+
+    pub fn path(&self) -> Option<&Path> {
+        if let ModelSource::File(path) = &self.model { Some(path) } else { None }
+    }
 }
 
 pub fn model_help() -> String {

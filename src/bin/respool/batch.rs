@@ -10,7 +10,7 @@ use crate::{
     args::{Assignment, ModelArg},
     files::{Chunk, InputFile, Kind, Reading, ResultFile},
     note,
-    output::Destination,
+    output::{self, Destination},
     progress::{self, Progress},
     settings::Settings,
 };
@@ -39,6 +39,9 @@ pub struct Args {
 type NotFinite = Option<(u64, String, usize)>;
 
 pub fn batch(args: &Args) -> Result<()> {
+    let out = args.destination.path();
+    let read = [Some(&*args.file), args.model.path(), args.settings.point.draws.as_deref()];
+    output::check_apart(out, &read)?;
     args.destination.check()?;
     let tape = args.model.tape()?;
     let mut file = InputFile::open(&args.file, &tape, &args.reading)?;
@@ -46,8 +49,7 @@ pub fn batch(args: &Args) -> Result<()> {
     let mut simulation = args.settings.simulation(&tape, draws.as_ref(), None)?;
     note_defaults(&tape, &file.inputs, &args.settings.point.set)?;
 
-    let out = args.destination.path();
-    let kind = args.format.unwrap_or(out.map_or(Kind::Csv, Kind::by_extension));
+    let kind = args.format.map_or_else(|| out.map_or(Ok(Kind::Csv), Kind::to_write), Ok)?;
     let in_place = out.filter(|_| kind == Kind::Npy && file.array().is_some());
     progress::catch_interrupts()?;
     if in_place.is_some() {
@@ -122,6 +124,9 @@ fn at_row(error: Error, place: impl Fn(u64) -> String) -> anyhow::Error {
     match error {
         Error::BranchChanged { scenario: Some(scenario), .. } => {
             anyhow::Error::new(error).context(place(scenario))
+        }
+        Error::NonFiniteInput { .. } => {
+            anyhow::Error::new(error).context("with rows counted from 0")
         }
         _ => error.into(),
     }

@@ -15,8 +15,8 @@ use crate::{
 
 /// Engines differ only by rounding.
 const ENGINE_TOLERANCE: f64 = 1e-7;
-/// Small bumps, as shares of an input. A scenario passes if its adjoint matches at any of them, since
-/// one may cross a kink and another drown in rounding.
+/// Small bumps, as shares of an input. A scenario passes if its adjoint matches at any of them,
+/// since one may cross a kink and another drown in rounding.
 const FINE_BUMPS: [f64; 3] = [1e-5, 1e-7, 1e-9];
 const FINE_TOLERANCE: f64 = 1e-4;
 const FINE_SCENARIOS: u64 = 256;
@@ -212,15 +212,16 @@ impl<'a> Bump<'a> {
         (self.up[i] - self.down[i]) / (2.0 * self.step)
     }
 
-    /// Whether `adjoint` lies between the slopes on either side, give or take their rounding. At the
-    /// edge of the model's domain there is only one side.
+    /// Whether `adjoint` lies between the slopes on either side, give or take their rounding. At
+    /// the edge of the model's domain there is only one side.
     fn allows(&self, i: usize, value: f64, adjoint: f64) -> bool {
         let [left, right] = [value - self.down[i], self.up[i] - value].map(|rise| rise / self.step);
         let slack = FINE_TOLERANCE * adjoint.abs() + 16.0 * f64::EPSILON * value.abs() / self.step;
         (left.min(right) - slack..=left.max(right) + slack).contains(&adjoint)
     }
 
-    /// How far the mean bump is from the mean adjoint, if that is more than noise and curvature explain.
+    /// How far the mean bump is from the mean adjoint, if that is more than noise and curvature
+    /// explain.
     fn gap(&self, values: &[f64], adjoints: &[f64]) -> Option<f64> {
         let n = adjoints.len() as f64;
         let mean = |term: &dyn Fn(usize) -> f64| (0..adjoints.len()).map(term).sum::<f64>() / n;
@@ -228,7 +229,8 @@ impl<'a> Bump<'a> {
         let noise = (mean(&|i| (self.slope(i) - adjoints[i] - gap).powi(2)) / (n - 1.0)).sqrt();
         let curvature =
             0.02 * mean(&|i| adjoints[i].abs()) + 1e-7 * mean(&|i| values[i].abs()) / self.step;
-        // Only over many scenarios does a jump tell itself from a kink. One has no noise, and passes.
+        // Only over many scenarios does a jump tell itself from a kink. One has no noise, and
+        // passes.
         (gap.abs() > 4.5 * noise + curvature).then_some(gap)
     }
 }

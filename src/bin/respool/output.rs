@@ -1,11 +1,12 @@
 //! Where results go.
 
 use std::{
+    fs,
     io::{self, Write},
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use crate::staged_file::StagedFile;
@@ -39,6 +40,15 @@ impl Destination {
             .with_context(cannot_write(path))
             .inspect_err(|_| _ = print(text))
     }
+}
+
+/// Refuses to write over a file that the same command reads or has written.
+pub fn check_apart(written: Option<&Path>, others: &[Option<&Path>]) -> Result<()> {
+    let Some(path) = written else { return Ok(()) };
+    let real = |path: &Path| fs::canonicalize(path).or_else(|_| std::path::absolute(path)).ok();
+    let clash = others.iter().flatten().any(|other| real(other) == real(path));
+    ensure!(!clash, "{} is also another file of this command, and would be lost", path.display());
+    Ok(())
 }
 
 pub fn cannot_write(path: &Path) -> impl Fn() -> String {

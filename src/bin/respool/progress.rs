@@ -24,6 +24,7 @@ pub fn catch_interrupts() -> Result<()> {
         if INTERRUPTED.swap(true, Ordering::Relaxed) {
             std::process::exit(INTERRUPTED_STATUS.into());
         }
+        note("stopping; interrupt again to stop at once");
     })?)
 }
 

@@ -3,6 +3,7 @@
 use std::{path::PathBuf, time::Instant};
 
 use anyhow::{Context, Result};
+use clap::ValueEnum;
 use respool::{Partial, Report, Simulation};
 use serde::Serialize;
 
@@ -44,14 +45,18 @@ pub struct MergeArgs {
 
 #[derive(clap::Args)]
 struct ReportArgs {
-    /// The form of the report
-    #[arg(long, value_enum, default_value_t = Format::Table)]
-    format: Format,
+    /// The form of the report [default: by the name of --out, or table]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
     #[command(flatten)]
     destination: Destination,
 }
 
 pub fn run(args: &Args) -> Result<()> {
+    let (out, each) = (args.report.destination.path(), args.per_scenario.as_deref());
+    let read = [args.model.path(), args.settings.point.draws.as_deref()];
+    output::check_apart(out, &[read[0], read[1], each])?;
+    output::check_apart(each, &read)?;
     args.report.destination.check()?;
     let tape = args.model.tape()?;
     let draws = args.settings.point.draws(&tape)?;
@@ -60,10 +65,10 @@ pub fn run(args: &Args) -> Result<()> {
     let mut simulation = simulation.progress(Progress::new("scenarios")?.callback());
 
     if let Some((shard, shards)) = args.shard {
-        let path = args.report.destination.path().context("a shard needs --out")?;
+        let path = out.context("a shard needs --out")?;
         return Ok(simulation.run_shard(shard, shards)?.save(path)?);
     }
-    if let Some(path) = &args.per_scenario {
+    if let Some(path) = each {
         // First, so that the file is there to look at if the means fail.
         simulation.replay_to_npy(path)?;
         simulation = simulation.progress(Progress::new("scenarios")?.callback());
@@ -81,6 +86,8 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 pub fn merge(args: &MergeArgs) -> Result<()> {
+    let files: Vec<_> = args.files.iter().map(|path| Some(&**path)).collect();
+    output::check_apart(args.report.destination.path(), &files)?;
     let shards = args.files.iter().map(Partial::load).collect::<Result<Vec<_>, _>>()?;
     args.report.write(&Partial::merge(shards)?)
 }
@@ -88,7 +95,9 @@ pub fn merge(args: &MergeArgs) -> Result<()> {
 impl ReportArgs {
     fn write(&self, report: &Report) -> Result<()> {
         report.warnings().iter().for_each(|warning| note(format_args!("warning: {warning}")));
-        self.destination.write(&match self.format {
+        let extension = self.destination.path().and_then(|path| path.extension()?.to_str());
+        let by_name = extension.and_then(|name| Format::from_str(name, true).ok());
+        self.destination.write(&match self.format.or(by_name).unwrap_or(Format::Table) {
             Format::Table => format!("{report}\n"),
             Format::Json => output::json(report)?,
             Format::Csv => output::csv(rows(report)?)?,

@@ -14,14 +14,16 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Point {
     /// The seed of the draws
-    #[arg(long, value_name = "S", value_parser = args::count, default_value_t = 0, allow_negative_numbers = true)]
+    #[arg(long, value_name = "S", value_parser = args::count, default_value_t = 0)]
+    #[arg(allow_negative_numbers = true)]
     seed: u64,
     /// Change an input: spot=101, 'forward[3]=0.04', or a whole array as a list. Repeats
     #[arg(long, value_name = "NAME=VALUE")]
     pub set: Vec<Assignment>,
-    /// Read the draws from a CSV, .npy or Parquet file: a row for each scenario, a column for each draw
+    /// Read the draws from a CSV, .npy or Parquet file: a row for each scenario, a column for each
+    /// draw
     #[arg(long, value_name = "FILE")]
-    draws: Option<PathBuf>,
+    pub draws: Option<PathBuf>,
     /// Compute these outputs alone
     #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
     outputs: Option<Vec<String>>,

@@ -44,8 +44,8 @@ impl<'a> Case<'a> {
     }
 }
 
-/// Each case's fastest time, in nanoseconds a scenario. They run in turn, so that a slow spell of the
-/// machine falls on all. Each takes `count` scenarios, or else what suits it.
+/// Each case's fastest time, in nanoseconds a scenario. They run in turn, so that a slow spell of
+/// the machine falls on all. Each takes `count` scenarios, or else what suits it.
 pub fn race(cases: &mut [Case], count: Option<u64>, rounds: u32) -> Result<Vec<f64>> {
     // This also compiles, and wakes the threads.
     let warm = |case: &mut Case| match count {

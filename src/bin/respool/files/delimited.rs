@@ -16,7 +16,8 @@ use super::sheet::{Row, Rows, SAMPLE_ROWS};
 
 /// The bytes by which the delimiter is judged.
 const SAMPLE_BYTES: u64 = 1 << 20;
-/// Added as a last line. The parser ends an open quote in silence, and this would then be inside it.
+/// Added as a last line. The parser ends an open quote in silence, and this would then be inside
+/// it.
 const END: &str = "\u{1a}end\u{1a}";
 
 pub struct Delimited {
@@ -40,7 +41,10 @@ impl Delimited {
         let mut text = LineFeeds { inner: decoded(bytes)?, after_return: false };
         let mut start = Vec::new();
         text.by_ref().take(SAMPLE_BYTES).read_to_end(&mut start)?;
-        ensure!(!start.contains(&0), "it is not text; save it as CSV, .npy or Parquet");
+        ensure!(
+            !start.contains(&0),
+            "it is not plain text; only a file on disk can be .npy or Parquet, and none can be zipped"
+        );
 
         let sample = |delimiter| {
             let (mut rows, mut row) =
@@ -68,8 +72,9 @@ impl Delimited {
 }
 
 impl Rows for Delimited {
-    /// Skips empty rows.
+    /// Skips empty rows, but for a lone `""`.
     fn read(&mut self, row: &mut Row) -> Result<bool> {
+        row.after_empty_cells = false;
         loop {
             let before = self.reader.position().line();
             let mut bytes: ByteRecord = std::mem::take(&mut row.record).into_byte_record();
@@ -89,9 +94,10 @@ impl Rows for Delimited {
             if self.spaced {
                 row.record = row.record.iter().filter(|cell| !cell.is_empty()).collect();
             }
-            if row.cells().len() > 0 {
+            if row.cells().len() > 0 || row.is_one_empty_cell() {
                 return Ok(true);
             }
+            row.after_empty_cells |= row.record.len() > 1;
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Which of a file's columns are the model's inputs.
 
+use std::cmp::Reverse;
+
 use anyhow::{Result, bail, ensure};
 use rustc_hash::FxHashMap;
 
@@ -21,7 +23,8 @@ pub struct Columns {
 }
 
 fn loose(name: &str) -> String {
-    name.to_lowercase().replace(char::is_whitespace, "")
+    // NumPy writes a header as a comment.
+    name.trim_start_matches('#').to_lowercase().replace(char::is_whitespace, "")
 }
 
 impl<'a> Inputs<'a> {
@@ -31,29 +34,25 @@ impl<'a> Inputs<'a> {
         Self { names, by_loose_name }
     }
 
-    /// The header among `rows`, and how many inputs it names. Titles may come before it, and may
-    /// mention inputs, so it is the best row before the numbers start.
+    /// The header among `rows`, and how many inputs it names. A title or a row of data may mention an
+    /// input too, so a row without numbers wins, then the one with most inputs, then the widest.
     pub fn find_header<'r>(
         &self,
         rows: impl IntoIterator<Item = &'r Row>,
     ) -> Option<(usize, usize)> {
-        let mut best: Option<(usize, usize)> = None;
-        for (at, row) in rows.into_iter().enumerate() {
-            let named =
-                row.cells().filter(|cell| self.by_loose_name.contains_key(&loose(cell))).count();
-            let (numeric, so_far) =
-                (row.cells().any(is_number), best.map_or(0, |(_, named)| named));
-            if named > so_far || named == so_far && !numeric {
-                best = Some((at, named));
-            } else if numeric && so_far > 0 {
-                break;
-            }
-        }
-        best
+        let rank = |(at, row): (usize, &Row)| {
+            let named = row.cells().filter(|cell| self.names(cell)).count();
+            (named > 0, !row.cells().any(is_number), named, row.cells().len(), Reverse(at))
+        };
+        rows.into_iter().enumerate().map(rank).max().map(|(_, _, named, _, at)| (at.0, named))
     }
 
-    /// Sorts the `header`'s columns. `data` are the first rows, and `keep` the columns that the user
-    /// has said are no inputs.
+    fn names(&self, cell: &str) -> bool {
+        self.by_loose_name.contains_key(&loose(cell))
+    }
+
+    /// Sorts the `header`'s columns. `data` are the first rows, and `keep` the columns that the
+    /// user has said are no inputs.
     pub fn columns<'r>(
         &self,
         header: &[&str],
@@ -96,23 +95,28 @@ impl<'a> Inputs<'a> {
                 .min_by_key(|input| strsim::osa_distance(&loose(name), input));
             if let Some(input) = nearest.filter(|_| numeric) {
                 bail!(
-                    "the column `{name}` is no input; did you mean `{input}`? To pass it through, give --keep '{name}'"
+                    "the column `{name}` is no input; did you mean `{input}`? \
+                     To pass it through, give --keep '{name}'"
                 );
             }
         }
         let some_names = self.names[..self.names.len().min(12)].join(", ");
         ensure!(
             !columns.inputs.is_empty(),
-            "no column is named after an input, such as {some_names}; without a header, give --columns"
+            "no column is named after an input, such as {some_names}; \
+             without a header, give --columns"
         );
         Ok(columns)
     }
 }
 
 /// Whether a column was probably meant for `input`: it is a slip away, or the input has no column
-/// and this one starts with its name, as `volatility` and `vol (%)` do.
+/// and this one has its name in it, as `volatility`, `vol (%)` and `implied_vol` do.
 fn resembles(column: &str, input: &str, input_has_column: bool) -> bool {
     let letters = |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    let has_word = column
+        .split([' ', '_', '-', '.'])
+        .any(|word| word.len() >= 3 && word.eq_ignore_ascii_case(input));
     let (column, input) = (letters(column), letters(input));
     let slips = match input.chars().count() {
         ..=1 => 0,
@@ -124,5 +128,6 @@ fn resembles(column: &str, input: &str, input_has_column: bool) -> bool {
     column != "date"
         && !column.is_empty()
         && (strsim::osa_distance(&column, &input) <= slips
-            || !input_has_column && (extends(&column, &input) || extends(&input, &column)))
+            || !input_has_column
+                && (has_word || extends(&column, &input) || extends(&input, &column)))
 }

@@ -2,16 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use csv::StringRecord;
 use respool::{MappedArray, Tape};
 
 use super::{
     Kind, cannot_read,
     header::{Columns, Inputs},
-    number::{Decimal, Numbers},
+    number::{Decimal, Numbers, is_number},
     sheet::{Row, Sheet},
 };
+use crate::note;
+
+/// What a spreadsheet calls the row under a table.
+const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
 
 /// How to read a file of inputs.
 #[derive(clap::Args)]
@@ -57,7 +61,19 @@ impl InputFile {
             |columns: &[(usize, String)]| columns.iter().map(|(_, name)| name.clone()).collect();
         if Kind::of(path) == Kind::Npy {
             let array = MappedArray::open(path)?;
-            let inputs = reading.columns.clone().unwrap_or_else(|| tape.input_names().to_vec());
+            let inputs = match &reading.columns {
+                None => tape.input_names().to_vec(),
+                Some(given) => {
+                    let given: Vec<_> = given.iter().map(String::as_str).collect();
+                    let mut columns =
+                        Inputs::new(tape.input_names()).columns(&given, [].iter(), &[])?;
+                    // The batch refuses those that are no inputs.
+                    columns.inputs.append(&mut columns.kept);
+                    columns.inputs.sort();
+                    names(&columns.inputs)
+                }
+            };
+            ensure!(reading.keep.is_empty(), "no column of a .npy file can pass through");
             let (found, wanted) = (array.columns(), inputs.len());
             ensure!(
                 found == wanted,
@@ -126,7 +142,8 @@ impl InputFile {
 /// The sheet, read up to its first row of data.
 fn open_sheet(path: &Path, tape: &Tape, reading: &Reading) -> Result<(Sheet, Columns)> {
     let inputs = Inputs::new(tape.input_names());
-    // With one column nothing is split, and the tab, which is tried first, leaves decimal commas be.
+    // With one column nothing is split, and the tab, which is tried first, leaves decimal commas
+    // be.
     let mut sheet = Sheet::open(path, b"\t;|,", |rows| match &reading.columns {
         Some(names) => (rows.iter().filter(|row| row.cells().len() == names.len()).count(), 0),
         None => {
@@ -139,12 +156,27 @@ fn open_sheet(path: &Path, tape: &Tape, reading: &Reading) -> Result<(Sheet, Col
         (_, Some(_)) => 0,
         (_, None) => inputs.find_header(&sheet.sample).map_or(1, |(at, _)| at + 1),
     };
-    let header = sheet.sample.drain(..header_rows).next_back().unwrap_or_default();
+    let mut titles: Vec<_> = sheet.sample.drain(..header_rows).collect();
+    let header = titles.pop().unwrap_or_default();
     let names: Vec<_> = match &reading.columns {
         Some(names) => names.iter().map(|name| name.trim()).collect(),
         None => header.cells().collect(),
     };
     let columns = inputs.columns(&names, sheet.sample.iter(), &reading.keep)?;
+    let is_data = |row: &&Row| {
+        row.width(names.len()) == names.len()
+            && columns.inputs.iter().any(|&(place, _)| is_number(row.cell(place)))
+    };
+    if let Some(row) = titles.iter().find(is_data) {
+        bail!(
+            "line {} looks like data, but comes before the header on line {}",
+            row.number,
+            header.number
+        );
+    }
+    if !titles.is_empty() {
+        note(format_args!("the header is line {}; what comes before it is skipped", header.number));
+    }
     Ok((sheet, columns))
 }
 
@@ -156,21 +188,35 @@ fn read_sheet(
     chunk: &mut Chunk,
 ) -> Result<()> {
     let (mut row, width) = (Row::default(), columns.inputs.len() + columns.kept.len());
-    while chunk.rows.len() < most && sheet.read(&mut row)? {
-        // Empty cells may trail. Any other difference may have shifted the columns.
-        let found = row.cells().len().max(row.record.len().min(width));
+    while chunk.rows.len() < most && sheet.read(&mut row, width)? {
+        let found = row.width(width);
         ensure!(
             found == width,
             "{} has {found} cells, but there are {width} columns",
             sheet.place(row.number)
         );
         for (place, name) in &columns.inputs {
-            let number = numbers.read(row.cell(*place));
+            let number = numbers.read(&row, *place);
             chunk.numbers.push(
                 number.with_context(|| format!("{}, column `{name}`", sheet.place(row.number)))?,
             );
         }
-        chunk.texts.extend(columns.kept.iter().map(|&(place, _)| row.cell(place)));
+        let kept = columns.kept.iter().map(|&(place, _)| row.cell(place));
+        if kept
+            .clone()
+            .take(1)
+            .any(|cell| TOTALS.iter().any(|word| cell.eq_ignore_ascii_case(word)))
+        {
+            sheet.warn(&row, "looks like a total, but is read as a scenario");
+        }
+        let holds_row = |cell: &str| {
+            cell.contains('\n')
+                && sheet.delimiter.is_some_and(|mark| cell.contains(char::from(mark)))
+        };
+        if row.record.iter().any(holds_row) {
+            sheet.warn(&row, "ends a quote of several lines, which may have swallowed rows");
+        }
+        chunk.texts.extend(kept);
         chunk.rows.push(row.number);
     }
     Ok(())

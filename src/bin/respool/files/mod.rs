@@ -24,7 +24,20 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub fn by_extension(path: &Path) -> Self {
+    /// By its name, unless that promises another kind of file.
+    pub fn to_write(path: &Path) -> anyhow::Result<Self> {
+        let other = ["json", "xls", "xlsx", "gz", "zip"]
+            .iter()
+            .any(|&kind| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(kind)));
+        anyhow::ensure!(
+            !other,
+            "{} would hold CSV; name it .csv, .npy or .parquet",
+            path.display()
+        );
+        Ok(Self::by_extension(path))
+    }
+
+    fn by_extension(path: &Path) -> Self {
         match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
             Some("npy") => Self::Npy,
             Some("parquet" | "pq") => Self::Parquet,

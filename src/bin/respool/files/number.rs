@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::sheet::Sheet;
+use super::sheet::{Row, Sheet};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Decimal {
@@ -21,8 +21,12 @@ pub struct Numbers {
 impl Numbers {
     /// Unless the `mark` is given, looks for it in these columns of the sheet's first rows.
     pub fn new(sheet: &Sheet, columns: &[usize], mark: Option<Decimal>) -> Self {
-        let mut cells =
-            sheet.sample.iter().flat_map(|row| columns.iter().map(|&column| row.cell(column)));
+        let mut cells = sheet.sample.iter().flat_map(|row| {
+            columns
+                .iter()
+                .filter(|&&column| typed(row, column).is_none())
+                .map(|&column| row.cell(column))
+        });
         let shown = |cell| match readings(cell) {
             [Some(_), None] => Some(Decimal::Point),
             [None, Some(_)] => Some(Decimal::Comma),
@@ -35,12 +39,13 @@ impl Numbers {
         }
     }
 
-    pub fn read(&mut self, cell: &str) -> Result<f64> {
-        let plain = cell
-            .parse::<f64>()
-            .ok()
-            .filter(|_| self.mark == Some(Decimal::Point) || !cell.contains('.'));
-        let value = plain.map_or_else(|| self.read_carefully(cell), Ok)?;
+    pub fn read(&mut self, row: &Row, column: usize) -> Result<f64> {
+        let cell = row.cell(column);
+        let plain = || {
+            cell.parse().ok().filter(|_| self.mark == Some(Decimal::Point) || !cell.contains('.'))
+        };
+        let value =
+            typed(row, column).or_else(plain).map_or_else(|| self.read_carefully(cell), Ok)?;
         ensure!(value.is_finite(), "`{cell}` is not finite");
         Ok(value)
     }
@@ -55,9 +60,7 @@ impl Numbers {
             (Some(Comma), [_, Some(value)]) | (None, [None, Some(value)]) => (Comma, value),
             (None, [Some(value), _]) if self.point_is_usual && cell.contains('.') => (Point, value),
             (None, [Some(a), Some(b)]) => {
-                bail!(
-                    "`{cell}` is ambiguous: it is {a} with --decimal point, and {b} with --decimal comma"
-                )
+                bail!("`{cell}` is ambiguous: {a} with --decimal point, or {b} with comma")
             }
             (Some(Point), _) => {
                 bail!("`{cell}` has a decimal comma, but the file's decimal mark is a point")
@@ -69,6 +72,10 @@ impl Numbers {
         self.mark = Some(mark);
         Ok(value)
     }
+}
+
+fn typed(row: &Row, column: usize) -> Option<f64> {
+    row.typed.get(column).copied().flatten()
 }
 
 /// Whether it is a number with either decimal mark.

@@ -6,6 +6,7 @@ use anyhow::Result;
 use csv::StringRecord;
 
 use super::{Kind, delimited::Delimited};
+use crate::note;
 
 /// The rows that are looked at before reading starts.
 pub const SAMPLE_ROWS: usize = 1_000;
@@ -15,12 +16,30 @@ pub struct Row {
     /// Its line in a text file, or else its row. Both count from one.
     pub number: u64,
     pub record: StringRecord,
+    /// The cells that the file holds as numbers, which no decimal mark applies to. Empty for text.
+    pub typed: Vec<Option<f64>>,
+    /// Whether a row of empty cells, rather than an empty line, came just before it.
+    pub after_empty_cells: bool,
 }
 
 impl Row {
-    /// Trimmed, and empty past the end.
+    /// Trimmed, also of quotes that padding hid from the parser, and empty past the end.
     pub fn cell(&self, column: usize) -> &str {
-        self.record.get(column).map_or("", str::trim)
+        let raw = self.record.get(column).unwrap_or("");
+        let quoted = raw.trim().strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+        quoted.filter(|_| raw.starts_with(' ')).unwrap_or(raw).trim()
+    }
+
+    /// How pandas writes a missing number in a file of one column. In a wider one it is an empty
+    /// row.
+    pub fn is_one_empty_cell(&self) -> bool {
+        self.record.len() == 1 && self.record.as_slice().is_empty()
+    }
+
+    /// Its number of cells, in a file of `width` columns. Empty cells may trail; any other
+    /// difference from the width may have shifted the columns.
+    pub fn width(&self, width: usize) -> usize {
+        self.cells().len().max(self.record.len().min(width))
     }
 
     /// The cells up to the last that is not empty.
@@ -43,6 +62,8 @@ pub struct Sheet {
     rest: Box<dyn Rows>,
     /// What separates the cells, if this is a text file.
     pub delimiter: Option<u8>,
+    rows_read: u64,
+    warned: bool,
 }
 
 impl Sheet {
@@ -66,13 +87,33 @@ impl Sheet {
         while sample.len() < SAMPLE_ROWS && rest.read(&mut row)? {
             sample.push_back(row.clone());
         }
-        Ok(Self { sample, rest, delimiter })
+        Ok(Self { sample, rest, delimiter, rows_read: 0, warned: false })
     }
 
-    pub fn read(&mut self, row: &mut Row) -> Result<bool> {
-        let Some(first) = self.sample.pop_front() else { return self.rest.read(row) };
-        *row = first;
+    /// Reads the next row of data, in a file of `width` columns.
+    pub fn read(&mut self, row: &mut Row, width: usize) -> Result<bool> {
+        loop {
+            match self.sample.pop_front() {
+                Some(first) => *row = first,
+                None if self.rest.read(row)? => {}
+                None => return Ok(false),
+            }
+            if width == 1 || !row.is_one_empty_cell() {
+                break;
+            }
+        }
+        if row.after_empty_cells && self.rows_read > 0 {
+            self.warn(row, "follows a row of empty cells, and such rows are skipped");
+        }
+        self.rows_read += 1;
         Ok(true)
+    }
+
+    /// Only the first oddity of a file is shown.
+    pub fn warn(&mut self, row: &Row, oddity: &str) {
+        if !std::mem::replace(&mut self.warned, true) {
+            note(format_args!("warning: {} {oddity}", self.place(row.number)));
+        }
     }
 
     /// Names a row in a message.

@@ -1,0 +1,42 @@
+//! Telling the caller how far a pass is, and letting them stop it.
+
+use std::{
+    ops::ControlFlow,
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use crate::{Error, Result};
+
+/// Takes the scenarios done and the total.
+pub(super) type Progress<'a> = dyn Fn(u64, u64) -> ControlFlow<()> + Send + Sync + 'a;
+
+pub(super) struct Meter<'a> {
+    report: Option<&'a Progress<'a>>,
+    total: u64,
+    done: AtomicU64,
+    /// The count last reported. No thread waits for it: a callback that uses rayon may be handed a
+    /// group, and would wait for itself.
+    reported: Mutex<u64>,
+    cancelled: AtomicBool,
+}
+
+impl<'a> Meter<'a> {
+    pub(super) fn new(report: Option<&'a Progress<'a>>, total: u64) -> Self {
+        Self { report, total, done: 0.into(), reported: 0.into(), cancelled: false.into() }
+    }
+
+    pub(super) fn advance(&self, count: u64) -> Result<()> {
+        let Some(report) = self.report else { return Ok(()) };
+        self.done.fetch_add(count, Relaxed);
+        if let Ok(mut reported) = self.reported.try_lock() {
+            let done = self.done.load(Relaxed);
+            if std::mem::replace(&mut *reported, done) < done && !self.cancelled.load(Relaxed) {
+                self.cancelled.store(report(done, self.total).is_break(), Relaxed);
+            }
+        }
+        if self.cancelled.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+    }
+}
