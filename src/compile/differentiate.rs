@@ -42,40 +42,27 @@ impl Stages {
         } else {
             split_at_inputs(job, model)
         };
-        let num_outputs = if variables.is_empty() { 0 } else { job.tape.num_outputs() };
         let mut summed = vec![Vec::new(); job.tape.num_outputs()];
         let derivative = record_function(&body, 0, |inputs, draws| {
             let mut values = Vec::new();
             body.sweep_forward(inputs, draws, &mut values);
             let mut results: Vec<_> = body.output_nodes().map(|node| values[node]).collect();
-            let mut keep = |output: usize, row: &mut dyn Iterator<Item = Var>| {
-                for (place, entry) in row.enumerate() {
+            let rows: Box<dyn Iterator<Item = Vec<Var>>> = match mode {
+                _ if variables.is_empty() => return results,
+                Mode::Forward => Box::new(tangents(&body, inputs, draws, &variables).into_iter()),
+                Mode::Reverse | Mode::ReverseToInputs => {
+                    Box::new(adjoints(&body, &values, &variables))
+                }
+            };
+            // The guard output comes last, and has no place in `summed`.
+            for (summed, row) in summed.iter_mut().zip(rows) {
+                for (place, entry) in row.into_iter().enumerate() {
                     if job.gradients == Gradients::PerScenario {
                         results.push(entry);
                     } else if !is_zero(entry) {
                         results.push(entry);
-                        summed[output].push(if at_frontier { variables[place] } else { place });
+                        summed.push(if at_frontier { variables[place] } else { place });
                     }
-                }
-            };
-            if mode != Mode::Forward {
-                let mut adjoints = Vec::new();
-                for output in 0..num_outputs {
-                    body.sweep_back(&values, [(output, Var::from(1.0))], &mut adjoints);
-                    keep(
-                        output,
-                        &mut variables
-                            .iter()
-                            .map(|&input| adjoints[body.input_nodes[input] as usize]),
-                    );
-                }
-            } else {
-                for (output, row) in tangents(&body, inputs, draws, &variables)
-                    .into_iter()
-                    .enumerate()
-                    .take(num_outputs)
-                {
-                    keep(output, &mut row.into_iter());
                 }
             }
             results
@@ -113,8 +100,17 @@ fn split_at_inputs(job: &Job, model: &Tape) -> (Split, Vec<usize>) {
     (Split::new(model, &order), job.wanted.iter().filter_map(|&input| places[input]).collect())
 }
 
-/// For each output, its derivatives in `variables`. The sweeps record their values again, and the
-/// recorder shares them.
+/// For each output, its derivatives in `variables`. A sweep is recorded only when its row is taken.
+fn adjoints(tape: &Tape, values: &[Var], variables: &[usize]) -> impl Iterator<Item = Vec<Var>> {
+    let mut adjoints = Vec::new();
+    (0..tape.num_outputs()).map(move |output| {
+        tape.sweep_back(values, [(output, Var::from(1.0))], &mut adjoints);
+        variables.iter().map(|&input| adjoints[tape.input_nodes[input] as usize]).collect()
+    })
+}
+
+/// The same rows in forward mode. The sweeps record their values again, and the recorder shares
+/// them.
 fn tangents(tape: &Tape, inputs: &[Var], draws: &[Var], variables: &[usize]) -> Vec<Vec<Var>> {
     let still = |numbers: &[Var]| {
         numbers.iter().map(|&x| DualVec::<DIRECTIONS, _>::moving(x, None)).collect::<Vec<_>>()

@@ -151,19 +151,18 @@ impl<'a> Feed<'a> {
         let width: usize = self.parts.iter().map(|part| part.columns.len()).sum();
         let stride = LANES as u64 * (rows * width as u64).div_ceil(MOST_NUMBERS).max(1);
         let (mut checksum, mut columns) = (crc32fast::Hasher::new(), vec![0.0; width * LANES]);
-        for (first, part) in (0..rows)
-            .step_by(stride as usize)
-            .flat_map(|first| self.parts.iter().map(move |part| (first, part)))
-        {
-            let (up_to, own) = (
-                |len: u64| part.rows(first..rows.min(first + len)),
-                &mut columns[..part.columns.len() * LANES],
-            );
-            own.fill(0.0);
-            part.table.copy(up_to(LANES as u64), part.columns.len(), LANES, own);
-            part.table.release(up_to(stride));
-            checksum
-                .update(&own.iter().flat_map(|number| number.to_le_bytes()).collect::<Vec<_>>());
+        let mut bytes = Vec::new();
+        for first in (0..rows).step_by(stride as usize) {
+            for part in &self.parts {
+                let up_to = |len: u64| part.rows(first..rows.min(first + len));
+                let own = &mut columns[..part.columns.len() * LANES];
+                own.fill(0.0);
+                part.table.copy(up_to(LANES as u64), part.columns.len(), LANES, own);
+                part.table.release(up_to(stride));
+                bytes.clear();
+                bytes.extend(own.iter().flat_map(|number| number.to_le_bytes()));
+                checksum.update(&bytes);
+            }
         }
         checksum.finalize()
     }
