@@ -1,13 +1,13 @@
 //! The built-in models: the plain loop, each engine, and recording with compiling.
 //!
-//! A cost ratio is the time of `simd` over that of `plain loop` in the same group.
+//! A cost ratio is the time of an engine over that of `plain loop` in the same group.
 
 #![allow(missing_docs, reason = "criterion_group makes a public function")]
 
 use criterion::{Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use rand_distr::StandardNormal;
-use respool::{Engine, Simulation, models::Model};
+use respool::{Engine, InstructionSet, Simulation, models::Model};
 
 /// Each model, with enough scenarios that a run's fixed costs do not show.
 const WORKLOADS: [(Model, u64); 5] = [
@@ -34,22 +34,36 @@ fn replay(criterion: &mut Criterion) {
         group.bench_function("plain loop, draws given", |b| {
             b.iter(|| model.plain_loop_on(count, &draws).unwrap())
         });
-        for (name, simulation) in [
-            ("simd", on(Engine::Simd)),
-            ("simd, two threads", on(Engine::Simd).threads(2)),
-            ("simd, draws given", on(Engine::Simd).draws(&draws)),
-            ("simd, price alone", on(Engine::Simd).prices_only()),
-        ] {
-            group.bench_function(name, |b| b.iter(|| simulation.run().unwrap()));
+        for engine in engines() {
+            for (case, simulation) in [
+                ("", on(engine)),
+                (", two threads", on(engine).threads(2)),
+                (", draws given", on(engine).draws(&draws)),
+                (", price alone", on(engine).prices_only()),
+            ] {
+                let name = format!("{engine}{case}");
+                group.bench_function(name, |b| b.iter(|| simulation.run().unwrap()));
+            }
         }
     }
 }
 
+fn engines() -> impl Iterator<Item = Engine> {
+    [Engine::Simd, Engine::Jit]
+        .into_iter()
+        .filter(|engine| engine.is_available(InstructionSet::best()))
+}
+
+/// One scenario fills no whole vector, so `jit` compiles both of its forms.
 fn first_result(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("record, compile and run one scenario");
     for (model, _) in WORKLOADS {
-        let first = || Simulation::new(model.record().unwrap()).scenarios(1).run().unwrap();
-        group.sample_size(15).bench_function(model.name(), |b| b.iter(first));
+        for engine in engines() {
+            let first = || {
+                Simulation::new(model.record().unwrap()).engine(engine).scenarios(1).run().unwrap()
+            };
+            group.sample_size(15).bench_function(format!("{model}, {engine}"), |b| b.iter(first));
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{ops::Range, sync::Arc};
 
-use super::{Engine, Kernel, LANE_MULTIPLE as LANES, Worker, zeros};
+use super::{Columns, Engine, Kernel, LANE_MULTIPLE as LANES, Worker, zeros};
 use crate::{
     Result,
     compile::{Gradients, Job},
@@ -79,18 +79,18 @@ impl Worker for Sweeps<'_> {
         LANES
     }
 
-    fn given(&mut self) -> &mut [f64] {
-        &mut self.given
+    fn given(&mut self) -> Columns<'_> {
+        Columns::F64(&mut self.given)
     }
 
-    fn replay(&mut self, count: usize, _: &[Range<usize>]) -> &[f64] {
+    fn replay(&mut self, count: usize, _: &[Range<usize>]) -> Result<&[f64]> {
         for lane in 0..count {
             self.forward(lane);
             if !self.job.wanted.is_empty() {
                 (0..self.job.tape.num_outputs()).for_each(|output| self.reverse(lane, output));
             }
         }
-        &self.results
+        Ok(&self.results)
     }
 
     fn take_sums(&mut self, sums: &mut [f64]) {

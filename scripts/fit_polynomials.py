@@ -63,14 +63,29 @@ def main() -> None:
         [33, 33, 53],
     )
     split("TWO_THIRDS", "2/3 to twice the precision.", mpf(2) / 3, [53, 53])
+    split("LN_2_SINGLE", "ln 2 for single precision, split as LN_2 is.", mp.ln(2), [15, 24])
+    for suffix, exp_terms, ln_terms in [("", 10, 7), ("_SINGLE", 5, 3)]:
+        fit(
+            f"EXP{suffix}",
+            "eʳ = 1 + r + r²·P(r) for |r| ≤ ½ ln 2.",
+            lambda r: mp.hyp1f1(1, 3, r) / 2,
+            [-half_ln2, half_ln2],
+            exp_terms,
+        )
+        fit(
+            f"LN{suffix}",
+            "2 atanh s = 2s + s³·P(s²) for |s| ≤ 3 − √8.",
+            lambda z: odd_series(z, 3),
+            ln_span,
+            ln_terms,
+        )
     fit(
-        "EXP",
-        "eʳ = 1 + r + r²·P(r) for |r| ≤ ½ ln 2.",
-        lambda r: mp.hyp1f1(1, 3, r) / 2,
-        [-half_ln2, half_ln2],
-        10,
+        "QUARTER_SINE",
+        "sin(πt/2) = t·P(t²) for |t| ≤ 1, in single precision.",
+        lambda z: mp.sin(mp.pi / 2 * mp.sqrt(z)) / mp.sqrt(z),
+        [tiny, 1],
+        5,
     )
-    fit("LN", "2 atanh s = 2s + s³·P(s²) for |s| ≤ 3 − √8.", lambda z: odd_series(z, 3), ln_span, 7)
     fit("LN_LONG", "2 atanh s = 2s + ⅔s³ + s⁵·P(s²).", lambda z: odd_series(z, 5), ln_span, 8)
     fit(
         "SIN",

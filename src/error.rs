@@ -156,6 +156,16 @@ pub enum Error {
         name: &'static str,
     },
 
+    /// The engine asked for cannot run here.
+    #[error("the {name} engine cannot run here: {reason}")]
+    #[non_exhaustive]
+    UnavailableEngine {
+        /// The engine's name.
+        name: &'static str,
+        /// What it lacks.
+        reason: String,
+    },
+
     /// The operating system refused threads, or their pinning.
     #[error("cannot set up the threads: {reason}")]
     #[non_exhaustive]

@@ -43,7 +43,7 @@ mod tape;
 pub use engines::Engine;
 pub use error::{Error, Origin, Result, SourceLine};
 pub use io::{MappedArray, NpyWriter, Table};
-pub use lanes::InstructionSet;
+pub use lanes::{InstructionSet, Precision};
 pub use num::{Dual, DualVec, Mask, Op, Real};
 pub use record::{Recorder, Var, record};
 pub use sample::ScenarioRng;

@@ -8,7 +8,7 @@ use crate::{
         Action,
         Sign::{Minus, Plus},
     },
-    lanes::{Flags, Pack},
+    lanes::{Flags, Lanes, Pack},
 };
 
 /// The lanes that one turn of a loop handles.

@@ -1,6 +1,6 @@
 //! The interpreter's memory and loops. All of its `unsafe` is here.
 //!
-//! [`Code::new`] checks every offset once, and picks for each instruction a loop that is compiled
+//! [`Code::lay_out`] checks every offset once, and picks for each instruction a loop that is compiled
 //! for its action and for which of its sources are uniform. Running then checks nothing.
 #![allow(unsafe_code)]
 
@@ -12,18 +12,24 @@ use super::kernels::{Formula, Loops, Wide, chain_mul, choose};
 use crate::{
     Error, Result,
     compile::{Instruction, Program, Source},
-    engines::{LANE_MULTIPLE, zeros},
+    engines::{
+        Columns, LANE_MULTIPLE, Worker,
+        memory::{Aligned, LINE_BYTES},
+    },
     lanes::{Pack, Target, Vectorised},
 };
 
-/// The numbers in a cache line, and in the widest vector. A sum is kept as this many partial ones.
-const LINE: usize = 8;
+/// A sum is kept as this many partial ones, which is enough for the widest vector.
+const LINE: usize = LINE_BYTES / size_of::<f64>();
 
 /// A program, laid out for one instruction set and block width.
 ///
 /// Memory holds the slots, then the sums, then the uniforms.
-pub(super) struct Code {
+pub(in crate::engines) struct Code {
     steps: Vec<Step>,
+    num_given: usize,
+    num_results: usize,
+
     /// A multiple of `LANE_MULTIPLE`.
     lanes: usize,
     sums_start: usize,
@@ -40,7 +46,7 @@ struct Step {
 
 /// # Safety
 ///
-/// The step must be the one that [`Code::new`] made with this loop, and the frame that of a
+/// The step must be the one that [`Code::lay_out`] made with this loop, and the frame that of a
 /// [`Machine`] for that code. So a slot's offset has `lanes` numbers behind it, a sum's `LINE`, and
 /// a uniform's one.
 type Loop = unsafe fn(&Step, &Frame);
@@ -52,7 +58,11 @@ struct Frame {
 }
 
 impl Code {
-    pub(super) fn new(program: &Program, lanes: usize, target: Target) -> Result<Self> {
+    pub(in crate::engines) fn lay_out(
+        program: &Program,
+        lanes: usize,
+        target: Target,
+    ) -> Result<Self> {
         assert!(lanes > 0 && lanes.is_multiple_of(LANE_MULTIPLE));
         let [slots, sums, uniforms] =
             [program.num_slots, program.num_sums, program.num_uniforms].map(|n| n as u64);
@@ -62,7 +72,16 @@ impl Code {
 
         let sums_start = program.num_slots * lanes;
         let uniforms_start = sums_start + program.num_sums * LINE;
-        let layout = Self { steps: Vec::new(), lanes, sums_start, uniforms_start, memory_len };
+        let Program { num_given, num_results, .. } = *program;
+        let layout = Self {
+            steps: Vec::new(),
+            num_given,
+            num_results,
+            lanes,
+            sums_start,
+            uniforms_start,
+            memory_len,
+        };
         Ok(Self { steps: target.call(Steps { program, layout: &layout }), ..layout })
     }
 }
@@ -103,68 +122,75 @@ impl Vectorised for Steps<'_> {
 }
 
 /// One thread's memory for a [`Code`].
-pub(super) struct Machine<'a> {
+pub(in crate::engines) struct Machine<'a> {
     code: &'a Code,
-    buffer: Vec<f64>,
-    /// Where in the buffer a cache line, and so the memory, starts.
-    start: usize,
+    memory: Aligned,
 }
 
 impl<'a> Machine<'a> {
-    pub(super) fn new(code: &'a Code, uniforms: &[f64]) -> Result<Self> {
-        let buffer = zeros(code.memory_len.checked_add(LINE), "a block of scenarios")?;
-        let start = buffer.as_ptr().align_offset(LINE * size_of::<f64>()) % LINE;
-        let mut machine = Self { code, buffer, start };
-        machine.memory()[code.uniforms_start..].copy_from_slice(uniforms);
-        Ok(machine)
+    pub(in crate::engines) fn new(code: &'a Code, uniforms: &[f64]) -> Result<Self> {
+        let mut memory = Aligned::new(code.memory_len.saturating_mul(size_of::<f64>()))?;
+        memory.numbers()[code.uniforms_start..].copy_from_slice(uniforms);
+        Ok(Self { code, memory })
     }
 
-    fn memory(&mut self) -> &mut [f64] {
-        &mut self.buffer[self.start..][..self.code.memory_len]
+    pub(in crate::engines) fn given_mut(&mut self) -> &mut [f64] {
+        &mut self.memory.numbers()[..self.code.num_given * self.code.lanes]
     }
 
-    pub(super) fn lanes(&self) -> usize {
+    /// Runs the code on the first `count` lanes, and gives the results. It may compute junk in
+    /// other lanes, but sums none of it.
+    pub(in crate::engines) fn run(&mut self, count: usize, ahead: &[Range<usize>]) -> &[f64] {
+        let Code { ref steps, num_given, num_results, lanes, .. } = *self.code;
+        assert!((1..=lanes).contains(&count));
+        let frame = Frame { memory: self.memory.numbers().as_mut_ptr(), count };
+        // SAFETY: The step is this code's, and the memory has this code's length.
+        run_fetching(steps, ahead, |step| unsafe { (step.run)(step, &frame) });
+        &self.memory.numbers()[num_given * lanes..][..num_results * lanes]
+    }
+}
+
+impl Worker for Machine<'_> {
+    fn lanes(&self) -> usize {
         self.code.lanes
     }
 
-    pub(super) fn slots(&mut self, first: usize, count: usize) -> &mut [f64] {
-        let lanes = self.lanes();
-        &mut self.memory()[first * lanes..][..count * lanes]
+    fn given(&mut self) -> Columns<'_> {
+        Columns::F64(self.given_mut())
     }
 
-    /// Each sum, which goes back to zero as it is read.
-    pub(super) fn take_sums(&mut self) -> impl Iterator<Item = f64> {
-        let sums = self.code.sums_start..self.code.uniforms_start;
-        self.memory()[sums]
-            .chunks_exact_mut(LINE)
-            .map(|parts| parts.iter_mut().map(std::mem::take).sum())
+    fn replay(&mut self, count: usize, ahead: &[Range<usize>]) -> Result<&[f64]> {
+        Ok(self.run(count, ahead))
     }
 
-    /// Runs the code on the first `count` lanes. It may compute junk in others, but sums none of
-    /// it.
-    ///
-    /// A few lines of `ahead` are fetched with each step, so that memory works while the steps do.
-    pub(super) fn run(&mut self, count: usize, ahead: &[Range<usize>]) {
-        const LINE_BYTES: usize = LINE * size_of::<f64>();
-        assert!((1..=self.lanes()).contains(&count));
-        let frame = Frame { memory: self.memory().as_mut_ptr(), count };
-        // SAFETY: The step is this code's, and the memory has this code's length.
-        let run = |step: &Step| unsafe { (step.run)(step, &frame) };
-
-        let mut steps = self.code.steps.iter();
-        let lines: usize = ahead.iter().map(|range| range.len().div_ceil(LINE_BYTES)).sum();
-        let share = lines.div_ceil(steps.len().max(1)).max(1) * LINE_BYTES;
-        // In a long program, near the end: earlier, the lines would be evicted again.
-        let early = steps.len().saturating_sub(lines + ahead.len());
-        steps.by_ref().take(early).for_each(run);
-        for range in ahead {
-            for start in range.clone().step_by(share) {
-                (start..range.end.min(start + share)).step_by(LINE_BYTES).for_each(prefetch);
-                steps.next().map(run);
-            }
+    fn take_sums(&mut self, sums: &mut [f64]) {
+        let parts = &mut self.memory.numbers::<f64>()[self.code.sums_start..];
+        for (sum, parts) in sums.iter_mut().zip(parts.chunks_exact_mut(LINE)) {
+            *sum = parts.iter_mut().map(std::mem::take).sum();
         }
-        steps.for_each(run);
     }
+}
+
+/// Runs each of `steps`, and between them fetches the addresses `ahead` into the cache, so that
+/// memory works while the steps do.
+#[inline]
+fn run_fetching<T>(steps: &[T], ahead: &[Range<usize>], mut run: impl FnMut(&T)) {
+    let mut steps = steps.iter();
+    let lines: usize = ahead.iter().map(|range| range.len().div_ceil(LINE_BYTES)).sum();
+    let share = lines.div_ceil(steps.len().max(1)).max(1);
+    // In a long program, near the end: earlier, the lines would be evicted again.
+    let early = steps.len().saturating_sub(lines);
+    steps.by_ref().take(early).for_each(&mut run);
+    let mut due = share;
+    for address in ahead.iter().flat_map(|range| range.clone().step_by(LINE_BYTES)) {
+        prefetch(address);
+        due -= 1;
+        if due == 0 {
+            steps.next().map(&mut run);
+            due = share;
+        }
+    }
+    steps.for_each(run);
 }
 
 /// A hint, which reads nothing and is harmless at any address.

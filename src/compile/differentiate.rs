@@ -1,7 +1,7 @@
 //! Making the derivative a tape, by recording the sweeps.
 
 use super::{Gradients, Job, split::Split};
-use crate::{DualVec, Result, Tape, Var, num::is_zero, record::record_function};
+use crate::{DualVec, Error, Result, Tape, Var, num::is_zero, record::record_function};
 
 /// The directions in one forward sweep. A value is kept from sweep to sweep, and a tangent is not.
 const DIRECTIONS: usize = 8;
@@ -66,6 +66,12 @@ impl Stages {
                 }
             }
             results
+        })
+        .map_err(|error| match error {
+            Error::TooLarge { what } => {
+                Error::TooLarge { what: format!("with its derivatives, {what}") }
+            }
+            other => other,
         })?;
         let summed =
             if at_frontier { Summed::AtFrontier(summed) } else { Summed::AtInputs(summed) };

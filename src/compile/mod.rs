@@ -10,6 +10,7 @@ mod differentiate;
 mod fuse;
 mod job;
 mod program;
+mod recompute;
 mod slots;
 mod split;
 
@@ -17,17 +18,19 @@ pub(crate) use differentiate::Mode;
 use differentiate::{Stages, Summed};
 pub(crate) use job::{Gradients, Job};
 pub(crate) use program::{Action, Instruction, Program, Sign, Source};
+pub(crate) use recompute::Room;
 use split::Split;
 
 use crate::{Op, Result, Tape};
 
-/// A job, ready for an engine that only evaluates.
+/// What is left of a job beside its [`Program`]: the work that all scenarios share.
 pub(crate) struct Compiled {
-    pub(crate) program: Program,
     /// From the inputs to the frontier, where what does not vary meets what does.
     prologue: Tape,
     /// From the frontier to the program's uniforms: what the derivative adds that does not vary.
     setup: Tape,
+    /// The last of the uniforms.
+    constants: Vec<f64>,
     summed: Summed,
     /// The prologue's nodes for the inputs whose sensitivities are wanted.
     wanted: Vec<usize>,
@@ -42,34 +45,37 @@ pub(crate) struct Prologue<'a> {
 }
 
 impl Compiled {
-    pub(crate) fn new(job: &Job, mode: Mode) -> Result<Self> {
+    pub(crate) fn new(job: &Job, mode: Mode, room: Room) -> Result<(Self, Program)> {
         let Stages { prologue, derivative, summed } =
             Stages::new(job, &with_guard_output(&job.tape), mode)?;
         let Split { prologue: setup, body } =
             Split::new(&derivative, &Vec::from_iter(0..job.fed.len()));
-        Ok(Self {
-            program: Program::new(&body, job.fed.len(), job.num_results()),
-            wanted: job.wanted.iter().map(|&input| prologue.input_nodes[input] as usize).collect(),
-            prologue,
-            setup,
-            summed,
-            num_fed: job.fed.len(),
-        })
+        drop(derivative);
+        let (constants, num_fed) = (body.constants.clone(), job.fed.len());
+        let wanted = job.wanted.iter().map(|&input| prologue.input_nodes[input] as usize).collect();
+        let program = Program::new(body, job, room)?;
+        Ok((Self { prologue, setup, constants, summed, wanted, num_fed }, program))
     }
 
-    /// Runs the prologue at `inputs`. Also gives the program's uniforms.
-    pub(crate) fn start(&self, inputs: &[f64]) -> (Prologue<'_>, Vec<f64>) {
-        let (mut values, mut setup) = (Vec::new(), Vec::new());
+    /// Runs the prologue at `inputs`.
+    pub(crate) fn start(&self, inputs: &[f64]) -> Prologue<'_> {
+        let mut values = Vec::new();
         self.prologue.sweep_forward(inputs, &[], &mut values);
-        let frontier: Vec<_> = self.prologue.output_nodes().map(|node| values[node]).collect();
-        self.setup.sweep_forward(&frontier, &[], &mut setup);
-        let shared = self.setup.output_nodes().skip(self.num_fed).map(|node| setup[node]);
-        let uniforms = shared.chain(self.program.constants.iter().copied()).collect();
-        (Prologue { compiled: self, values, adjoints: Vec::new() }, uniforms)
+        Prologue { compiled: self, values, adjoints: Vec::new() }
     }
 }
 
 impl Prologue<'_> {
+    /// The program's uniforms.
+    pub(crate) fn uniforms(&self) -> Vec<f64> {
+        let Compiled { prologue, setup, constants, num_fed, .. } = self.compiled;
+        let frontier: Vec<_> = prologue.output_nodes().map(|node| self.values[node]).collect();
+        let mut values = Vec::new();
+        setup.sweep_forward(&frontier, &[], &mut values);
+        let shared = setup.output_nodes().skip(*num_fed).map(|node| values[node]);
+        shared.chain(constants.iter().copied()).collect()
+    }
+
     /// Whether a slope of the prologue is not finite. Then adjoints must not be summed before it:
     /// they might cancel to a zero, which would absorb what each scenario has.
     pub(crate) fn is_singular(&mut self) -> bool {

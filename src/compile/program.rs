@@ -1,7 +1,7 @@
 //! Straight-line code over slots: what a fast engine runs.
 
-use super::{fuse::fuse, slots::assign_slots};
-use crate::{Op, Tape};
+use super::{Job, Room, fuse::fuse, recompute::fit};
+use crate::{Op, Result, Tape};
 
 /// Instructions for a block of scenarios.
 ///
@@ -27,11 +27,20 @@ pub(crate) struct Instruction {
     pub(crate) sources: [Source; 3],
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Source {
     Slot(u32),
     /// One number that all scenarios share.
     Uniform(u32),
+}
+
+impl Source {
+    pub(crate) fn slot(self) -> Option<usize> {
+        match self {
+            Self::Slot(slot) => Some(slot as usize),
+            Self::Uniform(_) => None,
+        }
+    }
 }
 
 /// What an instruction does with its sources x, y and z.
@@ -63,10 +72,10 @@ pub(crate) enum Sign {
 }
 
 impl Program {
-    /// Every operation of `body` must vary. Its first `num_fed` inputs do too, and the others are
-    /// the first uniforms. Its first `num_results` outputs are the results, and the others are
-    /// summed.
-    pub(super) fn new(body: &Tape, num_fed: usize, num_results: usize) -> Self {
+    /// Every operation of `body` must vary. Its first inputs are the job's fed ones, and the others
+    /// are the first uniforms. Its first outputs are the job's results, and the others are summed.
+    pub(super) fn new(body: Tape, job: &Job, room: Room) -> Result<Self> {
+        let (num_fed, num_results) = (job.fed.len(), job.num_results());
         let num_given = body.num_draws() + num_fed;
         let num_shared = body.num_inputs() - num_fed;
         let source = |node: usize| {
@@ -79,16 +88,48 @@ impl Program {
                 _ => Source::Slot((num_given + num_results + node) as u32),
             }
         };
-        let mut instructions = fuse(body, num_given, num_results, source);
-        let num_slots = assign_slots(&mut instructions, num_given + num_results, body.num_nodes());
-        Self {
+        let instructions = fuse(&body, num_given, num_results, source);
+        let (num_nodes, num_outputs) = (body.num_nodes(), body.num_outputs());
+        let constants = body.constants.clone();
+        drop(body);
+
+        // The forward sweep ends where the last of the model's own outputs leaves.
+        let outputs = num_given as u32..(num_given + job.sensitivity_columns().start) as u32;
+        let leaves =
+            |step: &Instruction| step.action == Action::Copy && outputs.contains(&step.target);
+        let turn = instructions.iter().rposition(leaves).map_or(0, |last| last + 1);
+        let (instructions, num_slots) =
+            fit(instructions, turn, num_given + num_results, num_nodes, room)?;
+        Ok(Self {
             instructions,
             num_given,
             num_results,
             num_slots,
-            num_sums: body.num_outputs() - num_results,
-            num_uniforms: num_shared + body.constants.len(),
-            constants: body.constants.clone(),
+            num_sums: num_outputs - num_results,
+            num_uniforms: num_shared + constants.len(),
+            constants,
+        })
+    }
+
+    /// The program of one operation, whose operands are the given columns.
+    pub(crate) fn of_op(op: Op) -> Self {
+        let arity = op.arity() as u32;
+        let sources = [0, 1, 2].map(|which| Source::Slot(if which < arity { which } else { 0 }));
+        Self {
+            instructions: vec![Instruction { action: Action::Op(op), target: arity, sources }],
+            num_given: op.arity(),
+            num_results: 1,
+            num_slots: op.arity() + 1,
+            num_sums: 0,
+            num_uniforms: 0,
+            constants: Vec::new(),
         }
+    }
+
+    /// A source's value, if no input changes it.
+    pub(crate) fn constant(&self, source: Source) -> Option<f64> {
+        let Source::Uniform(index) = source else { return None };
+        let first = self.num_uniforms - self.constants.len();
+        Some(self.constants[(index as usize).checked_sub(first)?])
     }
 }

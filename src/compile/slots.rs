@@ -3,7 +3,7 @@
 use super::{Instruction, Source};
 
 /// A value that lives for more instructions than this is being kept for the reverse sweep.
-const SHORT_LIFE: usize = 64;
+pub(super) const SHORT_LIFE: usize = 64;
 
 /// Renames the `num_values` slots from `num_fixed` on, each written once, to as few as liveness
 /// allows. Returns the number of slots, with the fixed ones.
@@ -12,10 +12,7 @@ const SHORT_LIFE: usize = 64;
 /// kept apart from them, so that a slot that has been read back is not dirtied again.
 pub(super) fn assign_slots(code: &mut [Instruction], num_fixed: usize, num_values: usize) -> usize {
     let value_in = |slot: u32| (slot as usize).checked_sub(num_fixed);
-    let value_read = |source: Source| match source {
-        Source::Slot(slot) => value_in(slot),
-        Source::Uniform(_) => None,
-    };
+    let value_read = |source: Source| source.slot()?.checked_sub(num_fixed);
 
     let mut last_read = vec![0; num_values];
     for (at, instruction) in code.iter().enumerate() {

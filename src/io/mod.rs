@@ -1,6 +1,7 @@
 //! Files and tables: tapes, NumPy arrays, and the container that our binary formats share.
 
 mod container;
+mod gather;
 mod mapping;
 mod npy;
 mod staged_file;
@@ -9,7 +10,7 @@ mod table;
 mod tape_file;
 
 pub(crate) use container::{Format, words};
+pub(crate) use gather::all_finite;
 pub(crate) use npy::MappedOutput;
 pub use npy::{MappedArray, NpyWriter};
 pub use table::Table;
-pub(crate) use table::all_finite;

@@ -1,9 +1,13 @@
-//! A borrowed table of numbers, and turning its rows into an engine's columns.
+//! A borrowed table of numbers.
 
 use std::{fmt::Display, ops::Range};
 
-use super::mapping::Mapping;
-use crate::{Error, Result, error::check_length};
+use super::{gather::Gather, mapping::Mapping};
+use crate::{
+    Error, Result,
+    error::check_length,
+    lanes::{Element, Target},
+};
 
 /// Numbers with a row for each scenario: given draws, or inputs.
 ///
@@ -107,17 +111,19 @@ impl<'a> Table<'a> {
 
     /// Copies `rows` into the first lanes of `width` columns, each `lanes` long. Says
     /// whether every number is finite.
-    pub(crate) fn copy(
+    pub(crate) fn copy<E: Element>(
         &self,
         rows: Range<usize>,
         width: usize,
         lanes: usize,
-        columns: &mut [f64],
+        columns: &mut [E],
+        target: Target,
     ) -> bool {
+        let order = self.order;
         match self.cells {
             _ if width == 0 => true,
-            Cells::F64(cells) => self.order.copy(cells, rows, width, lanes, columns),
-            Cells::F32(cells) => self.order.copy(cells, rows, width, lanes, columns),
+            Cells::F64(cells) => target.call(Gather { cells, order, rows, width, lanes, columns }),
+            Cells::F32(cells) => target.call(Gather { cells, order, rows, width, lanes, columns }),
         }
     }
 
@@ -142,60 +148,5 @@ impl<'a> Table<'a> {
         if let Some((width, mapping)) = self.file.filter(|_| !rows.is_empty()) {
             self.addresses(rows, width).for_each(|addresses| mapping.release(addresses));
         }
-    }
-}
-
-impl Order {
-    fn copy<T: Copy + Into<f64>>(
-        self,
-        cells: &[T],
-        rows: Range<usize>,
-        width: usize,
-        lanes: usize,
-        columns: &mut [f64],
-    ) -> bool {
-        if self == Self::Rows && width > 1 {
-            let cells = &cells[rows.start * width..rows.end * width];
-            transpose(cells, width, lanes, columns);
-            return all_finite(cells);
-        }
-        let mut finite = true;
-        for (from, to) in
-            cells.chunks_exact(cells.len() / width).zip(columns.chunks_exact_mut(lanes))
-        {
-            to.iter_mut().zip(&from[rows.clone()]).for_each(|(to, &from)| *to = from.into());
-            finite &= all_finite(&to[..rows.len()]);
-        }
-        finite
-    }
-}
-
-/// By their sum, which takes one vector instruction for a few of them.
-pub(crate) fn all_finite<T: Copy + Into<f64>>(numbers: &[T]) -> bool {
-    let each = |numbers: &[T]| numbers.iter().all(|&x| x.into().is_finite());
-    let (chunks, rest) = numbers.as_chunks::<8>();
-    let mut sums = [0.0; 8];
-    for chunk in chunks {
-        (0..8).for_each(|i| sums[i] += chunk[i].into());
-    }
-    // Finite numbers can overflow, so the sum only clears them.
-    sums.iter().sum::<f64>().is_finite() && each(rest) || each(numbers)
-}
-
-/// Copies rows of `width` numbers into columns of `lanes`, a cache line of each column at a time.
-fn transpose<T: Copy + Into<f64>>(rows: &[T], width: usize, lanes: usize, columns: &mut [f64]) {
-    const TILE: usize = 8;
-    let mut tiles = rows.chunks_exact(TILE * width);
-    let mut first = 0;
-    for tile in &mut tiles {
-        let tile: [_; TILE] = std::array::from_fn(|row| &tile[row * width..][..width]);
-        for column in 0..width {
-            let line = &mut columns[column * lanes + first..][..TILE];
-            (0..TILE).for_each(|row| line[row] = tile[row][column].into());
-        }
-        first += TILE;
-    }
-    for (lane, row) in (first..).zip(tiles.remainder().chunks_exact(width)) {
-        (0..width).for_each(|column| columns[column * lanes + lane] = row[column].into());
     }
 }

@@ -23,6 +23,13 @@ pub(super) const TWO_THIRDS: [f64; 2] = [
     3.700743415417188e-17,
 ];
 
+/// ln 2 for single precision, split as LN_2 is.
+#[rustfmt::skip]
+pub(super) const LN_2_SINGLE: [f64; 2] = [
+    0.693145751953125,
+    1.428606765330187e-06,
+];
+
 /// eʳ = 1 + r + r²·P(r) for |r| ≤ ½ ln 2. Fit error 1e-16.
 #[rustfmt::skip]
 pub(super) const EXP: [f64; 10] = [
@@ -48,6 +55,34 @@ pub(super) const LN: [f64; 7] = [
     0.18182889455674947,
     0.15331710618210773,
     0.14616585424888623,
+];
+
+/// eʳ = 1 + r + r²·P(r) for |r| ≤ ½ ln 2. Fit error 6e-08.
+#[rustfmt::skip]
+pub(super) const EXP_SINGLE: [f64; 5] = [
+    0.5,
+    0.16666576989698775,
+    0.041666554617204574,
+    0.008363179052722578,
+    0.0013926183587713494,
+];
+
+/// 2 atanh s = 2s + s³·P(s²) for |s| ≤ 3 − √8. Fit error 2e-07.
+#[rustfmt::skip]
+pub(super) const LN_SINGLE: [f64; 3] = [
+    0.6666668504515603,
+    0.39988778282162807,
+    0.2958005304318844,
+];
+
+/// sin(πt/2) = t·P(t²) for |t| ≤ 1, in single precision. Fit error 7e-09.
+#[rustfmt::skip]
+pub(super) const QUARTER_SINE: [f64; 5] = [
+    1.5707963200386017,
+    -0.6459637595835394,
+    0.0796899183290285,
+    -0.0046741438381517775,
+    0.0001516717036640896,
 ];
 
 /// 2 atanh s = 2s + ⅔s³ + s⁵·P(s²). Fit error 2e-18.

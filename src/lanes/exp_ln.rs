@@ -1,104 +1,175 @@
-//! The exponential, the logarithm and powers.
+//! The exponential and the logarithm, once for the interpreter, the sampler and the JIT.
 
-use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
-
-use fearless_simd::Simd;
-
-use super::{
-    Flags, Pack,
-    coefficients::{EXP, LN, LN_2, LN_LONG, TWO_THIRDS},
+use std::{
+    f64::consts::{FRAC_1_SQRT_2, LOG2_E},
+    ops::{Add, Div, Mul, Neg, Sub},
 };
 
-/// Adding this rounds a small number to an integer, which the sum's low bits then hold.
-pub(super) const ROUNDER: f64 = (3_u64 << 51) as f64;
+use super::{
+    Precision,
+    coefficients::{EXP, EXP_SINGLE, LN, LN_2, LN_2_SINGLE, LN_SINGLE},
+};
 
-/// Up to here in size, the exponential is a normal number.
-const EXP_RANGE: f64 = 708.0;
-
-impl<S: Simd, const N: usize> Pack<S, N> {
+impl Precision {
+    /// Up to here in size, the exponential is a normal number.
     #[inline(always)]
-    pub(crate) fn exp(self) -> Self {
-        let ordinary = self.abs().le(EXP_RANGE);
-        self.exp_in_range(None).unless_rare(ordinary, [self; 2], |x, _| x.exp())
+    pub(crate) const fn exp_range(self) -> f64 {
+        self.choose(708.0, 87.0)
     }
 
-    /// e to the `self + tail`, as 2ᵏ·eʳ.
+    /// Adding this rounds a small number to an integer, which the sum's low bits then hold.
+    #[inline(always)]
+    pub(super) const fn rounder(self) -> f64 {
+        (3_u64 << (self.fraction_bits() - 1)) as f64
+    }
+}
+
+/// Lanes of numbers, computed now or by code that is being written. The required methods are
+/// single instructions, and the others follow from them.
+///
+/// A function `_anywhere` gives the bits of the one `_in_range`, wherever that is valid.
+pub(crate) trait Lanes:
+    Copy
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+    + Neg<Output = Self>
+{
+    fn precision(self) -> Precision;
+
+    /// These bits in every lane.
+    fn pattern(self, bits: u64) -> Self;
+
+    /// `self * factor + term`.
+    fn fused(self, factor: Self, term: Self) -> Self;
+
+    /// `then` where `self < limit`, and `otherwise` elsewhere.
+    fn if_below(self, limit: Self, then: Self, otherwise: Self) -> Self;
+
+    /// The wrapping sum of the bits, as integers.
+    fn add_bits(self, other: Self) -> Self;
+
+    fn and_bits(self, other: Self) -> Self;
+
+    /// Shifts the lowest bits up to where the exponent is.
+    fn to_exponent(self) -> Self;
+
+    /// Shifts the exponent down to the lowest bits.
+    fn exponent(self) -> Self;
+
+    /// `number` in every lane.
+    #[inline(always)]
+    fn constant(self, number: f64) -> Self {
+        self.pattern(self.precision().encode(number))
+    }
+
+    /// `self` where it is less, and otherwise `other`, even if that is NaN.
+    #[inline(always)]
+    fn lesser(self, other: Self) -> Self {
+        self.if_below(other, self, other)
+    }
+
+    /// Likewise where it is greater.
+    #[inline(always)]
+    fn greater(self, other: Self) -> Self {
+        other.if_below(self, self, other)
+    }
+
+    /// Horner's rule, for coefficients from the lowest power up.
+    #[inline(always)]
+    fn polynomial(self, coefficients: &[f64]) -> Self {
+        let (lower, highest) = coefficients.split_at(coefficients.len() - 1);
+        let mut sum = self.constant(highest[0]);
+        // Hiding a long one keeps it a loop. Unrolled, the optimiser takes the vectors of a pack
+        // one after another, and their latencies no longer overlap.
+        let lower = if lower.len() >= 8 { std::hint::black_box(lower) } else { lower };
+        for &coefficient in lower.iter().rev() {
+            sum = sum.fused(self, self.constant(coefficient));
+        }
+        sum
+    }
+
+    /// e to the `self + tail`, for a size up to [`Precision::exp_range`].
     #[inline(always)]
     fn exp_in_range(self, tail: Option<Self>) -> Self {
-        let rounded = self.mul_add(LOG2_E, ROUNDER);
-        let k = rounded - ROUNDER;
-        let head = k.mul_add(-LN_2[0], self);
-        let r = match tail {
-            Some(tail) => head + k.mul_add(-LN_2[1], tail),
-            None => k.mul_add(-LN_2[1], head),
-        };
-        let power = r.polynomial(&EXP).mul_add(r, 1.0).mul_add(r, 1.0);
-        (power.to_bits() + (rounded.to_bits() << 52)).to_float()
+        let (rounded, power) = exp_parts(self, tail);
+        power.add_bits(rounded.to_exponent())
     }
 
     #[inline(always)]
-    pub(crate) fn ln(self) -> Self {
-        self.ln_in_range().unless_rare(self.is_positive_normal(), [self; 2], |x, _| x.ln())
+    fn exp_anywhere(self) -> Self {
+        // Beyond this, the result is zero or infinite.
+        let end = self.precision().choose(750.0, 105.0);
+        let (rounded, power) =
+            exp_parts(self.constant(-end).greater(self.constant(end).lesser(self)), None);
+        // 2ᵏ may be out of range, but not its two halves.
+        let (rounder, one) = (self.constant(self.precision().rounder()), self.constant(1.0));
+        let half = (rounded - rounder).fused(self.constant(0.5), rounder);
+        let rest = rounded - half + rounder;
+        power * one.add_bits(half.to_exponent()) * one.add_bits(rest.to_exponent())
     }
 
-    /// The logarithm of a positive normal number, from ln(1 + f) = 2 atanh(f/(2 + f)).
+    /// The logarithm of a positive normal number.
     #[inline(always)]
-    pub(crate) fn ln_in_range(self) -> Self {
-        let (k, f) = self.reduce();
-        let s = f / (f + 2.0);
-        let z = s * s;
-        // 2s = f − s·f, so the rounding of s touches only a correction to the exact f.
-        let correction = s.mul_add(z.mul_add(z.polynomial(&LN), -f), k * LN_2[1]);
-        k.mul_add(LN_2[0], f + correction)
-    }
-
-    #[inline(always)]
-    pub(crate) fn powf(self, exponent: Self) -> Self {
-        // The exponential magnifies an error in its argument up to 708 times.
-        let (ln, ln_tail) = self.ln_long();
-        let (product, lost) = ln.two_product(exponent);
-        let power = product.exp_in_range(Some(ln_tail.mul_add(exponent, lost)));
-        let ordinary =
-            self.is_positive_normal() & product.abs().le(EXP_RANGE) & exponent.abs().le(1e100);
-        power.unless_rare(ordinary, [self, exponent], f64::powf)
-    }
-
-    /// The logarithm of a positive normal number as a head and a tail, good to about 64 bits.
-    #[inline(always)]
-    fn ln_long(self) -> (Self, Self) {
-        let (k, f) = self.reduce();
-        let divisor = f + 2.0;
-        let divisor_tail = f - (divisor - 2.0);
-        let s = f / divisor;
-        let (back, lost) = s.two_product(divisor);
-        let s_tail = ((f - back) - lost - s * divisor_tail) / divisor;
-
-        let (z, z_tail) = s.two_product(s);
-        let (cube, lost) = z.two_product(s);
-        let cube_tail = z_tail.mul_add(s, lost);
-        let (third, lost) = cube.two_product(TWO_THIRDS[0]);
-        let third_tail = cube_tail.mul_add(TWO_THIRDS[0], cube.mul_add(TWO_THIRDS[1], lost));
-        // The series has slope 2/(1 − z) in s, which carries the tail of s.
-        let slope = z.polynomial(&[2.0; 3]);
-        let rest = (cube * z).mul_add(z.polynomial(&LN_LONG), s_tail.mul_add(slope, third_tail));
-
-        let (sum, first_lost) = (k * LN_2[0]).two_sum(s + s);
-        let (sum, second_lost) = sum.two_sum(third);
-        sum.two_sum(k.mul_add(LN_2[1], first_lost + second_lost) + rest)
-    }
-
-    /// The k and f for which a positive normal number is 2ᵏ·(1 + f), with √½ ≤ 1 + f < √2.
-    #[inline(always)]
-    fn reduce(self) -> (Self, Self) {
-        const LOWEST: u64 = FRAC_1_SQRT_2.to_bits();
-        const FRACTION: u64 = (1 << 52) - 1;
-        let shifted = self.to_bits() + (1_f64.to_bits() - LOWEST);
-        let k = ((shifted >> 52) | ROUNDER.to_bits()).to_float() - (ROUNDER + 1023.0);
-        (k, ((shifted & FRACTION) + LOWEST).to_float() - 1.0)
+    fn ln_in_range(self) -> Self {
+        let (k, f) = ln_parts(self);
+        ln_of_parts(k, f)
     }
 
     #[inline(always)]
-    fn is_positive_normal(self) -> Flags<S, N> {
-        self.ge(f64::MIN_POSITIVE) & self.le(f64::MAX)
+    fn ln_anywhere(self) -> Self {
+        let (zero, least) = (self.constant(0.0), self.constant(self.precision().least_normal()));
+        let (k, f) = ln_parts(self.if_below(least, self * self.constant(2_f64.powi(64)), self));
+        let ln = ln_of_parts(k - self.if_below(least, self.constant(64.0), zero), f);
+        let edge = self.if_below(zero, self.constant(f64::NAN), self.constant(f64::NEG_INFINITY));
+        self.if_below(self.constant(f64::INFINITY), zero.if_below(self, ln, edge), self)
     }
+}
+
+/// e to the `x + tail` as 2ᵏ·eʳ: k plus the rounder, and eʳ.
+#[inline(always)]
+fn exp_parts<L: Lanes>(x: L, tail: Option<L>) -> (L, L) {
+    let precision = x.precision();
+    let (ln_2, rounder) = (precision.choose(LN_2, LN_2_SINGLE), x.constant(precision.rounder()));
+    let rounded = x.fused(x.constant(LOG2_E), rounder);
+    let k = rounded - rounder;
+    let head = k.fused(x.constant(-ln_2[0]), x);
+    let r = match tail {
+        Some(tail) => head + k.fused(x.constant(-ln_2[1]), tail),
+        None => k.fused(x.constant(-ln_2[1]), head),
+    };
+    // Horner's rule in r², on pairs of terms, halves the chain of latencies.
+    let square = r * r;
+    let (lower, highest) = precision.choose(&EXP[..], &EXP_SINGLE).split_at(precision.choose(8, 4));
+    let mut series = r.polynomial(highest);
+    for pair in lower.rchunks(2) {
+        series = series.fused(square, r.polynomial(pair));
+    }
+    (rounded, series.fused(square, r) + x.constant(1.0))
+}
+
+/// The k and f for which a positive normal number is 2ᵏ·(1 + f), with √½ ≤ 1 + f < √2.
+#[inline(always)]
+pub(super) fn ln_parts<L: Lanes>(x: L) -> (L, L) {
+    let precision = x.precision();
+    let (one, lowest) = (precision.encode(1.0), precision.encode(FRAC_1_SQRT_2));
+    let (bias, rounder) = ((one >> precision.fraction_bits()) as f64, precision.rounder());
+    let shifted = x.add_bits(x.pattern(one - lowest));
+    let k = shifted.exponent().add_bits(x.constant(rounder)) - x.constant(rounder + bias);
+    let fraction = shifted.and_bits(x.pattern((1 << precision.fraction_bits()) - 1));
+    (k, fraction.add_bits(x.pattern(lowest)) - x.constant(1.0))
+}
+
+/// From ln(1 + f) = 2 atanh(f/(2 + f)).
+#[inline(always)]
+fn ln_of_parts<L: Lanes>(k: L, f: L) -> L {
+    let precision = f.precision();
+    let ln_2 = precision.choose(LN_2, LN_2_SINGLE);
+    let s = f / (f + f.constant(2.0));
+    let z = s * s;
+    let series = z.polynomial(precision.choose(&LN[..], &LN_SINGLE));
+    // 2s = f − s·f, so the rounding of s touches only a correction to the exact f.
+    let correction = s.fused(z.fused(series, -f), k * f.constant(ln_2[1]));
+    k.fused(f.constant(ln_2[0]), f + correction)
 }

@@ -9,9 +9,16 @@ mod exp_ln;
 mod instruction_set;
 mod normal;
 mod pack;
+mod powers;
+mod precision;
+mod singles;
 mod trig;
 
+pub(crate) use exp_ln::Lanes;
 pub use instruction_set::InstructionSet;
 pub(crate) use instruction_set::{Target, Vectorised};
 pub(crate) use normal::NORMAL_PEAK;
 pub(crate) use pack::{Bits, Flags, Pack};
+pub use precision::Precision;
+pub(crate) use precision::{Element, convert};
+pub(crate) use singles::Singles;

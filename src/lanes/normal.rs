@@ -5,7 +5,7 @@ use std::f64::consts::FRAC_1_SQRT_2;
 use fearless_simd::Simd;
 
 use super::{
-    Pack,
+    Lanes, Pack,
     coefficients::{ERF, ERFC},
 };
 

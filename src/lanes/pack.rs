@@ -4,13 +4,15 @@ use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Shl, Shr, Sub};
 
 use fearless_simd::{Simd, prelude::*};
 
+use super::{Lanes, Precision};
+
 /// `N` vectors of `f64`.
 #[derive(Clone, Copy)]
 pub(crate) struct Pack<S: Simd, const N: usize>([S::f64s; N]);
 
 /// The lanes of a [`Pack`], as `u64`.
 #[derive(Clone, Copy)]
-pub(crate) struct Bits<S: Simd, const N: usize>([S::u64s; N]);
+pub(crate) struct Bits<S: Simd, const N: usize>(pub(super) [S::u64s; N]);
 
 /// A truth value for each lane of a [`Pack`].
 #[derive(Clone, Copy)]
@@ -27,6 +29,7 @@ macro_rules! each {
         vectors
     }};
 }
+pub(super) use each;
 
 /// An operand that is either a `P` already, or one number to put in every lane of it.
 pub(crate) trait Spread<P>: Copy {
@@ -168,12 +171,6 @@ impl<S: Simd, const N: usize> Pack<S, N> {
         self.0[lane / Self::WIDTH][lane % Self::WIDTH]
     }
 
-    /// `number` in every lane.
-    #[inline(always)]
-    pub(crate) fn constant(self, number: f64) -> Self {
-        number.spread(self)
-    }
-
     /// The first `count` lanes, and zero in the others.
     #[inline(always)]
     pub(crate) fn first(self, count: usize) -> Self {
@@ -201,20 +198,6 @@ impl<S: Simd, const N: usize> Pack<S, N> {
     #[inline(always)]
     pub(crate) fn may_hold_nan(self) -> bool {
         self.fold().is_nan().any()
-    }
-
-    /// Horner's rule, for coefficients from the lowest power up.
-    #[inline(always)]
-    pub(crate) fn polynomial<const TERMS: usize>(self, coefficients: &[f64; TERMS]) -> Self {
-        let mut sum = self.constant(coefficients[TERMS - 1]);
-        // Hiding a long one keeps it a loop. Unrolled, the optimiser takes the vectors one after
-        // another, and their latencies no longer overlap.
-        let lower = &coefficients[..TERMS - 1];
-        for &coefficient in if TERMS > 8 { std::hint::black_box(lower) } else { lower }.iter().rev()
-        {
-            sum = sum.mul_add(self, coefficient);
-        }
-        sum
     }
 
     /// The rounded sum, and what the rounding lost.
@@ -281,6 +264,48 @@ impl<S: Simd, const N: usize> Pack<S, N> {
     }
 }
 
+impl<S: Simd, const N: usize> Lanes for Pack<S, N> {
+    #[inline(always)]
+    fn precision(self) -> Precision {
+        Precision::F64
+    }
+
+    #[inline(always)]
+    fn pattern(self, bits: u64) -> Self {
+        f64::from_bits(bits).spread(self)
+    }
+
+    #[inline(always)]
+    fn fused(self, factor: Self, term: Self) -> Self {
+        self.mul_add(factor, term)
+    }
+
+    #[inline(always)]
+    fn if_below(self, limit: Self, then: Self, otherwise: Self) -> Self {
+        self.lt(limit).select(then, otherwise)
+    }
+
+    #[inline(always)]
+    fn add_bits(self, other: Self) -> Self {
+        (self.to_bits() + other.to_bits()).to_float()
+    }
+
+    #[inline(always)]
+    fn and_bits(self, other: Self) -> Self {
+        (self.to_bits() & other.to_bits()).to_float()
+    }
+
+    #[inline(always)]
+    fn to_exponent(self) -> Self {
+        (self.to_bits() << self.precision().fraction_bits()).to_float()
+    }
+
+    #[inline(always)]
+    fn exponent(self) -> Self {
+        (self.to_bits() >> self.precision().fraction_bits()).to_float()
+    }
+}
+
 impl<S: Simd, const N: usize> Bits<S, N> {
     lanewise! {
         eq(other) -> Flags = simd_eq;
@@ -293,6 +318,15 @@ impl<S: Simd, const N: usize> Bits<S, N> {
         let width = Pack::<S, N>::WIDTH;
         let first = S::u64s::from_slice(simd, &[0, 1, 2, 3, 4, 5, 6, 7][..width]);
         Self(each!(i => first + (i * width) as u64))
+    }
+}
+
+impl<S: Simd> Bits<S, 2> {
+    /// The even numbers across the first vector, and the odd ones across the second.
+    #[inline(always)]
+    pub(crate) fn alternate_lane_numbers(simd: S) -> Self {
+        let evens = Self::lane_numbers(simd).0[0] << 1;
+        Self([evens, evens + 1])
     }
 }
 

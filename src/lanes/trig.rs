@@ -5,10 +5,11 @@ use std::f64::consts::FRAC_2_PI;
 use fearless_simd::Simd;
 
 use super::{
-    Flags, Pack,
+    Flags, Lanes, Pack, Precision,
     coefficients::{COS, HALF_PI, SIN},
-    exp_ln::ROUNDER,
 };
+
+const ROUNDER: f64 = Precision::F64.rounder();
 
 impl<S: Simd, const N: usize> Pack<S, N> {
     #[inline(always)]
@@ -42,7 +43,7 @@ impl<S: Simd, const N: usize> Pack<S, N> {
 
     /// The sine and cosine of an angle no larger than π/4.
     #[inline(always)]
-    pub(crate) fn sin_cos_in_octant(self) -> (Self, Self) {
+    fn sin_cos_in_octant(self) -> (Self, Self) {
         let z = self * self;
         let sine = (self * z).mul_add(z.polynomial(&SIN), self);
         let cosine = z.polynomial(&COS).mul_add(z, -0.5).mul_add(z, 1.0);

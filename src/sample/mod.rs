@@ -5,6 +5,7 @@ mod families;
 mod philox;
 mod sampler;
 mod scenario_rng;
+mod strip;
 
 pub(crate) use draw::{Draw, Law};
 pub(crate) use sampler::Sampler;

@@ -36,9 +36,15 @@ impl Philox {
 
     /// The 128 random bits for a counter. Each `u64` is two of the paper's words, low first.
     #[inline(always)]
-    pub(super) fn bits<W: Word>(&self, [low, high]: [W; 2]) -> [W; 2] {
-        // A 32-bit word sits in the low half of a `W`. The high half is junk that no step reads,
-        // which spares the masking: a vector multiply ignores it anyway.
+    pub(super) fn bits<W: Word>(&self, counter: [W; 2]) -> [W; 2] {
+        let [a, b, c, d] = self.words(counter);
+        [join(a, b), join(c, d)]
+    }
+
+    /// The paper's four words, each in the low half of a `W`. The high half is junk that no step
+    /// reads, which spares the masking: a vector multiply ignores it anyway.
+    #[inline(always)]
+    pub(super) fn words<W: Word>(&self, [low, high]: [W; 2]) -> [W; 4] {
         let mut words = [low, low >> 32, high, high >> 32];
         // Hiding the count keeps this a loop. Unrolled, the optimiser takes the vectors of a pack
         // one after another, and their latencies no longer overlap.
@@ -52,8 +58,14 @@ impl Philox {
                 left,
             ];
         }
-        [(words[0] & LOW_HALF) | (words[1] << 32), (words[2] & LOW_HALF) | (words[3] << 32)]
+        words
     }
+}
+
+/// The low halves of two words, as one.
+#[inline(always)]
+fn join<W: Word>(low: W, high: W) -> W {
+    (low & LOW_HALF) | (high << 32)
 }
 
 /// The high half of a counter, whose low half is the scenario. `block` is under 2³⁰, since a tape

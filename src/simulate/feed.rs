@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::request::Prepared;
-use crate::{Error, Result, Table, engines::LANE_MULTIPLE, error::check_finite};
+use crate::{Error, Result, Table, engines::LANE_MULTIPLE, error::check_finite, lanes::Element};
 
 /// What the caller gave for each scenario.
 #[derive(Clone, Debug, Default)]
@@ -90,12 +90,12 @@ impl<'a> Feed<'a> {
     }
 
     /// Fills the first `count` lanes of `columns`, from scenario `first` on.
-    pub(super) fn fill(
+    pub(super) fn fill<E: Element>(
         &self,
         first: u64,
         count: usize,
         lanes: usize,
-        columns: &mut [f64],
+        columns: &mut [E],
     ) -> Result<()> {
         if self.sampled {
             self.prepared.sampler.fill(self.seed, first, count, lanes, columns);
@@ -107,6 +107,7 @@ impl<'a> Feed<'a> {
                 part.columns.len(),
                 lanes,
                 own,
+                self.prepared.target,
             ) {
                 continue;
             }
@@ -114,9 +115,12 @@ impl<'a> Feed<'a> {
                 (0..count).flat_map(|lane| part.columns.clone().map(move |column| (lane, column)))
             {
                 let scenario = first + lane as u64;
-                check_finite(columns[column * lanes + lane], || match self.input_name(column) {
-                    Some(name) => format!("input `{name}` in scenario {scenario}"),
-                    None => format!("draw {column} of scenario {scenario}"),
+                check_finite(columns[column * lanes + lane].into(), || {
+                    let rounded = E::PRECISION.choose("", ", in f32,");
+                    match self.input_name(column) {
+                        Some(name) => format!("input `{name}` in scenario {scenario}{rounded}"),
+                        None => format!("draw {column} of scenario {scenario}{rounded}"),
+                    }
                 })?;
             }
         }
@@ -150,14 +154,20 @@ impl<'a> Feed<'a> {
         let rows = self.rows().unwrap_or(0);
         let width: usize = self.parts.iter().map(|part| part.columns.len()).sum();
         let stride = LANES as u64 * (rows * width as u64).div_ceil(MOST_NUMBERS).max(1);
-        let (mut checksum, mut columns) = (crc32fast::Hasher::new(), vec![0.0; width * LANES]);
+        let (mut checksum, mut columns) = (crc32fast::Hasher::new(), vec![0.0_f64; width * LANES]);
         let mut bytes = Vec::new();
         for first in (0..rows).step_by(stride as usize) {
             for part in &self.parts {
                 let up_to = |len: u64| part.rows(first..rows.min(first + len));
                 let own = &mut columns[..part.columns.len() * LANES];
                 own.fill(0.0);
-                part.table.copy(up_to(LANES as u64), part.columns.len(), LANES, own);
+                part.table.copy(
+                    up_to(LANES as u64),
+                    part.columns.len(),
+                    LANES,
+                    own,
+                    self.prepared.target,
+                );
                 part.table.release(up_to(stride));
                 bytes.clear();
                 bytes.extend(own.iter().flat_map(|number| number.to_le_bytes()));

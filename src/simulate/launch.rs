@@ -3,7 +3,7 @@
 use std::{ops::Range, path::Path};
 
 use super::{
-    Batch, NonFiniteRows, Partial, Report, ScenarioResults, Simulation,
+    Batch, NonFiniteRows, Partial, Report, ScenarioResults, Simulation, Warning,
     feed::Feed,
     partial::{Header, Identity},
     request::Prepared,
@@ -19,16 +19,19 @@ impl<'a> Simulation<'a> {
         let (run, scenarios) = self.start_all()?;
         let (prepared, groups) = (run.prepared, run.statistical_groups(scenarios));
         let forest = run.means(scenarios, &groups, 0..groups.len())?;
+        let kernel = &run.stage(Gradients::Summed)?.kernel;
+        let as_asked = kernel.precision() == prepared.options.precision;
         Ok(Report {
             estimates: prepared.layout.estimates(&forest, prepared.all_alike())?,
             layout: prepared.layout.clone(),
             scenarios,
             seed: self.seed,
             draws_given: self.given.draws.is_some(),
-            engine: prepared.stage(Gradients::Summed)?.kernel.engine(),
-            instruction_set: prepared.instruction_set,
+            engine: kernel.engine(),
+            instruction_set: prepared.options.instruction_set,
+            precision: kernel.precision(),
             threads: run.threads.count(),
-            warnings: Vec::new(),
+            warnings: Vec::from_iter((!as_asked).then_some(Warning::SingleUnavailable)),
         })
     }
 
@@ -42,7 +45,7 @@ impl<'a> Simulation<'a> {
         }
         let (run, scenarios) = self.start_all()?;
         let (prepared, groups) = (run.prepared, run.statistical_groups(scenarios));
-        let job = prepared.job();
+        let (job, kernel) = (prepared.job(), &run.stage(Gradients::Summed)?.kernel);
         let identity = Identity {
             model: job.tape.fingerprint(),
             data: run.feed.fingerprint(),
@@ -59,17 +62,18 @@ impl<'a> Simulation<'a> {
             scenarios,
             seed: self.seed,
             draws_given: self.given.draws.is_some(),
+            precision: kernel.precision(),
             all_alike: prepared.all_alike(),
             group_size: groups.size(),
             shards,
         };
-        let engine = prepared.stage(Gradients::Summed)?.kernel.engine();
+
         Ok(Partial {
             header: Header {
                 run: identity,
                 shard,
-                engine,
-                instruction_set: prepared.instruction_set,
+                engine: kernel.engine(),
+                instruction_set: prepared.options.instruction_set,
             },
             forest: run.means(scenarios, &groups, groups.of_shard(shard, shards))?,
         })
@@ -123,7 +127,8 @@ impl<'a> Simulation<'a> {
 
     pub(super) fn start<'r>(&'r self, feed: Feed<'r>, scenarios: &Range<u64>) -> Result<Run<'r>> {
         feed.check_covers(scenarios)?;
-        let (prepared, engine) = (self.prepared()?, self.request.engine);
+        let (prepared, engine) = (self.prepared()?, self.request.options.engine);
+        let num_scenarios = scenarios.end - scenarios.start;
         let threads = if self.threads.is_some() || self.pin {
             let usual =
                 || if engine.takes_every_core(u64::MAX) { Threads::Ambient.count() } else { 1 };
@@ -136,9 +141,7 @@ impl<'a> Simulation<'a> {
                     self.pool.get_or_init(|| pool)
                 }
             }
-        } else if engine
-            .takes_every_core((scenarios.end - scenarios.start).saturating_mul(prepared.work))
-        {
+        } else if engine.takes_every_core(num_scenarios.saturating_mul(prepared.work)) {
             &Threads::Ambient
         } else {
             &Threads::Caller
@@ -147,6 +150,7 @@ impl<'a> Simulation<'a> {
             prepared,
             inputs: &self.inputs,
             feed,
+            num_scenarios,
             threads,
             progress: self.progress.as_deref(),
         })

@@ -44,7 +44,7 @@ impl Run<'_> {
         if some.is_empty() {
             return Ok(Forest::default());
         }
-        let stage = self.prepared.stage(Gradients::Summed)?;
+        let stage = self.stage(Gradients::Summed)?;
         let leaf = |worker: &mut dyn Worker, index| {
             let moments = self.group_means(&stage.job, worker, groups.get(index))?;
             Ok(Forest(vec![Subtree { groups: index..index + 1, moments }]))

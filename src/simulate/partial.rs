@@ -12,7 +12,7 @@ use super::{
     moments::Moments,
 };
 use crate::{
-    Engine, Error, InstructionSet, Result,
+    Engine, Error, InstructionSet, Precision, Result,
     io::{Format, words},
     tape::Names,
 };
@@ -60,6 +60,7 @@ pub(super) struct Identity {
     pub(super) scenarios: u64,
     pub(super) seed: u64,
     pub(super) draws_given: bool,
+    pub(super) precision: Precision,
     /// Nothing varies, so one scenario stands for all.
     pub(super) all_alike: bool,
     pub(super) group_size: u64,
@@ -102,6 +103,7 @@ impl Partial {
             draws_given: run.draws_given,
             engine,
             instruction_set,
+            precision: run.precision,
             threads: 1,
             warnings: Vec::from_iter(
                 (kernels.len() > 1).then_some(Warning::MixedKernels { kernels }),
@@ -194,6 +196,9 @@ impl Identity {
             }
             (Some((what, a, b)), _) => format!("{what}: {a} and {b}"),
             (_, Some(((name, a), (_, b)))) => format!("input `{name}`: {a} and {b}"),
+            _ if self.precision != other.precision => {
+                format!("precision: {} and {}", self.precision, other.precision)
+            }
             _ if self.wanted != other.wanted => "choice of sensitivities".into(),
             _ if self.group_size != other.group_size && self.fed == other.fed => {
                 "version of respool".into()

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Serialize, Serializer};
 
 use super::layout::Layout;
-use crate::{Engine, InstructionSet, Result};
+use crate::{Engine, InstructionSet, Precision, Result};
 
 /// A mean over scenarios.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -27,17 +27,23 @@ pub enum Warning {
         /// Each, such as `simd on avx2`.
         kernels: Vec<String>,
     },
+    /// [`Precision::F32`] was asked for, but the JIT cannot run here, so the run was in `f64`.
+    SingleUnavailable,
 }
 
 impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self::MixedKernels { kernels } = self;
-        write!(
-            f,
-            "the shards come from different kernels ({}), \
-             so the last bits may differ from those of one run",
-            kernels.join(", ")
-        )
+        match self {
+            Self::MixedKernels { kernels } => write!(
+                f,
+                "the shards come from different kernels ({}), \
+                 so the last bits may differ from those of one run",
+                kernels.join(", ")
+            ),
+            Self::SingleUnavailable => {
+                f.write_str("f32 needs the jit engine, which cannot run here, so this is in f64")
+            }
+        }
     }
 }
 
@@ -59,6 +65,7 @@ pub struct Report {
     pub(super) draws_given: bool,
     pub(super) engine: Engine,
     pub(super) instruction_set: InstructionSet,
+    pub(super) precision: Precision,
     pub(super) threads: usize,
     pub(super) layout: Layout,
     pub(super) estimates: Vec<Estimate>,
@@ -109,6 +116,11 @@ impl Report {
         self.instruction_set
     }
 
+    /// The format that each scenario was computed in.
+    pub fn precision(&self) -> Precision {
+        self.precision
+    }
+
     /// The number of threads. It changes no bit, so the table and the JSON leave it out.
     pub fn threads(&self) -> usize {
         self.threads
@@ -137,6 +149,7 @@ impl Serialize for Report {
             sampler: &'a str,
             engine: &'a str,
             instruction_set: &'a str,
+            precision: Precision,
             outputs: InOrder<'a, Output<'a>>,
             #[serde(skip_serializing_if = "Vec::is_empty")]
             warnings: Vec<String>,
@@ -162,6 +175,7 @@ impl Serialize for Report {
             sampler: if self.draws_given { "given" } else { "philox" },
             engine: self.engine.name(),
             instruction_set: self.instruction_set.name(),
+            precision: self.precision,
             outputs: InOrder(outputs.collect()),
             warnings: self.warnings.iter().map(Warning::to_string).collect(),
         }

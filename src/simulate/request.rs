@@ -7,9 +7,9 @@ use std::{
 
 use super::layout::Layout;
 use crate::{
-    Engine, Error, InstructionSet, Op, Result, Tape,
+    Error, Op, Result, Tape,
     compile::{Gradients, Job},
-    engines::Kernel,
+    engines::{Kernel, Options},
     error::{cached, check_finite},
     lanes::Target,
     sample::Sampler,
@@ -28,8 +28,7 @@ pub(super) struct Request {
     pub(super) wanted: Option<Vec<String>>,
     /// The inputs that each table gives.
     pub(super) fed: Vec<Vec<String>>,
-    pub(super) engine: Engine,
-    pub(super) instruction_set: Option<InstructionSet>,
+    pub(super) options: Options,
 }
 
 #[derive(Clone, Debug)]
@@ -41,17 +40,16 @@ pub(super) struct WeightedSum {
 /// Everything about a run that does not depend on the inputs' values, the seed or the count.
 pub(super) struct Prepared {
     pub(super) sampler: Sampler,
-    pub(super) instruction_set: InstructionSet,
+    pub(super) options: Options,
+    pub(super) target: Target,
     pub(super) layout: Layout,
     /// The given columns that each table of inputs fills.
     pub(super) fed_columns: Vec<Range<usize>>,
     /// The nodes that each scenario computes.
     pub(super) work: u64,
-    engine: Engine,
-    target: Target,
     job: Arc<Job>,
-    summed: OnceLock<Result<Stage>>,
-    per_scenario: OnceLock<Result<Stage>>,
+    /// By [`Gradients`], and then by whether machine code is wanted.
+    stages: [[OnceLock<Result<Stage>>; 2]; 2],
 }
 
 /// A job, and its kernel.
@@ -62,8 +60,7 @@ pub(super) struct Stage {
 
 impl Request {
     pub(super) fn prepare(&self, tape: &Tape) -> Result<Prepared> {
-        let instruction_set = self.instruction_set.unwrap_or_else(InstructionSet::best);
-        let target = instruction_set.target()?;
+        let target = self.options.instruction_set.target()?;
         let tape = self.chosen_outputs(tape)?;
         let names = &tape.input_names;
         let (mut fed, mut fed_columns, mut is_fed) =
@@ -98,7 +95,8 @@ impl Request {
 
         Ok(Prepared {
             sampler: Sampler::new(&tape.draws, target),
-            instruction_set,
+            options: self.options,
+            target,
             layout: Layout {
                 outputs: tape.output_names.clone(),
                 inputs: names.subset(&wanted)?,
@@ -106,11 +104,9 @@ impl Request {
             },
             fed_columns,
             work: varying.iter().filter(|&&varies| varies).count().max(1) as u64,
-            engine: self.engine,
-            target,
+
             job: Arc::new(Job { tape, fed, wanted, gradients: Gradients::Summed }),
-            summed: OnceLock::new(),
-            per_scenario: OnceLock::new(),
+            stages: Default::default(),
         })
     }
 
@@ -159,17 +155,15 @@ impl Prepared {
         self.job.num_given() == 0
     }
 
-    /// Compiles on first use.
-    pub(super) fn stage(&self, gradients: Gradients) -> Result<&Stage> {
-        let (cache, job): (_, &dyn Fn() -> _) = match gradients {
-            Gradients::Summed => (&self.summed, &|| Arc::clone(&self.job)),
-            Gradients::PerScenario => {
-                (&self.per_scenario, &|| Arc::new(Job { gradients, ..Job::clone(&self.job) }))
-            }
-        };
-        cached(cache, || {
-            let job = job();
-            Ok(Stage { kernel: self.engine.kernel(&job, self.target)?, job })
+    /// What a whole run of this many scenarios takes. Compiles on first use.
+    pub(super) fn stage(&self, gradients: Gradients, scenarios: u64) -> Result<&Stage> {
+        let jit = self.options.wants_jit(if self.all_alike() { 1 } else { scenarios }, self.work);
+        cached(&self.stages[gradients as usize][usize::from(jit)], || {
+            let job = match gradients {
+                Gradients::Summed => Arc::clone(&self.job),
+                Gradients::PerScenario => Arc::new(Job { gradients, ..Job::clone(&self.job) }),
+            };
+            Ok(Stage { kernel: self.options.kernel(&job, jit)?, job })
         })
     }
 }

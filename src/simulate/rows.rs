@@ -123,7 +123,7 @@ impl Run<'_> {
         if groups.len() == 0 {
             return Ok(None);
         }
-        let stage = self.prepared.stage(Gradients::PerScenario)?;
+        let stage = self.stage(Gradients::PerScenario)?;
         let task = |worker: &mut dyn Worker, index| {
             let (mut window, mut not_finite) = (window(groups.get(index))?, None);
             let Range { start, end } = window.as_ptr_range();

@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     Error, Result,
-    compile::Job,
-    engines::{Threads, Worker},
+    compile::{Gradients, Job},
+    engines::{Columns, Threads, Worker},
 };
 
 /// One pass over some scenarios.
@@ -19,6 +19,8 @@ pub(super) struct Run<'r> {
     pub(super) prepared: &'r Prepared,
     pub(super) inputs: &'r [f64],
     pub(super) feed: Feed<'r>,
+    /// Of the whole run, even where this pass takes only a shard.
+    pub(super) num_scenarios: u64,
     pub(super) threads: &'r Threads,
     pub(super) progress: Option<&'r Progress<'r>>,
 }
@@ -42,6 +44,10 @@ impl Block<'_> {
 }
 
 impl Run<'_> {
+    pub(super) fn stage(&self, gradients: Gradients) -> Result<&Stage> {
+        self.prepared.stage(gradients, self.num_scenarios)
+    }
+
     /// Runs `task` on the number of `some` of the groups, on the run's threads, and reports
     /// progress.
     pub(super) fn over_groups<T: Send, E: From<Error> + Send>(
@@ -82,7 +88,10 @@ impl Run<'_> {
         let row_bytes = destination.len() / (scenarios.end - scenarios.start) as usize;
         for first in scenarios.clone().step_by(lanes) {
             let count = (scenarios.end - first).min(lanes as u64) as usize;
-            self.feed.fill(first, count, lanes, worker.given())?;
+            match worker.given() {
+                Columns::F64(columns) => self.feed.fill(first, count, lanes, columns)?,
+                Columns::F32(columns) => self.feed.fill(first, count, lanes, columns)?,
+            }
             let next = first + count as u64;
             ahead.clear();
             let rows = destination.start + (first - scenarios.start) as usize * row_bytes;
@@ -90,7 +99,7 @@ impl Run<'_> {
             ahead.extend(
                 self.feed.addresses(next..scenarios.end.min(next.saturating_add(lanes as u64))),
             );
-            let block = Block { first, count, lanes, results: worker.replay(count, &ahead) };
+            let block = Block { first, count, lanes, results: worker.replay(count, &ahead)? };
             let guards = job.guard_column().map_or(&[][..], |column| block.column(column));
             if let Some(lane) = guards.iter().position(|&guard| guard != Job::NO_BROKEN_GUARD) {
                 let at = job.tape.guard_source(guards[lane] as usize);

@@ -13,14 +13,14 @@ use super::{
     request::{Prepared, Request, WeightedSum},
 };
 use crate::{
-    Engine, Error, InstructionSet, Result, Table, Tape,
+    Engine, Error, InstructionSet, Precision, Result, Table, Tape,
     engines::Threads,
     error::{check_finite, check_length},
 };
 
 /// Replays a tape over many scenarios.
 ///
-/// The first run compiles the tape. Later ones reuse that, whatever the inputs, seed or count.
+/// The first run compiles the tape. Later ones reuse that, whatever the inputs or the seed.
 ///
 /// ```
 /// use respool::Simulation;
@@ -209,12 +209,43 @@ impl<'a> Simulation<'a> {
 
     /// The engine. The default is [`Engine::Auto`].
     pub fn engine(self, engine: Engine) -> Self {
-        Self { pool: OnceLock::new(), ..self }.recompile(|request| request.engine = engine)
+        Self { pool: OnceLock::new(), ..self }.recompile(|request| request.options.engine = engine)
     }
 
     /// Uses this instruction set rather than the best, say to get the bits of another machine.
     pub fn instruction_set(self, set: InstructionSet) -> Self {
-        self.recompile(|request| request.instruction_set = Some(set))
+        self.recompile(|request| request.options.instruction_set = set)
+    }
+
+    /// The format of each scenario's arithmetic. [`Precision::F32`] needs [`Engine::Jit`]. Where
+    /// that cannot run, an engine that chooses for itself takes `f64`, and the report says so.
+    pub fn precision(self, precision: Precision) -> Self {
+        self.recompile(|request| request.options.precision = precision)
+    }
+
+    /// The most memory that each thread may take for the values of its scenarios. To stay within
+    /// it, the reverse sweep computes parts of the model again, which changes no scenario's result.
+    /// If that is not enough, a run is an error that says how much it needs.
+    ///
+    /// ```
+    /// let tape = respool::record(|rec| {
+    ///     let end = (0..10_000).fold(rec.input("x", 1.0) + rec.randn(), |x, _| x.sin());
+    ///     rec.output("end", end);
+    /// })?;
+    /// let simulation = || respool::Simulation::new(&tape);
+    /// assert_eq!(simulation().memory_budget(100_000).replay(0..5)?, simulation().replay(0..5)?);
+    /// assert!(simulation().memory_budget(1_000).replay(0..5).is_err());
+    /// # Ok::<(), respool::Error>(())
+    /// ```
+    pub fn memory_budget(self, bytes: usize) -> Self {
+        self.recompile(|request| request.options.memory_budget = Some(bytes))
+    }
+
+    /// Leaves machine code only this many vector registers, or three if that is more, so that tests
+    /// can make it spill.
+    #[doc(hidden)]
+    pub fn registers(self, count: usize) -> Self {
+        self.recompile(|request| request.options.registers = count)
     }
 
     /// Runs on exactly this many threads, whatever the engine. Otherwise a parallel run uses

@@ -63,6 +63,7 @@ impl fmt::Display for Report {
             "{} scenario{plural}, {draws}, {} engine on {}",
             self.scenarios, self.engine, self.instruction_set
         )?;
+        f.write_str(self.precision.choose("", ", in f32"))?;
         rows.iter().try_for_each(|(name, [value, error])| {
             write!(f, "\n{name:<names$}  {value:>values$}  {error:>errors$}")
         })

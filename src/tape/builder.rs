@@ -13,9 +13,18 @@ pub(crate) enum Operand {
     Const(f64),
 }
 
+/// What two operations with the same value have in common.
+type Key = (Op, [Node; 3]);
+
+const NODES_PER_MAP: usize = 1 << 10;
+
 pub(crate) struct Builder {
     pub(crate) tape: Tape,
-    operations: FxHashMap<(Op, [Node; 3]), Node>,
+    /// An operation is filed under its newest operand, which is recent as a rule, so that the search
+    /// stays in the cache however long the tape. This has the first to be filed under each node.
+    first_users: Vec<Node>,
+    /// The others, in a map for each run of [`NODES_PER_MAP`] nodes.
+    other_users: Vec<FxHashMap<Key, Node>>,
     /// By their bits.
     constants: FxHashMap<u64, Node>,
 }
@@ -24,7 +33,8 @@ impl Builder {
     pub(crate) fn new() -> Self {
         Self {
             tape: Tape::empty(),
-            operations: FxHashMap::default(),
+            first_users: Vec::new(),
+            other_users: Vec::new(),
             constants: FxHashMap::default(),
         }
     }
@@ -67,12 +77,27 @@ impl Builder {
         for (node, &operand) in nodes.iter_mut().zip(operands) {
             *node = self.node(operand, line);
         }
-        let key = match *nodes {
-            [x, y] if op.commutes() && y < x => padded(&[y, x]),
-            _ => padded(nodes),
-        };
-        let entry = self.operations.entry((op, key));
-        Operand::Node(*entry.or_insert_with(|| self.tape.push(op, nodes, line)))
+        Operand::Node(self.find_or_push(op, nodes, line))
+    }
+
+    fn find_or_push(&mut self, op: Op, operands: &[Node], line: u32) -> Node {
+        const NONE: Node = Node::MAX;
+        let (tape, wanted) = (&mut self.tape, key(op, padded(operands)));
+        let newest = wanted.1.into_iter().fold(0, Node::max) as usize;
+        self.first_users.resize(tape.num_nodes(), NONE);
+        match self.first_users[newest] {
+            NONE => {
+                self.first_users[newest] = tape.push(op, operands, line);
+                self.first_users[newest]
+            }
+            user if key(tape.ops[user as usize], tape.operands[user as usize]) == wanted => user,
+            _ => {
+                self.other_users
+                    .resize_with(tape.num_nodes().div_ceil(NODES_PER_MAP), FxHashMap::default);
+                let entry = self.other_users[newest / NODES_PER_MAP].entry(wanted);
+                *entry.or_insert_with(|| tape.push(op, operands, line))
+            }
+        }
     }
 
     pub(crate) fn node(&mut self, operand: Operand, line: u32) -> Node {
@@ -135,6 +160,10 @@ impl Builder {
             _ => return None,
         })
     }
+}
+
+fn key(op: Op, [x, y, z]: [Node; 3]) -> Key {
+    (op, if op.commutes() && y < x { [y, x, y] } else { [x, y, z] })
 }
 
 fn constants(operands: &[Operand]) -> Option<[f64; 3]> {

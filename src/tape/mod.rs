@@ -70,8 +70,9 @@ pub(crate) struct Guard {
 }
 
 impl Tape {
-    /// The most nodes that a tape can have.
-    pub const MAX_NODES: usize = 1 << 28;
+    /// The most nodes that a tape can have. That holds too for the tape of its derivatives that a
+    /// run makes, which with one output is two to three times as long.
+    pub const MAX_NODES: usize = 1 << 26;
 
     /// The number of nodes: inputs, constants, draws and operations.
     pub fn num_nodes(&self) -> usize {

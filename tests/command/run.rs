@@ -235,7 +235,9 @@ fn bench_relates_each_case_to_the_plain_loop() {
     assert_eq!(find("parallel", "made draws")["threads"], 2);
     let timed =
         |engine: &respool::Engine| timings.iter().any(|timing| timing["case"] == engine.name());
-    assert!(respool::Engine::ALL[1..].iter().all(timed));
+    let available =
+        |engine: &&respool::Engine| engine.is_available(respool::InstructionSet::best());
+    assert!(respool::Engine::ALL[1..].iter().filter(available).all(timed));
     assert!(respool("bench black-scholes --scenarios 100 --rounds 1").contains("given inputs"));
 }
 
@@ -290,4 +292,39 @@ fn run_writes_each_scenario_to_an_array() {
         folder.run("run european --draws each.npy"),
         "has 6 columns, but the model takes 1",
     );
+}
+
+#[test]
+fn precision_and_the_memory_budget_reach_the_run() {
+    let report = json(&respool("run asian --scenarios 100 --precision f32 --format json"));
+    let jit = respool::Engine::Jit.is_available(respool::InstructionSet::best());
+    assert_eq!(report["precision"], if jit { "f32" } else { "f64" });
+    let run = |args: &str| command(std::path::Path::new("."), args).output().unwrap();
+    assert_refused(run("run lmm --memory-budget 1e3"), "a block of scenarios needs");
+    assert_refused(run("run lmm --precision f16"), "there is no precision `f16`");
+}
+
+/// Linux has had this switch since 6.3. On an older one there is nothing to test.
+#[test]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[allow(unsafe_code)]
+fn where_executable_memory_is_refused_auto_falls_back() {
+    use std::{io, os::unix::process::CommandExt, path::Path};
+
+    let hardened = |args| {
+        // SAFETY: The closure only makes a system call, which takes no pointer.
+        let refuse = || match unsafe { libc::prctl(libc::PR_SET_MDWE, 1_u64, 0_u64, 0_u64, 0_u64) }
+        {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        };
+        // SAFETY: That is safe between a fork and an exec.
+        unsafe { command(Path::new("."), args).pre_exec(refuse).output() }
+    };
+    let auto = match hardened("run asian --scenarios 1e5 --format json") {
+        Err(error) if error.kind() == io::ErrorKind::InvalidInput => return,
+        output => stdout(output.unwrap()),
+    };
+    assert_eq!(auto, respool("run asian --scenarios 1e5 --format json --engine simd"));
+    assert_refused(hardened("run asian --engine jit").unwrap(), "cannot run here");
 }

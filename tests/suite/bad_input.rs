@@ -238,3 +238,12 @@ fn a_jacobian_too_large_to_hold_is_refused() {
     refused!(simulation.run(), TooLarge, "5000 outputs by 5000 inputs");
     assert!(simulation.sensitivities(["x[7]"]).run().is_ok());
 }
+
+#[test]
+fn a_model_past_the_node_limit_is_refused() {
+    let endless = record(|rec| {
+        let x = rec.input("x", 1.0);
+        rec.output("y", (0..respool::Tape::MAX_NODES).fold(x, |sum, _| sum + x));
+    });
+    refused!(endless, TooLarge, "a tape of over 67108864 nodes");
+}

@@ -47,18 +47,23 @@ fn draws_are_what_the_manual_defines() {
             assert_eq!(found('u'), midpoint(bits(1, index / 2)[index as usize % 2] >> 12, 52));
 
             let word = bits(0, index / 4)[index as usize / 2 % 2];
-            let radius = (-2.0 * midpoint(word >> 24, 40).ln()).sqrt();
-            let angle = FRAC_PI_2 * midpoint(word >> 2 & 0x3F_FFFF, 22);
-            let (size, sign) =
-                if index % 2 == 0 { (angle.cos(), word & 2) } else { (angle.sin(), word & 1) };
-            assert_close(
-                found('n'),
-                radius * if sign == 0 { size } else { -size },
-                2e-15,
-                1.0,
-                (setup, index),
-            );
+            let (a, b) = (word & 0xFFFF_FFFF, word >> 32);
+            let square = -2.0 * midpoint((a & 0x7FFF_FFFF) << 9 | b & 0x1FF, 40).ln();
+            let angle = FRAC_PI_2 * midpoint(b >> 9 & 0x3F_FFFF, 22);
+            let (size, sign) = if index % 2 == 0 { (angle.cos(), a) } else { (angle.sin(), b) };
+            assert_close((found('n') / size).powi(2), square, 1e-6, 1.0, (setup, index));
+            assert_eq!(found('n') < 0.0, sign >> 31 == 1);
         }
+    }
+}
+
+#[test]
+fn every_instruction_set_makes_the_same_draws() {
+    let tape =
+        record(|rec| (0..7).for_each(|i| rec.output(&format!("z{i}"), rec.randn()))).unwrap();
+    let expected = Simulation::new(&tape).replay(5..3_000).unwrap();
+    for setup in setups() {
+        assert!(setup.simulate(&tape).replay(5..3_000).unwrap() == expected, "{setup:?}");
     }
 }
 

@@ -119,7 +119,7 @@ fn engines_agree_on_the_draws_that_they_make() {
     let expected = run(Simulation::new(&tape).engine(Engine::Scalar));
     for setup in setups() {
         for (found, expected) in run(setup.simulate(&tape)).into_iter().zip(&expected) {
-            assert_close(found.value, expected.value, 1e-7, 0.0, setup);
+            assert_close(found.value, expected.value, 1e-9, 0.0, setup);
             assert_close(found.std_error.unwrap(), expected.std_error.unwrap(), 1e-7, 0.0, setup);
         }
     }
@@ -141,11 +141,11 @@ fn a_scenario_alone_has_the_bits_that_it_has_in_a_block() {
 }
 
 #[test]
-fn auto_takes_the_vector_engine_and_every_core_that_pays() {
+fn auto_takes_the_best_instructions_and_every_core_that_pays() {
     let tape = Model::European.record().unwrap();
     let run = |engine, count| Simulation::new(&tape).engine(engine).scenarios(count).run().unwrap();
     let (small, large) = (run(Engine::Auto, 100), run(Engine::Auto, 1_000_000));
-    assert_eq!((large.engine(), large.instruction_set()), (Engine::Simd, InstructionSet::best()));
+    assert_eq!(large.instruction_set(), InstructionSet::best());
     assert_eq!((small.threads(), large.threads()), (1, rayon::current_num_threads()));
     assert_eq!(run(Engine::Parallel, 100).threads(), rayon::current_num_threads());
     assert_eq!(run(Engine::Simd, 1_000_000).threads(), 1);
@@ -159,7 +159,12 @@ fn auto_goes_forward_when_outputs_outnumber_the_inputs_asked_for() {
     })
     .unwrap();
     let engine = |inputs: &[&str]| {
-        Simulation::new(&tape).sensitivities(inputs.iter().copied()).run().unwrap().engine()
+        Simulation::new(&tape)
+            .scenarios(100)
+            .sensitivities(inputs.iter().copied())
+            .run()
+            .unwrap()
+            .engine()
     };
     assert_eq!(
         [engine(&["x[0]", "x[2]"]), engine(&["x"]), engine(&[])],

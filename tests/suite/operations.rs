@@ -157,7 +157,7 @@ fn every_engine_matches_the_scalar_one_at_special_values() {
             let simulation = setup.simulate(&tape).vary("x", setup.given(&cells, 6));
             simulation.replay(0..rows.len() as u64).unwrap()
         };
-        let expected = replay(Setup { engine: Engine::Scalar, set: InstructionSet::Portable });
+        let expected = replay(Setup::new(Engine::Scalar, InstructionSet::Portable));
         for setup in setups() {
             let found = replay(setup);
             // At singular points the two modes may disagree, so each has its own reference.

@@ -3,19 +3,31 @@
 use std::{f64::consts::TAU, fmt::Debug};
 
 use respool::{
-    Engine, Estimate, InstructionSet, MappedArray, Report, Simulation, Table, Tape, Var, record,
+    Engine, Estimate, InstructionSet, MappedArray, Report, ScenarioResults, Simulation, Table,
+    Tape, Var, record,
 };
+
+pub type Plain = fn(f64) -> f64;
 
 /// An engine with its settings.
 #[derive(Clone, Copy, Debug)]
 pub struct Setup {
     pub engine: Engine,
     pub set: InstructionSet,
+    /// For machine code.
+    pub registers: usize,
 }
 
 impl Setup {
+    pub fn new(engine: Engine, set: InstructionSet) -> Self {
+        Self { engine, set, registers: usize::MAX }
+    }
+
     pub fn simulate(self, tape: &Tape) -> Simulation<'_> {
-        Simulation::new(tape).engine(self.engine).instruction_set(self.set)
+        Simulation::new(tape)
+            .engine(self.engine)
+            .instruction_set(self.set)
+            .registers(self.registers)
     }
 
     /// Rows of `width` numbers. The mapped engine gets them from a file, in one order or the other.
@@ -65,11 +77,19 @@ macro_rules! refused {
 }
 pub(crate) use refused;
 
-/// Every engine, at every instruction set that this machine has. A new engine joins the whole
-/// suite by being in `Engine::ALL`.
+/// Every engine, at every instruction set that this machine has, and the JIT also with so few
+/// registers that it must spill. A new engine joins the whole suite by being in `Engine::ALL`.
 pub fn setups() -> impl Iterator<Item = Setup> {
-    InstructionSet::available()
-        .flat_map(|set| Engine::ALL.iter().map(move |&engine| Setup { engine, set }))
+    let on = |set| {
+        let spilling = Setup { registers: 3, ..Setup::new(Engine::Jit, set) };
+        Engine::ALL.iter().map(move |&engine| Setup::new(engine, set)).chain([spilling])
+    };
+    InstructionSet::available().flat_map(on).filter(|setup| setup.engine.is_available(setup.set))
+}
+
+/// Those of the JIT.
+pub fn jits() -> impl Iterator<Item = Setup> {
+    setups().filter(|setup| setup.engine == Engine::Jit)
 }
 
 /// The tape of `f`, a function of inputs `x` and `y` with the output `f`.
@@ -115,6 +135,17 @@ pub fn estimates(report: &Report) -> Vec<Estimate> {
     let of_output =
         |(name, mean)| [mean].into_iter().chain(report.gradient(name).unwrap().map(|(_, e)| e));
     report.outputs().flat_map(of_output).collect()
+}
+
+/// The bits of every number of some scenarios, with one NaN standing for all.
+pub fn bits(tape: &Tape, results: &ScenarioResults) -> Vec<u64> {
+    let of_output = |output| {
+        let slopes =
+            tape.input_names().iter().map(move |input| results.sensitivities(output, input));
+        [results.values(output)].into_iter().chain(slopes).flat_map(Result::unwrap)
+    };
+    let numbers = tape.output_names().iter().map(String::as_str).flat_map(of_output);
+    numbers.map(|&x| if x.is_nan() { f64::NAN } else { x }.to_bits()).collect()
 }
 
 /// The call's price and its sensitivities in the order of the inputs, from QuantLib.

@@ -1,12 +1,12 @@
 //! `respool bench`.
 
-use std::{fmt, num::NonZero, path::Path};
+use std::{convert::identity, fmt, num::NonZero, path::Path};
 
 use anyhow::Result;
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use rand_distr::StandardNormal;
 use respool::{
-    Engine, InstructionSet, MappedArray, NpyWriter, Simulation, Table, Tape,
+    Engine, InstructionSet, MappedArray, NpyWriter, Precision, Simulation, Table, Tape,
     models::{Model, plain_black_scholes},
 };
 use serde::Serialize;
@@ -20,6 +20,7 @@ use crate::{
 
 /// Given data has no more numbers than this: 128 MB, which is more than the caches hold.
 const MOST_GIVEN: u64 = 1 << 24;
+const SINGLE: &str = "jit in f32";
 const PLAIN: &str = "plain loop, price alone";
 
 #[derive(clap::Args)]
@@ -92,14 +93,12 @@ pub fn bench(args: &Args) -> Result<()> {
             results.timings.extend(bench.given_inputs()?);
         } else {
             let made = bench.made_draws()?;
-            let simd = made
-                .iter()
-                .find(|timing| timing.case == "simd")
-                .map_or(1.0, |timing| timing.ns_per_scenario);
+            let serial = made.iter().filter(|timing| ["simd", "jit"].contains(&timing.case));
+            let fastest = serial.map(|timing| timing.ns_per_scenario).fold(f64::INFINITY, f64::min);
             results.timings.extend(made);
             results
                 .timings
-                .extend(bench.given_draws((SAMPLE.as_nanos() as f64 / simd).ceil() as u64)?);
+                .extend(bench.given_draws((SAMPLE.as_nanos() as f64 / fastest).ceil() as u64)?);
         }
     }
     args.destination.write(&match args.format {
@@ -119,9 +118,9 @@ struct Bench<'a> {
 
 impl<'a> Bench<'a> {
     fn made_draws(&self) -> Result<Vec<Timing>> {
-        let case = |name, engine, prices_only| {
+        let case = |name, engine, adjust: fn(Simulation<'a>) -> Simulation<'a>| {
             let (simulation, threads) = self.simulation(engine);
-            let mut kept = Some(if prices_only { simulation.prices_only() } else { simulation });
+            let mut kept = Some(adjust(simulation));
             Case::new(name, threads, move |count| {
                 kept = kept.take().map(|simulation| simulation.scenarios(count));
                 kept.as_ref().map(Simulation::run).transpose()
@@ -132,11 +131,13 @@ impl<'a> Bench<'a> {
                 .built_in()
                 .map(|model| Case::new(PLAIN, 1, move |count| model.plain_loop(count, 1))),
         );
-        cases.extend(
-            [Engine::Scalar, Engine::Simd, Engine::Dual, Engine::Parallel]
-                .map(|e| case(e.name(), e, false)),
-        );
-        cases.push(case("simd, price alone", Engine::Simd, true));
+        let engines = self.engines().filter(|&engine| engine != Engine::Mapped);
+        cases.extend(engines.map(|engine| case(engine.name(), engine, identity)));
+        cases.push(case("simd, price alone", Engine::Simd, Simulation::prices_only));
+        if self.has_jit() {
+            cases.push(case("jit, price alone", Engine::Jit, Simulation::prices_only));
+            cases.push(case(SINGLE, Engine::Jit, |jit| jit.precision(Precision::F32)));
+        }
         self.race("made draws", cases, self.args.scenarios)
     }
 
@@ -150,14 +151,18 @@ impl<'a> Bench<'a> {
             })
         };
         let mut cases = Vec::from_iter(self.model.built_in().map(plain));
-        for (engine, table) in [
-            (Engine::Simd, Table::from(&draws)),
-            (Engine::Parallel, Table::from(&draws)),
-            (Engine::Mapped, Table::from(&mapped)),
-        ] {
+        for engine in
+            self.engines().filter(|engine| ![Engine::Scalar, Engine::Dual].contains(engine))
+        {
             let (simulation, threads) = self.simulation(engine);
+            let table =
+                if engine == Engine::Mapped { Table::from(&mapped) } else { (&draws).into() };
             let simulation = simulation.draws(table);
             cases.push(Case::new(engine.name(), threads, move |_| simulation.run()));
+        }
+        if self.has_jit() {
+            let simulation = self.simulation(Engine::Jit).0.precision(Precision::F32).draws(&draws);
+            cases.push(Case::new(SINGLE, 1, move |_| simulation.run()));
         }
         self.race("given draws", cases, Some(rows))
     }
@@ -181,8 +186,7 @@ impl<'a> Bench<'a> {
                 Ok(std::hint::black_box(&prices).len())
             }));
         }
-        for engine in [Engine::Scalar, Engine::Simd, Engine::Dual, Engine::Parallel, Engine::Mapped]
-        {
+        for engine in self.engines() {
             let (simulation, threads) = self.simulation(engine);
             let (batch, table) = (
                 simulation.batch(self.tape.input_names())?,
@@ -216,6 +220,20 @@ impl<'a> Bench<'a> {
         file.write(&numbers)?;
         file.finish()?;
         Ok((rows, numbers, MappedArray::open(path)?))
+    }
+
+    fn engines(&self) -> impl Iterator<Item = Engine> + use<> {
+        let set = self.args.instruction_set;
+        let timed = move |engine: &Engine| match engine {
+            Engine::Auto => false,
+            Engine::Jit => engine.is_available(set),
+            _ => true,
+        };
+        Engine::ALL.iter().copied().filter(timed)
+    }
+
+    fn has_jit(&self) -> bool {
+        self.engines().any(|engine| engine == Engine::Jit)
     }
 
     /// Also gives its number of threads.
@@ -282,7 +300,10 @@ impl fmt::Display for Results {
                     .find(|timing| timing.case == case)
                     .map(|timing| timing.ns_per_scenario)
             };
-            for (case, base) in [("parallel", "simd"), ("mapped", "parallel")] {
+            let serial = if time("jit").is_some() { "jit" } else { "simd" };
+            for (case, base) in
+                [("jit", "simd"), (SINGLE, "jit"), ("parallel", serial), ("mapped", "parallel")]
+            {
                 if let (Some(own), Some(other)) = (time(case), time(base)) {
                     writeln!(f, "  {case} is {:.2} times as fast as {base}", other / own)?;
                 }

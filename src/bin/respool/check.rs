@@ -68,7 +68,10 @@ pub fn check(args: &Args) -> Result<()> {
             Ok::<_, anyhow::Error>(simulation()?.engine(engine).instruction_set(set).run()?)
         };
         let reference = run(Engine::Scalar)?;
-        for &engine in Engine::ALL.iter().filter(|&&engine| engine != Engine::Scalar) {
+        for &engine in Engine::ALL
+            .iter()
+            .filter(|&&engine| engine != Engine::Scalar && engine.is_available(set))
+        {
             let (passed, detail) = compare(&run(engine)?, &reference)?;
             checks.push(Finding {
                 check: format!("{engine} on {set} against scalar"),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use respool::{Engine, InstructionSet, MappedArray, Simulation, Tape};
+use respool::{Engine, InstructionSet, MappedArray, Precision, Simulation, Tape};
 
 use crate::{
     args::{self, Assignment},
@@ -42,9 +42,15 @@ pub struct Settings {
     /// Compute no sensitivities
     #[arg(long, conflicts_with = "sensitivities")]
     prices_only: bool,
-    /// auto, scalar, simd, dual, parallel or mapped
+    /// auto, scalar, simd, dual, jit, parallel or mapped
     #[arg(long, default_value_t)]
     engine: Engine,
+    /// f64, or f32 for each scenario's arithmetic on the jit engine
+    #[arg(long, default_value_t)]
+    precision: Precision,
+    /// The most bytes that each thread may take for its scenarios' values, such as 5e7
+    #[arg(long, value_name = "BYTES", value_parser = args::count)]
+    memory_budget: Option<u64>,
     /// Keep each thread on one core
     #[arg(long)]
     pin_threads: bool,
@@ -102,10 +108,14 @@ impl Settings {
         scenarios: Option<u64>,
     ) -> Result<Simulation<'a>> {
         let simulation = self.point.simulation(tape, draws, scenarios)?;
-        let simulation = simulation
+        let mut simulation = simulation
             .engine(self.engine)
+            .precision(self.precision)
             .instruction_set(self.instruction_set)
             .pin_threads(self.pin_threads);
+        if let Some(bytes) = self.memory_budget {
+            simulation = simulation.memory_budget(usize::try_from(bytes).unwrap_or(usize::MAX));
+        }
         Ok(if self.prices_only { simulation.prices_only() } else { simulation })
     }
 }

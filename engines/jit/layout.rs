@@ -1,0 +1,133 @@
+//! Where machine code finds things. Every address that it uses comes from here, and is checked.
+
+use std::ops::Range;
+
+use super::{
+    segments::MOST_INSTRUCTIONS,
+    unavailable,
+    x86::{Address, Base, Vectors},
+};
+use crate::{Result, compile::Program};
+
+/// The vectors that one turn of a loop takes together, so that their latencies overlap.
+pub(super) const INTERLEAVE: usize = 2;
+
+/// The cells that are not sums come first.
+const WATCHES: usize = 2;
+
+/// An instruction leaves at most its value and that value as a mask, and needs a few temporaries.
+const SPILLS: usize = (2 * MOST_INSTRUCTIONS + 32) * INTERLEAVE;
+
+/// A vector in which the lanes of a whole block meet.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Cell {
+    /// Parts of one of the program's sums.
+    Sum(u32),
+    /// The greatest size of an argument of `exp`.
+    ExpArgument,
+    /// The greatest argument of `ln` less the least normal number, as unsigned integers.
+    LnArgument,
+}
+
+/// Memory holds the spilled registers, the cells, the slots, a column that marks the lanes in use,
+/// and the uniforms. Positions count numbers of the code's precision.
+#[derive(Clone, Copy)]
+pub(super) struct Layout {
+    pub(super) vectors: Vectors,
+    /// The length of a column: a whole number of turns.
+    pub(super) lanes: usize,
+
+    num_sums: usize,
+    num_slots: usize,
+    num_uniforms: usize,
+}
+
+impl Layout {
+    pub(super) fn new(program: &Program, vectors: Vectors, most_lanes: usize) -> Result<Self> {
+        let Program { num_sums, num_slots, num_uniforms, .. } = *program;
+        // Wider blocks run a loop for longer once it is decoded, and narrower ones stay in the cache.
+        let column_bytes = match num_slots {
+            ..=32 => 2048,
+            33..=128 => 1024,
+            _ => 512,
+        };
+        let lanes = most_lanes.min(column_bytes / vectors.precision.bytes());
+        let layout = Self { vectors, lanes, num_sums, num_slots, num_uniforms };
+        assert!(lanes.is_multiple_of(layout.turn()));
+        match layout.bytes().map(i32::try_from) {
+            Some(Ok(_)) => Ok(layout),
+            _ => Err(unavailable("a block of scenarios takes over 2 GB")),
+        }
+    }
+
+    pub(super) fn bytes(&self) -> Option<usize> {
+        let len = self.lanes.checked_mul(self.num_slots + 1)?.checked_add(self.cells().end)?;
+        len.checked_add(self.num_uniforms)?.checked_mul(self.vectors.precision.bytes())
+    }
+
+    /// The lanes that one turn of a loop takes.
+    pub(super) fn turn(&self) -> usize {
+        INTERLEAVE * self.vectors.lanes()
+    }
+
+    /// The slot past the program's own, which has all bits set in the lanes that hold scenarios.
+    pub(super) fn live_slot(&self) -> usize {
+        self.num_slots
+    }
+
+    pub(super) fn cells(&self) -> Range<usize> {
+        self.cell(Cell::ExpArgument).start..self.sums().end
+    }
+
+    pub(super) fn sums(&self) -> Range<usize> {
+        let start = self.cell(Cell::LnArgument).end;
+        start..start + self.num_sums * self.vectors.lanes()
+    }
+
+    pub(super) fn cell(&self, cell: Cell) -> Range<usize> {
+        let index = match cell {
+            Cell::ExpArgument => 0,
+            Cell::LnArgument => 1,
+            Cell::Sum(sum) => WATCHES + checked(sum as usize, self.num_sums),
+        };
+        let start = (SPILLS + index) * self.vectors.lanes();
+        start..start + self.vectors.lanes()
+    }
+
+    pub(super) fn columns(&self, first: usize, count: usize) -> Range<usize> {
+        let start = self.cells().end + first * self.lanes;
+        start..start + count * self.lanes
+    }
+
+    pub(super) fn uniforms(&self) -> Range<usize> {
+        let start = self.columns(self.live_slot(), 1).end;
+        start..start + self.num_uniforms
+    }
+
+    /// One of the vectors of a slot that the current turn takes.
+    pub(super) fn slot_address(&self, slot: usize, vector: usize) -> Address {
+        let start = self.columns(checked(slot, self.num_slots + 1), 1).start;
+        self.address(Base::Lane, start + checked(vector, INTERLEAVE) * self.vectors.lanes())
+    }
+
+    pub(super) fn cell_address(&self, cell: Cell) -> Address {
+        self.address(Base::Memory, self.cell(cell).start)
+    }
+
+    pub(super) fn spill_address(&self, spill: usize) -> Address {
+        self.address(Base::Memory, checked(spill, SPILLS) * self.vectors.lanes())
+    }
+
+    pub(super) fn uniform_address(&self, uniform: usize) -> Address {
+        self.address(Base::Memory, self.uniforms().start + checked(uniform, self.num_uniforms))
+    }
+
+    fn address(&self, base: Base, position: usize) -> Address {
+        Address { base, offset: (position * self.vectors.precision.bytes()) as i32 }
+    }
+}
+
+fn checked(index: usize, count: usize) -> usize {
+    assert!(index < count, "the compiler made an operand out of range");
+    index
+}

@@ -1,0 +1,196 @@
+//! One thread's memory for machine code, and running a block on it.
+
+use std::{marker::PhantomData, ops::Range};
+
+use super::{
+    Care, Jit,
+    code::Part,
+    layout::{Cell, Layout},
+};
+use crate::{
+    Op, Precision, Result,
+    compile::{Instruction, Source},
+    engines::{
+        Columns, Worker,
+        memory::{Aligned, LINE_BYTES},
+        simd, zeros,
+    },
+    lanes::{Element, convert},
+};
+
+/// The most blocks in a row that go straight to the exact code after the hopeful one fails.
+const LONGEST_WAIT: u32 = 64;
+
+pub(super) struct Machine<'a, E> {
+    jit: &'a Jit,
+    memory: Aligned,
+    kernels: Vec<(Op, simd::Machine<'a>)>,
+    /// The addresses to prefetch.
+    lines: Vec<usize>,
+    /// Each sum's parts over the blocks so far.
+    totals: Vec<f64>,
+    /// The results in `f64`, if they are not that already.
+    results: Vec<f64>,
+    /// The blocks until hopeful code is tried again, and how many that will be if it fails then.
+    wait: u32,
+    next_wait: u32,
+    element: PhantomData<E>,
+}
+
+impl<'a, E: Element> Machine<'a, E> {
+    pub(super) fn new(jit: &'a Jit, uniforms: &[f64]) -> Result<Self> {
+        let Jit { layout, program, .. } = jit;
+        let mut memory = Aligned::new(layout.bytes().unwrap_or(usize::MAX))?;
+        convert(uniforms, &mut memory.numbers::<E>()[layout.uniforms()]);
+        let kernel = |(op, code): &'a (Op, _)| Ok((*op, simd::Machine::new(code, &[])?));
+        let widened = E::PRECISION.choose(0, program.num_results * layout.lanes);
+        Ok(Self {
+            jit,
+            memory,
+            kernels: jit.kernels.iter().map(kernel).collect::<Result<_>>()?,
+            totals: zeros(Some(layout.sums().len()), "a block's sums")?,
+            results: zeros(Some(widened), "a block's results")?,
+            lines: Vec::new(),
+            wait: 0,
+            next_wait: 0,
+            element: PhantomData,
+        })
+    }
+
+    fn run(&mut self, care: Care, count: usize, ahead: &[Range<usize>]) -> Result<()> {
+        let (code, layout) = (self.jit.code(care)?, &self.jit.layout);
+        self.memory.numbers()[layout.cells()].fill(E::nearest(0.0));
+        if care == Care::Exact {
+            let live = &mut self.memory.numbers::<E>()[layout.columns(layout.live_slot(), 1)];
+            let (scenarios, rest) = live.split_at_mut(count);
+            bytemuck::cast_slice_mut(scenarios).fill(u8::MAX);
+            rest.fill(E::nearest(0.0));
+        }
+        if !ahead.iter().all(Range::is_empty) || self.lines.is_empty() {
+            self.lines.clear();
+            for range in ahead {
+                self.lines.extend(range.clone().step_by(LINE_BYTES));
+            }
+            // The rest are of a line that is in the cache anyway.
+            self.lines.resize(code.num_prefetches(), self.memory.numbers::<E>().as_ptr().addr());
+        }
+        for part in code.parts() {
+            match *part {
+                Part::Function(ref entry) => code.run(entry, &mut self.memory, count, &self.lines),
+                Part::Call(at, op) => self.call(op, &self.jit.program.instructions[at], count),
+            }
+        }
+        Ok(())
+    }
+
+    /// Has the interpreter compute one instruction, in `f64`.
+    fn call(&mut self, op: Op, instruction: &Instruction, count: usize) {
+        let (layout, memory) = (&self.jit.layout, self.memory.numbers::<E>());
+        let Some((_, kernel)) = self.kernels.iter_mut().find(|(known, _)| *known == op) else {
+            unreachable!("each operation that is called has a kernel")
+        };
+        let count = count.next_multiple_of(layout.turn());
+        for (to, source) in
+            kernel.given_mut().chunks_exact_mut(layout.lanes).zip(instruction.sources)
+        {
+            match source {
+                Source::Slot(slot) => {
+                    convert(&memory[layout.columns(slot as usize, 1)], &mut to[..count])
+                }
+                Source::Uniform(index) => to.fill(memory[layout.uniforms()][index as usize].into()),
+            }
+        }
+        let target = layout.columns(instruction.target as usize, 1);
+        convert(&kernel.run(count, &[])[..count], &mut memory[target]);
+    }
+
+    /// Whether hopeful code has just given what exact code would.
+    fn hope_held(&mut self, count: usize) -> bool {
+        let (layout, results) = (&self.jit.layout, self.result_columns());
+        let memory = self.memory.numbers::<E>();
+        // A lane's highest word has its sign and exponent, and decides.
+        let precision = E::PRECISION;
+        let below = |cell, limit: u64| {
+            let words: &[u32] = bytemuck::cast_slice(&memory[layout.cell(cell)]);
+            let mut highest = words.chunks(precision.bytes() / 4).filter_map(|lane| lane.last());
+            highest.all(|&word| u64::from(word) < limit >> precision.choose(32, 0))
+        };
+        let normal_span =
+            precision.encode(f64::INFINITY) - precision.encode(precision.least_normal());
+        below(Cell::ExpArgument, precision.encode(precision.exp_range()))
+            && below(Cell::LnArgument, normal_span)
+            && !any_nan(&memory[layout.sums()])
+            && !memory[results].chunks_exact(layout.lanes).any(|column| any_nan(&column[..count]))
+    }
+
+    fn result_columns(&self) -> Range<usize> {
+        self.jit.layout.columns(self.jit.program.num_given, self.jit.program.num_results)
+    }
+
+    /// Makes the lanes from `count` to the end of its turn copies of the first, so that nothing
+    /// unusual comes of them.
+    fn pad(&mut self, count: usize) {
+        let Jit { layout, program, .. } = self.jit;
+        let given = &mut self.memory.numbers::<E>()[layout.columns(0, program.num_given)];
+        for column in given.chunks_exact_mut(layout.lanes) {
+            let first = column[0];
+            column[count..count.next_multiple_of(layout.turn())].fill(first);
+        }
+    }
+}
+
+/// Without an early exit, so that it becomes vector code.
+fn any_nan<E: Element>(numbers: &[E]) -> bool {
+    #[allow(clippy::eq_op)]
+    numbers.iter().fold(false, |found, x| found | (x != x))
+}
+
+impl<E: Element> Worker for Machine<'_, E> {
+    fn lanes(&self) -> usize {
+        self.jit.layout.lanes
+    }
+
+    fn given(&mut self) -> Columns<'_> {
+        let given = self.jit.layout.columns(0, self.jit.program.num_given);
+        match E::PRECISION {
+            Precision::F64 => Columns::F64(&mut self.memory.numbers()[given]),
+            Precision::F32 => Columns::F32(&mut self.memory.numbers()[given]),
+        }
+    }
+
+    fn replay(&mut self, count: usize, ahead: &[Range<usize>]) -> Result<&[f64]> {
+        let layout: &Layout = &self.jit.layout;
+        let whole = count.is_multiple_of(layout.turn());
+        if !whole {
+            self.pad(count);
+        }
+        let mut done = false;
+        if self.wait > 0 {
+            self.wait -= 1;
+        } else if whole || self.totals.is_empty() {
+            self.run(Care::Hopeful, count, ahead)?;
+            done = self.hope_held(count);
+            self.wait = if done { 0 } else { self.next_wait };
+            self.next_wait = if done { 0 } else { (2 * self.wait + 1).min(LONGEST_WAIT) };
+        }
+        if !done {
+            self.run(Care::Exact, count, ahead)?;
+        }
+
+        let parts = &self.memory.numbers::<E>()[layout.sums()];
+        self.totals.iter_mut().zip(parts).for_each(|(total, &part)| *total += part.into());
+        let results = self.result_columns();
+        if E::PRECISION == Precision::F64 {
+            return Ok(&self.memory.numbers()[results]);
+        }
+        convert(&self.memory.numbers::<E>()[results], &mut self.results);
+        Ok(&self.results)
+    }
+
+    fn take_sums(&mut self, sums: &mut [f64]) {
+        let parts = self.totals.chunks_exact_mut(self.jit.layout.vectors.lanes());
+        for (sum, parts) in sums.iter_mut().zip(parts) {
+            *sum = parts.iter_mut().map(std::mem::take).sum();
+        }
+    }
+}

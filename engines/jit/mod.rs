@@ -1,0 +1,110 @@
+//! The JIT: a `Program` as AVX2 or AVX-512 machine code.
+//!
+//! ```text
+//! Program ─ segments ─→ select ─→ trace ─→ registers ─→ x86 ─→ code ─→ machine
+//! ```
+//!
+//! A scenario gets the bits that the interpreter gives it. Only sums are added in another order.
+
+mod code;
+mod layout;
+mod machine;
+mod registers;
+mod segments;
+mod select;
+mod trace;
+mod x86;
+
+use std::sync::OnceLock;
+
+use code::Code;
+use layout::Layout;
+use machine::Machine;
+use segments::{Segment, Use};
+use x86::Vectors;
+
+use super::{Engine, Options, Worker, compiled::Evaluator, simd};
+use crate::{
+    Error, InstructionSet, Op, Precision, Result,
+    compile::{Mode, Program},
+    error::cached,
+};
+
+/// A program is compiled in two ways, which give the same bits wherever both are right.
+#[derive(Clone, Copy, PartialEq)]
+enum Care {
+    /// For whole turns, ordinary arguments of `exp` and `ln`, and no zero that must absorb a NaN.
+    /// Afterwards, the machine can see whether that was so.
+    Hopeful,
+    /// For any block.
+    Exact,
+}
+
+pub(super) struct Jit {
+    program: Program,
+    segments: Vec<Segment>,
+    uses: Vec<Use>,
+    layout: Layout,
+    registers: usize,
+    /// The interpreter's code for each operation that is not inline.
+    kernels: Vec<(Op, simd::Code)>,
+    /// By [`Care`].
+    codes: [OnceLock<Result<Code>>; 2],
+}
+
+/// Finds out whether machine code for this instruction set can run here.
+pub(super) fn probe(set: InstructionSet) -> Result<()> {
+    set.target()?;
+    if !cfg!(target_arch = "x86_64")
+        || !matches!(set, InstructionSet::Avx2 | InstructionSet::Avx512)
+    {
+        return Err(unavailable(format!("it needs avx2 or avx512 on x86-64, not {set}")));
+    }
+    code::executable(&[]).map(drop)
+}
+
+fn unavailable(reason: impl Into<String>) -> Error {
+    Error::UnavailableEngine { name: Engine::Jit.name(), reason: reason.into() }
+}
+
+impl Jit {
+    /// Compiles on first use.
+    fn code(&self, care: Care) -> Result<&Code> {
+        cached(&self.codes[care as usize], || Code::new(self, care))
+    }
+}
+
+impl Evaluator for Jit {
+    fn engine(_: Mode) -> Engine {
+        Engine::Jit
+    }
+
+    fn new(program: Program, most_lanes: usize, options: Options) -> Result<Self> {
+        let Options { instruction_set, precision, registers, .. } = options;
+        probe(instruction_set)?;
+        let vectors = Vectors { wide: instruction_set == InstructionSet::Avx512, precision };
+        let layout = Layout::new(&program, vectors, most_lanes)?;
+        let segments = segments::cut(&program);
+        let mut kernels = Vec::new();
+        for segment in &segments {
+            if let Segment::Call(_, op) = *segment
+                && kernels.iter().all(|&(known, _)| known != op)
+            {
+                let target = instruction_set.target()?;
+                kernels.push((op, simd::Code::lay_out(&Program::of_op(op), layout.lanes, target)?));
+            }
+        }
+        let uses = segments::uses(&program, &segments);
+        let jit =
+            Self { program, segments, uses, layout, registers, kernels, codes: Default::default() };
+        jit.code(Care::Hopeful)?;
+        Ok(jit)
+    }
+
+    fn machine(&self, uniforms: &[f64]) -> Result<Box<dyn Worker + '_>> {
+        Ok(match self.layout.vectors.precision {
+            Precision::F64 => Box::new(Machine::<f64>::new(self, uniforms)?),
+            Precision::F32 => Box::new(Machine::<f32>::new(self, uniforms)?),
+        })
+    }
+}

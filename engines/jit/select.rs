@@ -1,0 +1,242 @@
+//! Choosing the machine instructions for each instruction of a segment.
+
+use rustc_hash::FxHashMap;
+
+use super::{
+    Care,
+    layout::Cell,
+    segments::Use,
+    trace::{Kind, Trace, Traced},
+    x86::{Binary, Fused, Test, Unary},
+};
+use crate::{
+    Op,
+    compile::{Action, Instruction, Program, Sign, Source},
+    lanes::Lanes,
+};
+
+/// Whether [`Selector`] writes the operation out. The others call the interpreter's kernels.
+pub(super) fn is_inline(op: Op) -> bool {
+    use Op::*;
+    matches!(op, Add | Sub | Mul | Div | Neg | MulAdd | Sqrt | Exp | Ln)
+        || matches!(op, Abs | Min | Max | Copysign | Signum | Floor | Ceil | Trunc | Round)
+        || matches!(op, Lt | Le | Eq | Ne | And | Or | Not | Select | ChainMul | ChainDiv | Share)
+}
+
+/// A number, as a segment knows it.
+#[derive(Clone, Copy)]
+struct Known<'a> {
+    value: Traced<'a>,
+    /// The same number as a mask, if it came from one.
+    mask: Option<Traced<'a>>,
+}
+
+pub(super) struct Selector<'a> {
+    program: &'a Program,
+    trace: &'a Trace,
+    care: Care,
+    /// What the segment has read or written so far.
+    known: FxHashMap<Source, Known<'a>>,
+    /// The cells that it has added to: each one's latest value, and the step that stores it.
+    cells: FxHashMap<Cell, (Traced<'a>, usize)>,
+}
+
+impl<'a> Selector<'a> {
+    pub(super) fn new(program: &'a Program, trace: &'a Trace, care: Care) -> Self {
+        Self { program, trace, care, known: FxHashMap::default(), cells: FxHashMap::default() }
+    }
+
+    /// Replaces the trace with that of a segment.
+    pub(super) fn trace(&mut self, instructions: &[Instruction], uses: &[Use]) {
+        self.trace.clear();
+        self.known.clear();
+        self.cells.clear();
+        for (instruction, &Use { escapes, hides_nan }) in instructions.iter().zip(uses) {
+            let Instruction { action, target, sources } = *instruction;
+            let absorbs = hides_nan || self.care == Care::Exact;
+            let [x, y, z] = sources.map(|source| self.read(source));
+            let result = match action {
+                Action::Copy => x,
+                Action::Op(op) => self.operation(op, [x, y, z], sources, absorbs),
+                Action::Fused { chain, product, term } => {
+                    number(fused([x, y, z].map(|x| x.value), [product, term], chain && absorbs))
+                }
+                Action::Sum(sign) => {
+                    self.sum(target, sign, x.value);
+                    continue;
+                }
+                Action::Dot(sign) => {
+                    self.dot(target, sign, x.value, y.value);
+                    continue;
+                }
+            };
+            if escapes {
+                result.value.store_in_slot(target as usize);
+            }
+            self.known.insert(Source::Slot(target), result);
+        }
+    }
+
+    fn read(&mut self, source: Source) -> Known<'a> {
+        let trace = self.trace;
+        *self.known.entry(source).or_insert_with(|| {
+            number(match source {
+                Source::Slot(slot) => trace.slot(slot as usize),
+                Source::Uniform(index) => {
+                    trace.shared(Kind::Broadcast(trace.layout.uniform_address(index as usize)))
+                }
+            })
+        })
+    }
+
+    fn operation(
+        &mut self,
+        op: Op,
+        operands: [Known<'a>; 3],
+        sources: [Source; 3],
+        absorbs: bool,
+    ) -> Known<'a> {
+        let [x, y, z] = operands.map(|operand| operand.value);
+        let mask = |which: usize| {
+            let Known { value, mask } = operands[which];
+            mask.unwrap_or_else(|| value.test(Test::Ne, value.constant(0.0)))
+        };
+        let is_zero =
+            |which: usize| self.program.constant(sources[which]).map(f64::to_bits) == Some(0);
+        let holds = match op {
+            Op::Lt => x.test(Test::Lt, y),
+            Op::Le => x.test(Test::Le, y),
+            Op::Eq => x.test(Test::Eq, y),
+            Op::Ne => x.test(Test::Ne, y),
+            Op::And => mask(0) & mask(1),
+            Op::Or => mask(0) | mask(1),
+            Op::Not => x.is_zero(),
+            Op::Select if is_zero(1) => return number(z.unless(mask(0))),
+            Op::Select if is_zero(2) => return number(y & mask(0)),
+            Op::Select => return number(mask(0).select(y, z)),
+            Op::Exp => return number(self.exp(x)),
+            Op::Ln => return number(self.ln(x)),
+            _ => return number(arithmetic(op, [x, y, z], absorbs)),
+        };
+        Known { value: holds & x.constant(1.0), mask: Some(holds) }
+    }
+
+    fn exp(&mut self, x: Traced<'a>) -> Traced<'a> {
+        if self.care == Care::Exact {
+            return x.exp_anywhere();
+        }
+        self.watch(Cell::ExpArgument, x, Traced::abs);
+        x.exp_in_range(None)
+    }
+
+    fn ln(&mut self, x: Traced<'a>) -> Traced<'a> {
+        if self.care == Care::Exact {
+            return x.ln_anywhere();
+        }
+        let least = x.precision().encode(x.precision().least_normal());
+        self.watch(Cell::LnArgument, x, |x| x.add_bits(x.pattern(least.wrapping_neg())));
+        x.ln_in_range()
+    }
+
+    /// Keeps the greatest `measure` of the lanes, by which the machine sees that one was unusual.
+    fn watch(&mut self, cell: Cell, x: Traced<'a>, measure: impl Fn(Traced<'a>) -> Traced<'a>) {
+        self.update(cell, |most| {
+            x.vectors().fold(most, |most, x| most.binary(Binary::MaxWords, measure(x)))
+        });
+    }
+
+    fn sum(&mut self, sum: u32, sign: Sign, x: Traced<'a>) {
+        let op = if sign == Sign::Plus { Binary::Add } else { Binary::Sub };
+        let terms = self.live().map_or(x, |live| x & live);
+        self.update(Cell::Sum(sum), |sum| terms.vectors().fold(sum, |sum, x| sum.binary(op, x)));
+    }
+
+    fn dot(&mut self, sum: u32, sign: Sign, mut x: Traced<'a>, mut y: Traced<'a>) {
+        if let Some(live) = self.live() {
+            // Where a factor is zero, the product can only be zero or absorbed.
+            let zero = x.constant(0.0);
+            let counts = x.test(Test::Ne, zero) & y.test(Test::Ne, zero) & live;
+            (x, y) = (x & counts, y & counts);
+        }
+        let signs = if sign == Sign::Plus { Fused::Plus } else { Fused::MinusProduct };
+        self.update(Cell::Sum(sum), |sum| {
+            x.vectors().zip(y.vectors()).fold(sum, |sum, (x, y)| x.fused_with(signs, y, sum))
+        });
+    }
+
+    /// The mask of the lanes that hold scenarios, unless the code may take it that all do.
+    fn live(&mut self) -> Option<Traced<'a>> {
+        let slot = Source::Slot(self.trace.layout.live_slot() as u32);
+        (self.care == Care::Exact).then(|| self.read(slot).value)
+    }
+
+    /// A cell is loaded for its first change in a turn, and stored after its last.
+    fn update(&mut self, cell: Cell, change: impl FnOnce(Traced<'a>) -> Traced<'a>) {
+        let address = self.trace.layout.cell_address(cell);
+        let before = match self.cells.get(&cell) {
+            Some(&(value, store)) => {
+                // Nothing reads this load, so the step is gone.
+                self.trace.steps.borrow_mut()[store].kind = Kind::Load(address);
+                value
+            }
+            None => self.trace.shared(Kind::Load(address)),
+        };
+        let after = change(before);
+        self.cells.insert(cell, (after, after.store(address)));
+    }
+}
+
+fn number(value: Traced) -> Known {
+    Known { value, mask: None }
+}
+
+/// Only if a zero `absorbs` do the chain rule's operations differ from the plain ones.
+fn arithmetic<'a>(op: Op, [x, y, z]: [Traced<'a>; 3], absorbs: bool) -> Traced<'a> {
+    match op {
+        Op::ChainMul if absorbs => {
+            let product = x * y;
+            product.unless(product.is_nan() & (x.is_zero() | y.is_zero()))
+        }
+        Op::ChainDiv if absorbs => {
+            let quotient = x / y;
+            let endless = y.abs().test(Test::Eq, y.constant(f64::INFINITY));
+            quotient.unless(quotient.is_nan() & (x.is_zero() | endless))
+        }
+        Op::Add => x + y,
+        Op::Sub => x - y,
+        Op::Mul | Op::ChainMul => x * y,
+        Op::Div | Op::ChainDiv => x / y,
+        Op::Neg => -x,
+        Op::MulAdd => x.fused(y, z),
+        Op::Sqrt => x.unary(Unary::Sqrt),
+
+        // A mask that holds is a NaN.
+        Op::Min => x.lesser(y) | x.is_nan(),
+        Op::Max => x.greater(y) | x.is_nan(),
+        Op::Signum => x.constant(1.0).copysign(x) | x.is_nan(),
+        Op::Abs => x.abs(),
+        Op::Copysign => x.copysign(y),
+        Op::Floor => x.unary(Unary::Floor),
+        Op::Ceil => x.unary(Unary::Ceil),
+        Op::Trunc => x.unary(Unary::Trunc),
+        Op::Round => {
+            let nearly_half = x.pattern(x.precision().encode(0.5) - 1);
+            (x + nearly_half.copysign(x)).unary(Unary::Trunc)
+        }
+        Op::Share => z.test(Test::Lt, y) & x | y.test(Test::Eq, z) & (x * x.constant(0.5)),
+        _ => unreachable!("{op} is not inline arithmetic"),
+    }
+}
+
+fn fused([x, y, z]: [Traced; 3], signs: [Sign; 2], absorbs: bool) -> Traced {
+    let signs = match signs {
+        [Sign::Minus, _] => Fused::MinusProduct,
+        [_, Sign::Minus] => Fused::MinusTerm,
+        _ => Fused::Plus,
+    };
+    if !absorbs {
+        return x.fused_with(signs, y, z);
+    }
+    let absorbed = (x * y).is_nan() & (x.is_zero() | y.is_zero());
+    absorbed.select(if signs == Fused::MinusTerm { -z } else { z }, x.fused_with(signs, y, z))
+}

@@ -1,0 +1,240 @@
+//! One turn of a segment's loop, as machine instructions on unlimited registers.
+
+use std::{
+    cell::RefCell,
+    ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Sub},
+};
+
+use super::{
+    layout::{INTERLEAVE, Layout},
+    x86::{Address, Base, Binary, Fused, Shift, Test, Unary},
+};
+use crate::{Precision, lanes::Lanes};
+
+/// A vector, known by the position of the step that makes it.
+pub(super) type Value = u32;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Step {
+    pub(super) kind: Kind,
+    /// Those past the kind's arity mean nothing.
+    pub(super) operands: [Value; 3],
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Kind {
+    /// A vector in memory, or one number for every lane. Neither is read until it is needed.
+    Load(Address),
+    Broadcast(Address),
+    Store(Address),
+    Unary(Unary),
+    Shift(Shift),
+    Binary(Binary),
+    Fused(Fused),
+}
+
+impl Step {
+    pub(super) fn operands(&self) -> &[Value] {
+        &self.operands[..match self.kind {
+            Kind::Load(_) | Kind::Broadcast(_) => 0,
+            Kind::Store(_) | Kind::Unary(_) | Kind::Shift(_) => 1,
+            Kind::Binary(_) => 2,
+            Kind::Fused(_) => 3,
+        }]
+    }
+}
+
+pub(super) struct Trace {
+    pub(super) layout: Layout,
+    pub(super) steps: RefCell<Vec<Step>>,
+    /// The bits of the constants at [`Base::Pool`], each with its value in this segment.
+    pool: RefCell<Vec<(u64, Option<Value>)>>,
+}
+
+/// The vectors of a number in one turn. Each operation on it is a step for each vector.
+#[derive(Clone, Copy)]
+pub(super) struct Traced<'a> {
+    trace: &'a Trace,
+    first: Value,
+    /// One vector serves for all.
+    shared: bool,
+}
+
+impl Trace {
+    pub(super) fn new(layout: Layout) -> Self {
+        Self { layout, steps: RefCell::default(), pool: RefCell::default() }
+    }
+
+    /// Starts the next segment.
+    pub(super) fn clear(&self) {
+        self.steps.borrow_mut().clear();
+        self.pool.borrow_mut().iter_mut().for_each(|(_, value)| *value = None);
+    }
+
+    pub(super) fn into_pool(self) -> Vec<u64> {
+        self.pool.into_inner().into_iter().map(|(bits, _)| bits).collect()
+    }
+
+    pub(super) fn slot(&self, slot: usize) -> Traced<'_> {
+        self.each(false, |vector| (Kind::Load(self.layout.slot_address(slot, vector)), [0; 3]))
+    }
+
+    /// One vector, which `leaf` gets from memory.
+    pub(super) fn shared(&self, leaf: Kind) -> Traced<'_> {
+        self.each(true, |_| (leaf, [0; 3]))
+    }
+
+    pub(super) fn pattern(&self, bits: u64) -> Traced<'_> {
+        let mut pool = self.pool.borrow_mut();
+        let index = pool.iter().position(|&(known, _)| known == bits).unwrap_or_else(|| {
+            pool.push((bits, None));
+            pool.len() - 1
+        });
+        // An f32 is the first half of its entry.
+        let address = Address { base: Base::Pool, offset: (index * size_of::<u64>()) as i32 };
+        let first =
+            *pool[index].1.get_or_insert_with(|| self.shared(Kind::Broadcast(address)).first);
+        Traced { trace: self, first, shared: true }
+    }
+
+    fn each(&self, shared: bool, step: impl Fn(usize) -> (Kind, [Value; 3])) -> Traced<'_> {
+        let mut steps = self.steps.borrow_mut();
+        let first = steps.len() as Value;
+        let count = if shared { 1 } else { INTERLEAVE };
+        steps.extend((0..count).map(step).map(|(kind, operands)| Step { kind, operands }));
+        Traced { trace: self, first, shared }
+    }
+}
+
+impl<'a> Traced<'a> {
+    /// Each vector by itself.
+    pub(super) fn vectors(self) -> impl Iterator<Item = Self> {
+        let vector = move |vector| Self { first: self.value(vector), shared: true, ..self };
+        (0..INTERLEAVE).map(vector)
+    }
+
+    pub(super) fn store_in_slot(self, slot: usize) {
+        let address = |vector| self.trace.layout.slot_address(slot, vector);
+        self.trace.each(false, |vector| (Kind::Store(address(vector)), [self.value(vector); 3]));
+    }
+
+    /// Stores a single vector, and gives the position of that step.
+    pub(super) fn store(self, address: Address) -> usize {
+        self.apply(Kind::Store(address), self, self).first as usize
+    }
+
+    pub(super) fn unary(self, op: Unary) -> Self {
+        self.apply(Kind::Unary(op), self, self)
+    }
+
+    pub(super) fn binary(self, op: Binary, other: Self) -> Self {
+        self.apply(Kind::Binary(op), other, other)
+    }
+
+    pub(super) fn fused_with(self, signs: Fused, factor: Self, term: Self) -> Self {
+        self.apply(Kind::Fused(signs), factor, term)
+    }
+
+    /// A mask: all ones where the test holds.
+    pub(super) fn test(self, test: Test, other: Self) -> Self {
+        self.binary(Binary::Compare(test), other)
+    }
+
+    pub(super) fn is_zero(self) -> Self {
+        self.test(Test::Eq, self.constant(0.0))
+    }
+
+    pub(super) fn is_nan(self) -> Self {
+        self.test(Test::Unordered, self)
+    }
+
+    /// Zero where `mask` holds.
+    pub(super) fn unless(self, mask: Self) -> Self {
+        mask.binary(Binary::AndNot, self)
+    }
+
+    /// `then` where this mask holds, and `otherwise` elsewhere.
+    pub(super) fn select(self, then: Self, otherwise: Self) -> Self {
+        self & then | otherwise.unless(self)
+    }
+
+    pub(super) fn abs(self) -> Self {
+        self.unless(self.constant(-0.0))
+    }
+
+    pub(super) fn copysign(self, sign: Self) -> Self {
+        self.constant(-0.0).select(sign, self)
+    }
+
+    fn apply(self, kind: Kind, y: Self, z: Self) -> Self {
+        let shared = self.shared && y.shared && z.shared;
+        self.trace
+            .each(shared, |vector| (kind, [self.value(vector), y.value(vector), z.value(vector)]))
+    }
+
+    fn value(self, vector: usize) -> Value {
+        self.first + if self.shared { 0 } else { vector as Value }
+    }
+}
+
+macro_rules! operators {
+    ($($trait:ident $method:ident $op:ident),*) => {$(
+        impl $trait for Traced<'_> {
+            type Output = Self;
+            fn $method(self, other: Self) -> Self {
+                self.binary(Binary::$op, other)
+            }
+        }
+    )*};
+}
+operators!(Add add Add, Sub sub Sub, Mul mul Mul, Div div Div);
+operators!(BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor);
+
+impl Neg for Traced<'_> {
+    type Output = Self;
+    fn neg(self) -> Self {
+        self ^ self.constant(-0.0)
+    }
+}
+
+impl Lanes for Traced<'_> {
+    fn precision(self) -> Precision {
+        self.trace.layout.vectors.precision
+    }
+
+    fn pattern(self, bits: u64) -> Self {
+        self.trace.pattern(bits)
+    }
+
+    fn fused(self, factor: Self, term: Self) -> Self {
+        self.fused_with(Fused::Plus, factor, term)
+    }
+
+    fn if_below(self, limit: Self, then: Self, otherwise: Self) -> Self {
+        self.test(Test::Lt, limit).select(then, otherwise)
+    }
+
+    fn lesser(self, other: Self) -> Self {
+        self.binary(Binary::Lesser, other)
+    }
+
+    fn greater(self, other: Self) -> Self {
+        self.binary(Binary::Greater, other)
+    }
+
+    fn add_bits(self, other: Self) -> Self {
+        self.binary(Binary::AddBits, other)
+    }
+
+    fn and_bits(self, other: Self) -> Self {
+        self & other
+    }
+
+    fn to_exponent(self) -> Self {
+        self.apply(Kind::Shift(Shift::Left), self, self)
+    }
+
+    fn exponent(self) -> Self {
+        self.apply(Kind::Shift(Shift::Right), self, self)
+    }
+}

@@ -1,0 +1,312 @@
+//! Encoding the few x86-64 instructions that the JIT uses, for AVX2 and AVX-512.
+//!
+//! The fields are those of Intel's manual, volume 2, sections 2.3 (VEX) and 2.7 (EVEX). Encoding is
+//! most of the JIT's compile time, so it is done here directly, and a decoder checks it in tests.
+
+use crate::Precision;
+
+/// The vectors that code computes on.
+#[derive(Clone, Copy)]
+pub(super) struct Vectors {
+    /// AVX-512 rather than AVX2.
+    pub(super) wide: bool,
+    pub(super) precision: Precision,
+}
+
+impl Vectors {
+    pub(super) fn bytes(self) -> usize {
+        if self.wide { 64 } else { 32 }
+    }
+
+    pub(super) fn lanes(self) -> usize {
+        self.bytes() / self.precision.bytes()
+    }
+
+    pub(super) fn registers(self) -> usize {
+        if self.wide { 32 } else { 16 }
+    }
+}
+
+/// The number of a vector register.
+pub(super) type Register = u8;
+
+/// A general register that addresses start from. The last two are a function's arguments, as is
+/// `rsi`, the value of `Lane` at which a loop ends.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Base {
+    /// `rax`: `Memory`, plus the bytes of a column that the loop has done.
+    Lane = 0,
+    /// `rdx`: the code's own constants.
+    Pool = 2,
+    /// `rdi`: the machine's memory.
+    Memory = 7,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Address {
+    pub(super) base: Base,
+    pub(super) offset: i32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Operand {
+    Register(Register),
+    Memory(Address),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Unary {
+    Sqrt,
+    Floor,
+    Ceil,
+    Trunc,
+}
+
+/// A shift of each lane by the width of its fraction.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Shift {
+    Right = 2,
+    Left = 6,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Binary {
+    Add,
+    Sub,
+    Mul,
+    Div,
+    /// The first where it is less, and otherwise the second.
+    Lesser,
+    Greater,
+    And,
+    /// The second, without the bits of the first.
+    AndNot,
+    Or,
+    Xor,
+    AddBits,
+    /// The unsigned maximum of each 32-bit word.
+    MaxWords,
+    /// All ones where the test holds, and zeros elsewhere.
+    Compare(Test),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Test {
+    Eq = 0,
+    Lt = 1,
+    Le = 2,
+    /// Either is NaN.
+    Unordered = 3,
+    Ne = 4,
+}
+
+impl Binary {
+    /// Whether swapping the operands changes at most the bits of a NaN.
+    pub(super) fn commutes(self) -> bool {
+        use Binary::{Add, AddBits, And, Compare, MaxWords, Mul, Or, Xor};
+        matches!(self, Add | Mul | And | Or | Xor | AddBits | MaxWords)
+            || matches!(self, Compare(Test::Eq | Test::Ne | Test::Unordered))
+    }
+}
+
+/// The signs of a fused multiply-add.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Fused {
+    Plus = 0,
+    MinusTerm = 2,
+    MinusProduct = 4,
+}
+
+/// What a fused multiply-add overwrites, and what its last operand is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Form {
+    /// target × last + middle.
+    FactorByLast = 0x98,
+    /// target × middle + last.
+    FactorPlusLast = 0xA8,
+    /// middle × last + target.
+    Term = 0xB8,
+}
+
+/// What tells one instruction from another.
+#[derive(Clone, Copy)]
+struct Opcode {
+    /// The implied prefix: none, 66 or F3.
+    prefix: u8,
+    /// The implied escape: 0F, 0F38 or 0F3A.
+    map: u8,
+    byte: u8,
+    /// The W bit.
+    quad: bool,
+}
+
+/// Writes functions of the System V convention that take `rdi`, `rsi`, `rdx` and `rcx`. They use no
+/// stack, and no register that a caller keeps.
+pub(super) struct Assembler {
+    pub(super) vectors: Vectors,
+    pub(super) bytes: Vec<u8>,
+}
+
+impl Assembler {
+    pub(super) fn load(&mut self, target: Register, source: Operand) {
+        let byte = if matches!(source, Operand::Register(_)) { 0x28 } else { 0x10 };
+        self.emit(self.float(byte), target, 0, source);
+    }
+
+    pub(super) fn store(&mut self, target: Address, source: Register) {
+        self.emit(self.float(0x11), source, 0, Operand::Memory(target));
+    }
+
+    /// Loads one number into every lane.
+    pub(super) fn broadcast(&mut self, target: Register, source: Address) {
+        let opcode = self.extended(2, self.vectors.precision.choose(0x19, 0x18));
+        self.encode(opcode, target, 0, Operand::Memory(source), self.vectors.precision.bytes());
+    }
+
+    pub(super) fn unary(&mut self, op: Unary, target: Register, source: Operand) {
+        let direction = match op {
+            Unary::Sqrt => return self.emit(self.float(0x51), target, 0, source),
+            Unary::Floor => 9,
+            Unary::Ceil => 10,
+            Unary::Trunc => 11,
+        };
+        self.emit(self.extended(3, self.vectors.precision.choose(0x09, 0x08)), target, 0, source);
+        self.bytes.push(direction);
+    }
+
+    pub(super) fn shift(&mut self, shift: Shift, target: Register, source: Register) {
+        let opcode = self.extended(1, self.vectors.precision.choose(0x73, 0x72));
+        self.emit(opcode, shift as u8, target, Operand::Register(source));
+        self.bytes.push(self.vectors.precision.fraction_bits() as u8);
+    }
+
+    pub(super) fn binary(&mut self, op: Binary, target: Register, left: Register, right: Operand) {
+        let opcode = match op {
+            Binary::And => self.float(0x54),
+            Binary::AndNot => self.float(0x55),
+            Binary::Or => self.float(0x56),
+            Binary::Xor => self.float(0x57),
+            Binary::Add => self.float(0x58),
+            Binary::Mul => self.float(0x59),
+            Binary::Sub => self.float(0x5C),
+            Binary::Lesser => self.float(0x5D),
+            Binary::Div => self.float(0x5E),
+            Binary::Greater => self.float(0x5F),
+            Binary::AddBits => self.extended(1, self.vectors.precision.choose(0xD4, 0xFE)),
+            Binary::MaxWords => Opcode { quad: false, ..self.extended(2, 0x3F) },
+            Binary::Compare(test) => return self.compare(test, target, left, right),
+        };
+        self.emit(opcode, target, left, right);
+    }
+
+    pub(super) fn fused(
+        &mut self,
+        (signs, form): (Fused, Form),
+        target: Register,
+        middle: Register,
+        last: Operand,
+    ) {
+        let quad = self.vectors.precision == Precision::F64;
+        let opcode = Opcode { quad, ..self.extended(2, form as u8 + signs as u8) };
+        self.emit(opcode, target, middle, last);
+    }
+
+    /// Starts a loop at the first lane, and gives the place of its body.
+    pub(super) fn start_loop(&mut self) -> usize {
+        self.bytes.extend([0x48, 0x89, 0xF8]); // mov rax, rdi
+        self.bytes.len()
+    }
+
+    /// Goes round again, `step` bytes further on, until the lane reaches the end.
+    pub(super) fn end_loop(&mut self, body: usize, step: usize) {
+        self.bytes.extend([0x48, 0x05]); // add rax, step
+        self.bytes.extend((step as u32).to_le_bytes());
+        self.bytes.extend([0x48, 0x39, 0xF0, 0x0F, 0x82]); // cmp rax, rsi; jb body
+        let back = self.bytes.len() + size_of::<i32>() - body;
+        self.bytes.extend((-(back as i32)).to_le_bytes());
+    }
+
+    /// Takes the next `count` addresses from the list at `rcx`, and fetches their lines.
+    pub(super) fn prefetch(&mut self, count: usize) {
+        for _ in 0..count {
+            // mov r8, [rcx]; prefetcht1 [r8]; add rcx, 8
+            self.bytes.extend([0x4C, 0x8B, 0x01, 0x41, 0x0F, 0x18, 0x10, 0x48, 0x83, 0xC1, 0x08]);
+        }
+    }
+
+    pub(super) fn end_function(&mut self) {
+        self.bytes.extend([0xC5, 0xF8, 0x77, 0xC3]); // vzeroupper; ret
+    }
+
+    /// AVX-512 compares into a mask register, which is then spread over a vector.
+    fn compare(&mut self, test: Test, target: Register, left: Register, right: Operand) {
+        const MASK: Register = 1;
+        self.emit(self.float(0xC2), if self.vectors.wide { MASK } else { target }, left, right);
+        self.bytes.push(test as u8);
+        if self.vectors.wide {
+            let spread = Opcode { prefix: 2, ..self.extended(2, 0x38) };
+            self.emit(spread, target, 0, Operand::Register(MASK));
+        }
+    }
+
+    /// An instruction whose prefix gives its precision.
+    fn float(&self, byte: u8) -> Opcode {
+        Opcode { prefix: self.vectors.precision.choose(1, 0), ..self.extended(1, byte) }
+    }
+
+    /// One whose prefix is always 66.
+    fn extended(&self, map: u8, byte: u8) -> Opcode {
+        let quad = self.vectors.wide && self.vectors.precision == Precision::F64;
+        Opcode { prefix: 1, map, byte, quad }
+    }
+
+    #[inline(always)]
+    fn emit(&mut self, opcode: Opcode, reg: Register, middle: Register, last: Operand) {
+        self.encode(opcode, reg, middle, last, self.vectors.bytes());
+    }
+
+    /// A memory operand has `size` bytes. The prefixes hold the registers' high bits inverted.
+    #[inline(always)]
+    fn encode(
+        &mut self,
+        opcode: Opcode,
+        reg: Register,
+        middle: Register,
+        last: Operand,
+        size: usize,
+    ) {
+        let Opcode { prefix, map, byte, quad } = opcode;
+        let rm = match last {
+            Operand::Register(register) => register,
+            Operand::Memory(address) => address.base as u8,
+        };
+        let high = !((reg & 8) << 4 | (rm & 16) << 2 | (rm & 8) << 2) & 0xE0 | map;
+        let rest = u8::from(quad) << 7 | (!middle & 15) << 3 | 4 | prefix;
+        if self.vectors.wide {
+            self.bytes.extend([0x62, high | !reg & 16, rest, 0x40 | (!middle & 16) >> 1, byte]);
+        } else if map == 1 && !quad && rm < 8 {
+            self.bytes.extend([0xC5, high & 0x80 | rest, byte]);
+        } else {
+            self.bytes.extend([0xC4, high, rest, byte]);
+        }
+
+        let fields = (reg & 7) << 3 | rm & 7;
+        let Operand::Memory(Address { offset, .. }) = last else {
+            return self.bytes.push(0xC0 | fields);
+        };
+        // With EVEX, a short displacement counts operands rather than bytes.
+        let scale = if self.vectors.wide { size.trailing_zeros() } else { 0 };
+        match i8::try_from(offset >> scale) {
+            Ok(short) if offset.trailing_zeros() >= scale => {
+                self.bytes.extend([0x40 | fields, short as u8]);
+            }
+            _ => {
+                let [a, b, c, d] = offset.to_le_bytes();
+                self.bytes.extend([0x80 | fields, a, b, c, d]);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;
