@@ -116,6 +116,50 @@ pub enum Error {
         at: SourceLine,
     },
 
+    /// A derivative was asked for that a [`CustomOp`](crate::CustomOp) does not define.
+    #[error(
+        "{at}: the operation `{name}` defines derivatives up to order {defined}, but order {needed} is needed"
+    )]
+    #[non_exhaustive]
+    OrderNotDefined {
+        /// Where the operation was recorded.
+        at: SourceLine,
+        /// Its name.
+        name: &'static str,
+        /// The highest order that it defines.
+        defined: usize,
+        /// The order that the call needs.
+        needed: usize,
+    },
+
+    /// A position is past the end.
+    #[error("there is no {kind} {index}: there are only {len}")]
+    #[non_exhaustive]
+    OutOfRange {
+        /// What was looked for, such as `node`.
+        kind: &'static str,
+        /// The position asked for, counted from zero.
+        index: usize,
+        /// How many there are.
+        len: usize,
+    },
+
+    /// A plan was used with a tape of another structure than the one it was made for.
+    #[error("the plan was made for another tape")]
+    ForeignPlan,
+
+    /// Too many kinks are active to list the Jacobian on each side of each.
+    #[error(
+        "{found} kinks are active, but the limit is {limit}; lower the tolerance, or raise the limit"
+    )]
+    #[non_exhaustive]
+    TooManyKinks {
+        /// How many are active.
+        found: usize,
+        /// How many may be.
+        limit: usize,
+    },
+
     /// Some scenarios gave NaN or an infinity, so the run has no mean.
     #[error(
         "{count} of {scenarios} scenarios are not finite; the first is scenario {first}, \
@@ -314,6 +358,10 @@ pub(crate) fn check_length(what: impl fmt::Display, expected: usize, found: usiz
         return Ok(());
     }
     Err(Error::WrongLength { what: what.to_string(), expected, found })
+}
+
+pub(crate) fn check_index(kind: &'static str, index: usize, len: usize) -> Result<()> {
+    if index < len { Ok(()) } else { Err(Error::OutOfRange { kind, index, len }) }
 }
 
 pub(crate) fn check_finite(value: f64, what: impl FnOnce() -> String) -> Result<()> {

@@ -22,11 +22,14 @@
 //! - [`Recorder`] declares inputs, draws and outputs, and [`Var`] is the number that records.
 //! - [`Real`] lets one function serve `f64` and `Var`, and [`Mask`] takes the place of `if`.
 //! - [`Tape::forward_into`] and [`Tape::reverse_from`] are the sweeps, for one point at a time.
+//! - [`Tape::jacobian`], [`Tape::hessian`] and their sparse, Taylor and nonsmooth kin build on those,
+//!   and a [`Workspace`] repeats them without allocating.
 //! - [`Batch`] gives a row of results for each row of a [`Table`], in memory or in a [`MappedArray`].
 //! - [`Tape::save`] and [`Partial`] take a model, or a part of a run, to another machine.
 //! - [`Error`] lists what is refused rather than answered wrongly.
 
 mod compile;
+mod derivatives;
 #[path = "../engines/mod.rs"]
 mod engines;
 mod error;
@@ -40,22 +43,26 @@ mod simulate;
 mod sweep;
 mod tape;
 
+pub use derivatives::{
+    Hessian, HessianPlan, JacobianPlan, Kink, Matrix, Mode, Pattern, Side, SparseMatrix, Workspace,
+};
 pub use engines::Engine;
 pub use error::{Error, Origin, Result, SourceLine};
 pub use io::{MappedArray, NpyWriter, Table};
 pub use lanes::{InstructionSet, Precision};
-pub use num::{Dual, DualVec, Mask, Op, Real};
-pub use record::{Recorder, Var, record};
+pub use num::{CustomOp, CustomPartial, Dual, DualVec, Mask, Op, Real, Scalar, Taylor};
+pub use record::{Recorder, Var, record, record_at};
 pub use sample::ScenarioRng;
 pub use simulate::{
     Batch, Estimate, NonFiniteRows, Partial, Report, ScenarioResults, Simulation, Warning,
 };
-pub use tape::Tape;
+pub use tape::{Tape, TapeBuilder};
 
 /// Runs the manual's examples as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/models.md")]
+#[doc = include_str!("../docs/derivatives.md")]
 #[doc = include_str!("../docs/runs.md")]
 #[doc = include_str!("../docs/batches.md")]
 struct Manual;

@@ -1,9 +1,10 @@
 //! The forward and reverse sweeps, generic over the number type.
 
 use crate::{
-    Error, Op, Real, Result, Tape,
-    error::{check_finite, check_length},
-    num::{accumulate, each_operand, is_zero, pull_back},
+    Error, Op, Result, Scalar, Tape,
+    error::{check_finite, check_index, check_length},
+    num::{Number, accumulate, constant, each_operand, is_zero, specialised},
+    tape::{Guard, Node},
 };
 
 impl Tape {
@@ -29,7 +30,7 @@ impl Tape {
     /// # Ok::<(), respool::Error>(())
     /// ```
     #[track_caller]
-    pub fn forward_into<T: Real>(
+    pub fn forward_into<T: Scalar>(
         &self,
         inputs: &[T],
         draws: &[T],
@@ -39,9 +40,7 @@ impl Tape {
             format!("input `{}`", self.input_names[i])
         })?;
         check_numbers("draws", self.num_draws(), draws, |i| format!("draw {i}"))?;
-        if T::HAS_TANGENTS {
-            self.check_differentiable(&self.active)?;
-        }
+        self.check_differentiable(&self.active, T::Working::ORDER)?;
         self.sweep_forward(inputs, draws, values);
         match self.first_broken_guard(values) {
             Some(guard) => {
@@ -55,7 +54,7 @@ impl Tape {
     /// output. `adjoints` is resized to fit, and gets the derivative of Σ seed × output in every
     /// active node. The others get zero.
     #[track_caller]
-    pub fn reverse_from<T: Real>(
+    pub fn reverse_from<T: Scalar>(
         &self,
         values: &[T],
         seeds: &[T],
@@ -65,49 +64,88 @@ impl Tape {
         check_numbers("seeds", self.num_outputs(), seeds, |i| {
             format!("the seed of `{}`", self.output_names[i])
         })?;
-        self.check_differentiable(&self.active)?;
+        self.check_differentiable(&self.active, T::Working::ORDER + 1)?;
         self.sweep_back(values, seeds.iter().copied().enumerate(), adjoints);
         Ok(())
     }
 
+    /// [`forward_into`](Self::forward_into) for a tape without draws, as on duals of any depth.
+    #[track_caller]
+    #[doc(alias = "forward_tangent_dual", alias = "forward_tangent_dual2")]
+    pub fn forward_tangent<T: Scalar>(&self, inputs: &[T], values: &mut Vec<T>) -> Result<()> {
+        self.check_no_draws()?;
+        self.forward_into(inputs, &[], values)
+    }
+
+    /// The derivative of one `node` in every active node, from the `values` of a forward sweep.
+    #[track_caller]
+    pub fn reverse<T: Scalar>(&self, values: &[T], node: usize) -> Result<Vec<T>> {
+        check_length("node values", self.num_nodes(), values.len())?;
+        check_index("node", node, self.num_nodes())?;
+        self.check_differentiable(&self.active, T::Working::ORDER + 1)?;
+        let mut adjoints = Vec::new();
+        self.sweep_back_from(values, [(node, constant(1.0))], &mut adjoints);
+        Ok(adjoints)
+    }
+
+    /// The gradient of Σ seed × output, from the `values` of a forward sweep.
+    #[track_caller]
+    pub fn reverse_seeded<T: Scalar>(&self, values: &[T], seeds: &[T]) -> Result<Vec<T>> {
+        let mut adjoints = Vec::new();
+        self.reverse_from(values, seeds, &mut adjoints)?;
+        Ok(self.input_nodes().map(|node| adjoints[node]).collect())
+    }
+
     /// The outputs at `inputs`, for a tape without draws.
     #[track_caller]
-    pub fn forward<T: Real>(&self, inputs: &[T]) -> Result<Vec<T>> {
-        let values = self.values_at(inputs)?;
+    #[doc(alias = "output_value", alias = "output_values")]
+    pub fn forward<T: Scalar>(&self, inputs: &[T]) -> Result<Vec<T>> {
+        let mut values = Vec::new();
+        self.forward_tangent(inputs, &mut values)?;
         Ok(self.output_nodes().map(|node| values[node]).collect())
     }
 
     /// The gradient at `inputs`, for a tape with one output and no draws.
     #[track_caller]
-    pub fn gradient<T: Real>(&self, inputs: &[T]) -> Result<Vec<T>> {
-        if self.num_outputs() != 1 {
-            return Err(Error::setting(format!(
-                "a gradient is of one output, but the tape has {}; \
-                 choose one with `keep_outputs`, or seed them in `reverse_from`",
-                self.num_outputs()
-            )));
-        }
-        let mut adjoints = Vec::new();
-        self.reverse_from(&self.values_at(inputs)?, &[T::from(1.0)], &mut adjoints)?;
-        Ok(self.input_nodes().map(|node| adjoints[node]).collect())
+    #[doc(alias = "gradient_par")]
+    pub fn gradient<T: Scalar>(&self, inputs: &[T]) -> Result<Vec<T>> {
+        self.check_one_output()?;
+        self.vjp_multi(inputs, &[constant(1.0)])
     }
 
+    /// The gradient of Σ weight × output at `inputs`, for a tape without draws.
     #[track_caller]
-    fn values_at<T: Real>(&self, inputs: &[T]) -> Result<Vec<T>> {
-        if self.num_draws() > 0 {
-            let reason = "the tape has draws; run a `Simulation`, or give them to `forward_into`";
-            return Err(Error::setting(reason));
-        }
+    pub fn vjp_multi<T: Scalar>(&self, inputs: &[T], weights: &[T]) -> Result<Vec<T>> {
         let mut values = Vec::new();
-        self.forward_into(inputs, &[], &mut values)?;
-        Ok(values)
+        self.forward_tangent(inputs, &mut values)?;
+        self.reverse_seeded(&values, weights)
+    }
+
+    pub(crate) fn check_one_output(&self) -> Result<()> {
+        match self.num_outputs() {
+            1 => Ok(()),
+            count => Err(Error::setting(format!(
+                "this is a derivative of one output, but the tape has {count}; \
+                 choose one with `keep_outputs`, or weigh them in `vjp_multi`"
+            ))),
+        }
+    }
+
+    pub(crate) fn check_no_draws(&self) -> Result<()> {
+        match self.num_draws() {
+            0 => Ok(()),
+            _ => Err(Error::setting(
+                "the tape has draws; run a `Simulation`, or give them to `forward_into`",
+            )),
+        }
     }
 
     /// The forward sweep, without checks or guards.
     #[track_caller]
-    pub(crate) fn sweep_forward<T: Real>(&self, inputs: &[T], draws: &[T], values: &mut Vec<T>) {
-        values.resize(self.num_nodes(), T::from(0.0));
-        for node in 0..self.num_nodes() {
+    pub(crate) fn sweep_forward<T: Scalar>(&self, inputs: &[T], draws: &[T], values: &mut Vec<T>) {
+        values.resize(self.num_nodes(), constant(0.0));
+        let values = &mut values[..self.num_nodes()];
+        for node in 0..values.len() {
             values[node] = self.compute(node, inputs, draws, values);
         }
     }
@@ -115,96 +153,135 @@ impl Tape {
     /// A node's value, from the `values` of those before it.
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn compute<T: Real>(
+    pub(crate) fn compute<T: Scalar>(
         &self,
         node: usize,
         inputs: &[T],
         draws: &[T],
         values: &[T],
     ) -> T {
-        let [x, y, z] = self.operands[node].map(|operand| operand as usize);
+        let operands = &self.operands[node];
         match self.ops[node] {
-            Op::Input => inputs[x],
-            Op::Const => T::from(self.constants[x]),
-            Op::Draw => draws[x],
-            op => T::apply(op, [values[x], values[y], values[z]]),
+            Op::Input => inputs[operands[0] as usize],
+            Op::Const => constant(self.constants[operands[0] as usize]),
+            Op::Draw => draws[operands[0] as usize],
+            op => specialised!(op => T::narrow(Number::apply(op, gather(op, operands, values)))),
         }
     }
 
     /// The reverse sweep, without checks. `seeds` pairs the index of an output with its seed.
-    pub(crate) fn sweep_back<T: Real>(
+    pub(crate) fn sweep_back<T: Scalar>(
+        &self,
+        values: &[T],
+        seeds: impl IntoIterator<Item = (usize, T)>,
+        adjoints: &mut Vec<T>,
+    ) {
+        let at_node = |(output, seed): (usize, T)| (self.output_nodes[output] as usize, seed);
+        self.sweep_back_from(values, seeds.into_iter().map(at_node), adjoints);
+    }
+
+    /// Likewise from seeds on any nodes.
+    pub(crate) fn sweep_back_from<T: Scalar>(
         &self,
         values: &[T],
         seeds: impl IntoIterator<Item = (usize, T)>,
         adjoints: &mut Vec<T>,
     ) {
         adjoints.clear();
-        adjoints.resize(self.num_nodes(), T::from(0.0));
-        for (output, seed) in seeds {
-            let node = self.output_nodes[output] as usize;
-            if self.active[node] {
-                accumulate(&mut adjoints[node], seed);
-            }
+        adjoints.resize(self.num_nodes(), constant(0.0));
+        for (node, seed) in seeds.into_iter().filter(|&(node, _)| self.active[node]) {
+            add(&mut adjoints[node], seed.widen());
         }
+        self.pull_all(values, adjoints);
+    }
+
+    fn pull_all<T: Scalar>(&self, values: &[T], adjoints: &mut [T]) {
+        let (values, adjoints) = (&values[..self.num_nodes()], &mut adjoints[..self.num_nodes()]);
         for node in (0..self.num_nodes()).rev() {
-            self.pull_node(node, values, adjoints[node], |operand, part| {
-                accumulate(&mut adjoints[operand], part);
+            self.pull_node(node, values, adjoints[node].widen(), |operand, part| {
+                add(&mut adjoints[operand], part);
             });
         }
     }
 
     /// Gives `receive` each active operand of a node, with its part of the node's `adjoint`.
     #[inline(always)]
-    pub(crate) fn pull_node<T: Real>(
+    pub(crate) fn pull_node<T: Scalar>(
         &self,
         node: usize,
         values: &[T],
-        adjoint: T,
-        mut receive: impl FnMut(usize, T),
+        adjoint: T::Working,
+        mut receive: impl FnMut(usize, T::Working),
     ) {
-        let op = self.ops[node];
-        if is_zero(adjoint) || op.arity() == 0 {
+        let (op, operands) = (self.ops[node], &self.operands[node]);
+        if is_zero(adjoint) {
             return;
         }
-        let operand_values = self.operands[node].map(|operand| values[operand as usize]);
-        each_operand!(which in op => {
-            let operand = self.operands[node][which] as usize;
+        specialised!(op => each_operand!(which in op => {
+            let operand = operands[which] as usize;
             if self.active[operand]
-                && let Some(part) = pull_back(op, which, operand_values, values[node], adjoint)
+                && let Some(part) =
+                    T::RULES(op, which, gather(op, operands, values), values[node].widen(), adjoint)
             {
                 receive(operand, part);
             }
-        });
+        }));
     }
 
     /// The index of the first guard that `values` break.
     #[track_caller]
-    pub(crate) fn first_broken_guard<T: Real>(&self, values: &[T]) -> Option<usize> {
+    pub(crate) fn first_broken_guard<T: Scalar>(&self, values: &[T]) -> Option<usize> {
         // No closure, which would hide the caller from a recorded guard.
         for (index, guard) in self.guards.iter().enumerate() {
-            if T::holds(values[guard.mask as usize], guard.pins) != guard.expected {
+            if Number::holds(values[guard.mask as usize].widen(), guard.pins) != guard.expected {
                 return Some(index);
             }
         }
         None
     }
 
-    /// Refuses derivatives if one of the nodes that `move` with the inputs was read as a number.
-    pub(crate) fn check_differentiable(&self, moves: &[bool]) -> Result<()> {
-        match self.guards.iter().position(|guard| guard.pins && moves[guard.mask as usize]) {
-            Some(guard) => Err(Error::DerivativeLost { at: self.guard_source(guard) }),
-            None => Ok(()),
+    /// Refuses derivatives of this `order` if one of the nodes that `move` with the inputs was read
+    /// as a number, or is a custom operation that does not define them.
+    pub(crate) fn check_differentiable(&self, moves: &[bool], order: usize) -> Result<()> {
+        let pinned = |guard: &Guard| order > 0 && guard.pins && moves[guard.mask as usize];
+        if let Some(guard) = self.guards.iter().position(pinned) {
+            return Err(Error::DerivativeLost { at: self.guard_source(guard) });
         }
+        for node in self.custom_nodes.iter().map(|&node| node as usize).filter(|&node| moves[node])
+        {
+            if let Op::Custom(partial) = self.ops[node]
+                && !partial.defines(order)
+            {
+                return Err(partial.undefined(order, self.source(node).clone()));
+            }
+        }
+        Ok(())
     }
 }
 
-fn check_numbers<T: Real>(
+/// The values of an operation's operands. Those past its arity are not read, if that is known.
+#[inline(always)]
+pub(crate) fn gather<T: Scalar>(op: Op, operands: &[Node; 3], values: &[T]) -> [T::Working; 3] {
+    let x = values[operands[0] as usize].widen();
+    let y = if op.arity() > 1 { values[operands[1] as usize].widen() } else { x };
+    [x, y, if op.arity() > 2 { values[operands[2] as usize].widen() } else { x }]
+}
+
+#[inline(always)]
+fn add<T: Scalar>(adjoint: &mut T, part: T::Working) {
+    let mut sum = adjoint.widen();
+    accumulate(&mut sum, part);
+    *adjoint = T::narrow(sum);
+}
+
+fn check_numbers<T: Scalar>(
     what: &str,
     len: usize,
     numbers: &[T],
     name: impl Fn(usize) -> String,
 ) -> Result<()> {
     check_length(what, len, numbers.len())?;
-    let mut bad = numbers.iter().enumerate().filter_map(|(i, &x)| Some((i, T::not_finite(x)?)));
+    let mut bad =
+        numbers.iter().enumerate().filter_map(|(i, &x)| Some((i, Number::not_finite(x.widen())?)));
     bad.try_for_each(|(i, value)| check_finite(value, || name(i)))
 }

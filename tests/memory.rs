@@ -6,7 +6,7 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-use respool::{Simulation, models::Model};
+use respool::{HessianPlan, JacobianPlan, Mode, Simulation, Tape, Var, models::Model, record_at};
 
 static LIVE: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
@@ -42,6 +42,12 @@ fn measure(work: impl FnOnce()) -> (usize, usize) {
 }
 
 #[test]
+fn nothing_allocates_more_than_it_must() {
+    a_workspace_allocates_only_at_first();
+    a_sparse_hessian_takes_linear_memory();
+    runs_and_sweeps_allocate_only_what_they_must();
+}
+
 fn runs_and_sweeps_allocate_only_what_they_must() {
     let tape = Model::European.record().unwrap();
     let run =
@@ -65,4 +71,41 @@ fn runs_and_sweeps_allocate_only_what_they_must() {
     };
     sweep();
     assert_eq!(measure(sweep), (0, 0));
+}
+
+fn chain(len: usize) -> Tape {
+    let link = |x: &[Var]| (x[0] - x[1]).sin() * x[1].sqrt();
+    record_at(&vec![1.0; len], |x| x.windows(2).map(link).sum::<Var>()).unwrap()
+}
+
+fn a_workspace_allocates_only_at_first() {
+    let (tape, field) =
+        (chain(20), record_at(&[1.0; 20], |x| Vec::from_iter(x.iter().map(|x| x.cos()))).unwrap());
+    let (plan, slopes) =
+        (HessianPlan::new(&tape).unwrap(), JacobianPlan::new(&tape, Mode::Auto).unwrap());
+    let (mut workspace, mut stepper) = (tape.workspace(), field.workspace());
+    let mut all = |x: &[f64; 20]| {
+        workspace.gradient(x).unwrap();
+        workspace.jacobian(x, Mode::Forward).unwrap();
+        workspace.jacobian(x, Mode::Reverse).unwrap();
+        workspace.hessian(x).unwrap();
+        workspace.sparse_jacobian(&slopes, x).unwrap();
+        workspace.sparse_hessian(&plan, x).unwrap();
+        workspace.hvp(x, x).unwrap();
+        workspace.third_order_hvvp(x, x, x).unwrap();
+        workspace.taylor_grad::<4>(x, x).unwrap();
+        stepper.ode_taylor_step::<4>(x).unwrap();
+    };
+    // The second point is singular, which takes other buffers.
+    [[1.0; 20], [0.0; 20]].iter().for_each(&mut all);
+    assert_eq!(measure(|| [[2.0; 20], [0.0; 20], [3.0; 20]].iter().for_each(all)), (0, 0));
+}
+
+fn a_sparse_hessian_takes_linear_memory() {
+    let peak = |len| {
+        let (tape, x) = (chain(len), vec![1.0; len]);
+        measure(|| _ = tape.sparse_hessian(&x).unwrap()).0
+    };
+    let (small, large) = (peak(10_000), peak(100_000));
+    assert!(large < 13 * small, "{small} and {large}");
 }

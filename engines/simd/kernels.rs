@@ -29,6 +29,8 @@ pub(super) trait Loops {
     /// Ternary, for a first source that is never uniform.
     fn slot_first<F: Formula>(self) -> Self::Loop;
     fn sum<const DOT: bool, const MINUS: bool>(self) -> Self::Loop;
+    /// For an operation that has no vector code.
+    fn by_lane(self) -> Self::Loop;
 }
 
 /// The loop for an action.
@@ -53,12 +55,6 @@ pub(super) fn choose<L: Loops>(action: Action, loops: L) -> L::Loop {
             }
             loops.$loop::<This>()
         }};
-    }
-    /// For operations too rare in hot loops to have vector code.
-    macro_rules! by_lane {
-        ($loop:ident, $op:ident) => {
-            formula!($loop, x, y, _, x.by_lane(y, |x, y| Op::$op.evaluate([x, y, x])))
-        };
     }
     macro_rules! fused {
         ($chain:expr, |$x:ident, $y:ident, $z:ident| $factor:expr, $term:expr) => {
@@ -127,25 +123,11 @@ pub(super) fn choose<L: Loops>(action: Action, loops: L) -> L::Loop {
         Op::NormPdf => formula!(|x| x.norm_pdf()),
         Op::NormInv => formula!(|x| x.norm_inv()),
 
-        Op::Rem => by_lane!(binary, Rem),
-        Op::Hypot => by_lane!(binary, Hypot),
-        Op::Atan2 => by_lane!(binary, Atan2),
-        Op::Cbrt => by_lane!(unary, Cbrt),
-        Op::Exp2 => by_lane!(unary, Exp2),
-        Op::ExpM1 => by_lane!(unary, ExpM1),
-        Op::Log2 => by_lane!(unary, Log2),
-        Op::Log10 => by_lane!(unary, Log10),
-        Op::Ln1p => by_lane!(unary, Ln1p),
-        Op::Tan => by_lane!(unary, Tan),
-        Op::Asin => by_lane!(unary, Asin),
-        Op::Acos => by_lane!(unary, Acos),
-        Op::Atan => by_lane!(unary, Atan),
-        Op::Sinh => by_lane!(unary, Sinh),
-        Op::Cosh => by_lane!(unary, Cosh),
-        Op::Tanh => by_lane!(unary, Tanh),
-        Op::Asinh => by_lane!(unary, Asinh),
-        Op::Acosh => by_lane!(unary, Acosh),
-        Op::Atanh => by_lane!(unary, Atanh),
+        // Too rare in hot loops to have vector code.
+        Op::Rem | Op::Hypot | Op::Atan2 | Op::Cbrt | Op::Custom(_) => loops.by_lane(),
+        Op::Exp2 | Op::ExpM1 | Op::Log2 | Op::Log10 | Op::Ln1p => loops.by_lane(),
+        Op::Tan | Op::Asin | Op::Acos | Op::Atan => loops.by_lane(),
+        Op::Sinh | Op::Cosh | Op::Tanh | Op::Asinh | Op::Acosh | Op::Atanh => loops.by_lane(),
     }
 }
 

@@ -11,7 +11,7 @@ use fearless_simd::Simd;
 use super::kernels::{Formula, Loops, Wide, chain_mul, choose};
 use crate::{
     Error, Result,
-    compile::{Instruction, Program, Source},
+    compile::{Action, Instruction, Program, Source},
     engines::{
         Columns, LANE_MULTIPLE, Worker,
         memory::{Aligned, LINE_BYTES},
@@ -40,6 +40,7 @@ pub(in crate::engines) struct Code {
 /// An instruction, with offsets into memory.
 struct Step {
     run: Loop,
+    action: Action,
     target: u32,
     sources: [u32; 3],
 }
@@ -111,6 +112,7 @@ impl Vectorised for Steps<'_> {
                 action,
                 Shape { _proof: simd, uniform: sources.map(|s| matches!(s, Source::Uniform(_))) },
             ),
+            action,
             target: match action.writes_slot() {
                 true => source(Source::Slot(target)),
                 false => offset(target, program.num_sums, layout.sums_start, LINE),
@@ -252,6 +254,15 @@ impl<S: Simd> Loops for Shape<S> {
         }
     }
 
+    fn by_lane(self) -> Loop {
+        match self.uniform {
+            [false, false, _] => by_lane::<1, 1>,
+            [false, true, _] => by_lane::<1, 0>,
+            [true, false, _] => by_lane::<0, 1>,
+            [true, true, _] => unreachable!("what does not vary is hoisted"),
+        }
+    }
+
     fn sum<const DOT: bool, const MINUS: bool>(self) -> Loop {
         match self.uniform {
             [false, false, _] => sum::<S, false, false, DOT, MINUS>,
@@ -344,6 +355,20 @@ unsafe fn map<
                 }
             },
         );
+    }
+}
+
+/// The [`Loop`] that takes an operation one scenario at a time, with these strides in its sources.
+/// It skips the lanes past the count, so that a custom operation sees only real scenarios.
+unsafe fn by_lane<const X: usize, const Y: usize>(step: &Step, frame: &Frame) {
+    let Action::Op(op) = step.action else { return };
+    let [x, y, _] = step.sources.map(|offset| offset as usize);
+    for lane in 0..frame.count {
+        // SAFETY: `Shape` gave a stride only to a slot. The target is one too.
+        unsafe {
+            let (x, y) = (*frame.memory.add(x + X * lane), *frame.memory.add(y + Y * lane));
+            *frame.memory.add(step.target as usize + lane) = op.evaluate([x, y, x]);
+        }
     }
 }
 

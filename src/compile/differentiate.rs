@@ -37,11 +37,13 @@ impl Stages {
     /// `model` is the job's tape, with its guards as an output.
     pub(super) fn new(job: &Job, model: &Tape, mode: Mode) -> Result<Self> {
         let at_frontier = (job.gradients, mode) == (Gradients::Summed, Mode::Reverse);
-        let (Split { prologue, body }, variables) = if at_frontier {
+        let (Split { prologue, mut body }, variables) = if at_frontier {
             split_at_shared_work(job, model)
         } else {
             split_at_inputs(job, model)
         };
+        // The reverse sweep then leaves alone what no wanted input moves.
+        body.active = body.moved_by(&variables);
         let mut summed = vec![Vec::new(); job.tape.num_outputs()];
         let derivative = record_function(&body, 0, |inputs, draws| {
             let mut values = Vec::new();

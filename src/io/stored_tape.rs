@@ -3,15 +3,20 @@
 //! It holds nothing that can be derived, and names operations and distributions rather than
 //! numbering them, so that the code's own layout is free to change.
 
+use std::collections::hash_map::Entry;
+
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::Format;
 use crate::{
-    Error, Op, Result, SourceLine, Tape,
+    CustomPartial, Error, Op, Result, SourceLine, Tape,
     sample::{Draw, Law},
     tape::{Guard, Node},
 };
+
+/// Starts the name of a custom operation, which so never clashes with one that is added later.
+const CUSTOM: &str = "custom:";
 
 /// All but the nodes.
 #[derive(Serialize, Deserialize)]
@@ -55,14 +60,27 @@ pub(super) struct Nodes {
 
 pub(super) fn store(tape: &Tape) -> Result<(Description, Nodes)> {
     let (mut operations, mut codes) = (Vec::new(), FxHashMap::default());
-    let code = |&op: &Op| {
-        *codes.entry(op).or_insert_with(|| {
-            operations.push(op.name().to_owned());
-            operations.len() as u8 - 1
-        })
+    let code = |(node, &op): (usize, &Op)| {
+        let refuse = |reason| Error::CannotSave { at: tape.source(node).clone(), reason };
+        let entry = match codes.entry(op) {
+            Entry::Occupied(known) => return Ok(*known.get()),
+            Entry::Vacant(entry) => entry,
+        };
+        let code = u8::try_from(operations.len());
+        operations.push(match op {
+            Op::Custom(partial) if partial.is_registered() => format!("{CUSTOM}{partial}"),
+            Op::Custom(_) => {
+                return Err(refuse(format!(
+                    "the custom operation `{}` is not registered",
+                    op.name()
+                )));
+            }
+            _ => op.name().into(),
+        });
+        Ok(*entry.insert(code.map_err(|_| refuse("it has over 256 kinds of operation".into()))?))
     };
     let nodes = Nodes {
-        ops: tape.ops.iter().map(code).collect(),
+        ops: tape.ops.iter().enumerate().map(code).collect::<Result<_>>()?,
         operands: tape.operands.clone(),
         lines: tape.lines.clone(),
         constants: tape.constants.iter().map(|constant| constant.to_bits()).collect(),
@@ -98,14 +116,17 @@ pub(super) fn store(tape: &Tape) -> Result<(Description, Nodes)> {
 pub(super) fn restore(description: Description, nodes: Nodes) -> Result<Tape> {
     let invalid = |reason: String| Error::InvalidTape { reason };
     let named = |name: &String| {
-        let op = Op::ALL.iter().find(|op| op.name() == name);
+        if let Some(custom) = name.strip_prefix(CUSTOM) {
+            return CustomPartial::find(custom).map(Op::Custom).map_err(invalid);
+        }
+        let op = Op::ALL.iter().copied().find(|op| op.name() == name);
         op.ok_or_else(|| {
             invalid(format!("it uses the operation `{name}`, which this version lacks"))
         })
     };
     let operations = description.operations.iter().map(named).collect::<Result<Vec<_>>>()?;
     let op = |&code: &u8| match operations.get(usize::from(code)) {
-        Some(&&op) => Ok(op),
+        Some(&op) => Ok(op),
         None => Err(invalid(format!("it has no name for operation {code}"))),
     };
     let draw =
@@ -145,6 +166,7 @@ pub(super) fn restore(description: Description, nodes: Nodes) -> Result<Tape> {
         let active = |&operand: &Node| tape.active.get(operand as usize) == Some(&true);
         tape.active.push(op == Op::Input || operands[..op.arity()].iter().any(active));
         tape.input_nodes.extend((op == Op::Input).then_some(node));
+        tape.custom_nodes.extend(matches!(op, Op::Custom(_)).then_some(node));
         tape.draw_nodes.extend((op == Op::Draw).then_some(node));
     }
     tape.validate()?;

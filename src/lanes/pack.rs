@@ -247,14 +247,6 @@ impl<S: Simd, const N: usize> Pack<S, N> {
         patched
     }
 
-    /// `scalar` of each lane and the same lane of `other`.
-    #[inline(always)]
-    pub(crate) fn by_lane(self, other: Self, scalar: fn(f64, f64) -> f64) -> Self {
-        let mut result = self;
-        result.patch(&self.constant(0.0), &[self, other], scalar);
-        result
-    }
-
     #[cold]
     #[inline(never)]
     fn patch(&mut self, keep: &Self, [x, y]: &[Self; 2], scalar: fn(f64, f64) -> f64) {

@@ -69,7 +69,8 @@ impl<const N: usize, T: Real> From<f64> for DualVec<N, T> {
 impl<const N: usize, T: Real> Real for DualVec<N, T> {}
 
 impl<const N: usize, T: Real> Number for DualVec<N, T> {
-    const HAS_TANGENTS: bool = true;
+    const ORDER: usize = T::ORDER + 1;
+    const RECORDS: bool = T::RECORDS;
 
     #[inline]
     fn apply(op: Op, operands: [Self; 3]) -> Self {

@@ -1,18 +1,26 @@
 //! Numbers: the operations, their derivative rules, and the trait that models are written against.
 
+mod custom;
 mod dual;
 mod mask;
 mod op;
 mod operators;
 mod real;
 mod rules;
+mod scalar;
+mod series;
 mod special;
+mod taylor;
 
+pub use custom::{CustomOp, CustomPartial};
 pub use dual::{Dual, DualVec};
 pub use mask::Mask;
 pub use op::Op;
-pub(crate) use op::operations;
+pub(crate) use op::{operations, specialised};
 pub(crate) use operators::operators;
 pub use real::Real;
-pub(crate) use real::{Number, real_methods};
+pub(crate) use real::{Number, real_methods, squarings};
 pub(crate) use rules::{accumulate, each_operand, is_zero, pull_back};
+pub use scalar::Scalar;
+pub(crate) use scalar::constant;
+pub use taylor::Taylor;

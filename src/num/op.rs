@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::special;
+use super::{CustomPartial, special};
 
 /// Hands the table to the macro `$then`. A row is the variant, the name with its operands, and the
 /// value on `f64`. Rows under `functions` also become methods of `Real` and `Var`.
@@ -142,6 +142,7 @@ macro_rules! define_op {
         /// What a node of a [`Tape`](crate::Tape) does.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
+        #[repr(u8)]
         pub enum Op {
             /// A named, differentiable number that a replay may change.
             Input,
@@ -150,9 +151,12 @@ macro_rules! define_op {
             /// A random number, new in each scenario.
             Draw,
             $($($(#[$doc])* $variant,)*)*
+            /// A [`CustomOp`](crate::CustomOp), or a derivative of one.
+            Custom(CustomPartial),
         }
 
         impl Op {
+            /// But for the custom ones.
             pub(crate) const ALL: &[Self] = &[Self::Input, Self::Const, Self::Draw, $($(Self::$variant,)*)*];
 
             /// The name in listings and errors: that of the method, where there is one.
@@ -162,6 +166,7 @@ macro_rules! define_op {
                     Self::Const => "const",
                     Self::Draw => "draw",
                     $($(Self::$variant => stringify!($name),)*)*
+                    Self::Custom(partial) => partial.name(),
                 }
             }
 
@@ -171,6 +176,7 @@ macro_rules! define_op {
                 match self {
                     Self::Input | Self::Const | Self::Draw => 0,
                     $($(Self::$variant => [$(stringify!($operand)),+].len(),)*)*
+                    Self::Custom(partial) => partial.arity(),
                 }
             }
 
@@ -184,12 +190,33 @@ macro_rules! define_op {
                         let [$($operand,)+ ..] = operands;
                         $value
                     })*)*
+                    Self::Custom(partial) => partial.evaluate(operands[0], operands[1]),
                 }
             }
         }
     };
 }
 operations!(define_op,);
+
+const _: () = assert!(size_of::<Op>() == 4);
+
+/// Evaluates `$body` with `$op` a constant, if it is one of the commonest operations. One jump then
+/// settles every question that the body asks of it.
+macro_rules! specialised {
+    ($op:ident => $body:expr) => {
+        $crate::num::specialised!($op => $body; Add Sub Mul Div Neg Exp)
+    };
+    ($op:ident => $body:expr; $($variant:ident)*) => {
+        match $op {
+            $($crate::Op::$variant => {
+                let $op = $crate::Op::$variant;
+                $body
+            })*
+            _ => $body,
+        }
+    };
+}
+pub(crate) use specialised;
 
 impl Op {
     /// Whether swapping the operands leaves the result's bits alone. It does not for `min` and
@@ -204,6 +231,9 @@ impl Op {
 
 impl fmt::Display for Op {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
+        match self {
+            Self::Custom(partial) => f.pad(&partial.to_string()),
+            _ => f.pad(self.name()),
+        }
     }
 }

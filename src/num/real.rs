@@ -11,8 +11,11 @@ use super::{Op, operations};
 /// What a number type must supply. Everything in [`Real`] follows from it. It is not exported,
 /// which seals `Real`.
 pub trait Number: Copy + From<f64> {
-    /// Whether a forward sweep on it gives derivatives.
-    const HAS_TANGENTS: bool = false;
+    /// The order of the derivatives that a forward sweep on it gives.
+    const ORDER: usize = 0;
+
+    /// Whether its arithmetic goes on a tape.
+    const RECORDS: bool = false;
 
     /// The result of `op`. Operands past its arity are ignored.
     #[track_caller]
@@ -121,12 +124,8 @@ macro_rules! real_methods {
             // The inverse comes first, or its adjoint would be out of range long before the result.
             let base = if exponent < 0 { self.recip() } else { self };
             let mut power = Self::from(1.0);
-            let size = exponent.unsigned_abs();
-            for bit in (0..u32::BITS - size.leading_zeros()).rev() {
-                power *= power;
-                if size >> bit & 1 == 1 {
-                    power *= base;
-                }
+            for squares in $crate::num::squarings(exponent) {
+                power *= if squares { power } else { base };
             }
             power
         }
@@ -161,6 +160,14 @@ macro_rules! real_methods {
     };
 }
 pub(crate) use real_methods;
+
+/// The products that take 1 to a power of this size: `true` squares, and `false` takes in the base.
+#[inline]
+pub(crate) fn squarings(exponent: i32) -> impl Iterator<Item = bool> {
+    let size = exponent.unsigned_abs();
+    let bits = (0..u32::BITS - size.leading_zeros()).rev();
+    bits.flat_map(move |bit| [true, false].into_iter().take(1 + (size >> bit & 1) as usize))
+}
 
 /// A number that a model can be written for: `f64` computes it, [`Var`](crate::Var) records it, and
 /// [`DualVec`](crate::DualVec) differentiates it.

@@ -6,7 +6,7 @@
 
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10};
 
-use super::{Mask, Op, Real};
+use super::{Mask, Number, Op, Real};
 use crate::lanes::NORMAL_PEAK;
 
 /// What the adjoint `a` of `r = op(x, y, z)` adds to the adjoint of operand number `operand`.
@@ -19,6 +19,9 @@ pub(crate) fn pull_back<T: Real>(
     r: T,
     a: T,
 ) -> Option<T> {
+    if !op.has_slope(operand) {
+        return None;
+    }
     let one = T::from(1.0);
     Some(match (op, operand) {
         (Op::Add, _) | (Op::Sub | Op::Rem, 0) | (Op::MulAdd, 2) => a,
@@ -30,12 +33,12 @@ pub(crate) fn pull_back<T: Real>(
         (Op::Rem, _) => -times(a, ((x - r) / y).round()),
 
         (Op::Abs, _) => signed(a, x),
-        (Op::Copysign, 0) => signed(a * one.copysign(y), x),
+        (Op::Copysign, _) => signed(a * one.copysign(y), x),
         (Op::Max, 0) | (Op::Min, 1) => share(a, x, y),
         (Op::Max | Op::Min, _) => share(a, y, x),
-        (Op::Share, 0) => share(a, y, z),
+        (Op::Share, _) => share(a, y, z),
         (Op::Select, 1) => Mask(x).select(a, 0.0),
-        (Op::Select, 2) => Mask(x).select(0.0, a),
+        (Op::Select, _) => Mask(x).select(0.0, a),
 
         (Op::Sqrt, _) => over(a, r) * 0.5,
         (Op::Cbrt, _) => over(a, r * r * 3.0),
@@ -79,20 +82,60 @@ pub(crate) fn pull_back<T: Real>(
         (Op::NormPdf, _) => -times(a, times(x, r)),
         (Op::NormInv, _) => times(a, (r * r * 0.5).exp() / NORMAL_PEAK),
 
-        // Flat wherever they have a slope.
+        (Op::Custom(partial), _) => {
+            times(a, T::apply(Op::Custom(partial.differentiated(operand)), [x, y, z]))
+        }
+
         (Op::Signum | Op::Floor | Op::Ceil | Op::Round | Op::Trunc, _)
         | (Op::Lt | Op::Le | Op::Eq | Op::Ne | Op::And | Op::Or | Op::Not, _)
-        | (Op::Copysign | Op::Select | Op::Share, _)
         | (Op::Input | Op::Const | Op::Draw, _) => return None,
     })
+}
+
+/// What holds of the rules at every point. Where in doubt, both say yes.
+impl Op {
+    /// Whether the result can have a slope in this operand.
+    #[inline(always)]
+    pub(crate) fn has_slope(self, operand: usize) -> bool {
+        match self {
+            Self::Signum | Self::Floor | Self::Ceil | Self::Round | Self::Trunc => false,
+            Self::Lt | Self::Le | Self::Eq | Self::Ne | Self::And | Self::Or | Self::Not => false,
+            Self::Copysign | Self::Share => operand == 0,
+            Self::Select => operand > 0,
+            _ => operand < self.arity(),
+        }
+    }
+
+    /// Whether its slope in one operand can have a slope in another, or in the same.
+    #[inline(always)]
+    pub(crate) fn has_curvature(self, first: usize, second: usize) -> bool {
+        let curved = match self {
+            Self::Add | Self::Sub | Self::Neg | Self::Rem => false,
+            Self::Abs | Self::Copysign | Self::Min | Self::Max | Self::Share | Self::Select => {
+                false
+            }
+            Self::Mul | Self::ChainMul | Self::MulAdd => {
+                first.min(second) == 0 && first + second == 1
+            }
+            Self::Div | Self::ChainDiv => first + second > 0,
+            _ => true,
+        };
+        curved && self.has_slope(first) && self.has_slope(second)
+    }
+
+    /// Whether it has any curvature. No operation has it in a third operand.
+    #[inline(always)]
+    pub(crate) fn is_curved(self) -> bool {
+        self.has_curvature(0, 0) || self.has_curvature(0, 1)
+    }
 }
 
 /// Runs `$body` for the number of each operand of `$op`. It is not a loop, out of which the
 /// optimiser would lift the functions that every rule calls.
 macro_rules! each_operand {
-    ($which:ident in $op:expr => $body:block) => {
-        $crate::num::each_operand!(@ $which, $op, $body, 0 1 2)
-    };
+    ($which:ident in $op:expr => $body:block) => {{
+        $crate::num::each_operand!(@ $which, $op, $body, 0 1 2);
+    }};
     (@ $which:ident, $op:expr, $body:block, $($number:literal)*) => {$(
         let $which = $number;
         if $which < $op.arity() $body
@@ -102,14 +145,19 @@ pub(crate) use each_operand;
 
 /// Whether a derivative is zero, now and in every replay.
 #[inline(always)]
-pub(crate) fn is_zero<T: Real>(derivative: T) -> bool {
+pub(crate) fn is_zero<T: Number>(derivative: T) -> bool {
     T::known(derivative) == Some(0.0)
 }
 
-/// The first part is written rather than added to zero, which a recorded sweep could not fold.
+/// Adds a part to a derivative.
 #[inline(always)]
-pub(crate) fn accumulate<T: Real>(derivative: &mut T, part: T) {
-    *derivative = if is_zero(*derivative) { part } else { *derivative + part };
+pub(crate) fn accumulate<T: Number>(derivative: &mut T, part: T) {
+    // A recording could not fold a sum with zero, so there the first part is written instead.
+    *derivative = if T::RECORDS && is_zero(*derivative) {
+        part
+    } else {
+        T::apply(Op::Add, [*derivative, part, part])
+    };
 }
 
 #[inline(always)]

@@ -1,12 +1,13 @@
 //! Running a closure once, and keeping what it computed as a tape.
 
 mod comparisons;
+mod derived;
 mod float;
 mod recorder;
 mod recording;
-mod tangent;
+
 mod var;
 
 pub(crate) use recorder::record_function;
-pub use recorder::{Recorder, record};
+pub use recorder::{Recorder, record, record_at};
 pub use var::Var;

@@ -1,6 +1,6 @@
 //! What a model's closure is handed: inputs, draws and outputs.
 
-use std::{marker::PhantomData, sync::Arc};
+use std::{marker::PhantomData, panic::Location, sync::Arc};
 
 use rand::distr::Distribution;
 
@@ -33,6 +33,36 @@ use crate::{
 pub fn record(model: impl FnOnce(&Recorder)) -> Result<Tape> {
     let tape = Recording::capture(|recording| model(&Recorder::new(recording)))?;
     if tape.num_outputs() == 0 { Err(Error::NoOutput) } else { Ok(tape) }
+}
+
+/// Records a function of a plain slice, which gives one [`Var`] or several. The inputs are named
+/// `x[0]`, `x[1]` and so on, and the outputs `y` or `y[0]`, `y[1]`.
+///
+/// ```
+/// let product = respool::record_at(&[1.0, 1.0], |x| x[0] * x[1])?;
+/// assert_eq!(product.gradient(&[2.0, 3.0])?, [3.0, 2.0]);
+/// let polar = respool::record_at(&[1.0, 1.0], |x| [x[0].hypot(x[1]), x[1].atan2(x[0])])?;
+/// assert_eq!(polar.forward(&[2.0, 0.0])?, [2.0, 0.0]);
+/// # Ok::<(), respool::Error>(())
+/// ```
+#[track_caller]
+#[doc(alias = "record_multi")]
+pub fn record_at<Y: AsRef<[Var]>>(
+    inputs: &[impl Copy + Into<f64>],
+    function: impl FnOnce(&[Var]) -> Y,
+) -> Result<Tape> {
+    let caller = Location::caller();
+    let tape = Recording::capture(|recording| {
+        let rec = Recorder::new(recording);
+        let here = Recording::step(&[], |recording, _| Ok(recording.builder.line(caller)));
+        Recording::attribute_to(here);
+        let inputs: Vec<_> = inputs.iter().map(|&value| rec.unnamed_input(value.into())).collect();
+        Recording::attribute_to(None);
+        let outputs = function(&inputs);
+        Recording::attribute_to(here);
+        outputs.as_ref().iter().for_each(|&output| rec.unnamed_output(output));
+    })?;
+    tape.with_plain_names()
 }
 
 /// Records a function of the inputs of `like`, of `extra` more, and of its draws. The new tape has

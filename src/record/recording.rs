@@ -12,7 +12,7 @@ use std::{
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Error, Result, SourceLine, Tape,
+    Error, Result, Tape,
     sample::{Draw, Law},
     tape::Builder,
 };
@@ -33,8 +33,6 @@ thread_local! {
 pub(super) struct Recording {
     id: RecordingId,
     pub(super) builder: Builder,
-    /// Indices into the tape's sources, by the address of the `Location`.
-    lines: FxHashMap<usize, u32>,
     /// Takes the place of the caller's line, while one tape is made from another.
     fixed_line: Option<u32>,
     /// By stream and tag.
@@ -58,7 +56,7 @@ impl Recording {
         let _outer = Resume(CURRENT.replace(Some(Box::new(Self {
             id,
             builder: Builder::new(),
-            lines: FxHashMap::default(),
+
             fixed_line: None,
             draw_counts: FxHashMap::default(),
             error: None,
@@ -80,16 +78,16 @@ impl Recording {
         let caller = Location::caller();
         CURRENT.with_borrow_mut(|current| {
             let recording = current.as_mut().filter(|recording| recording.error.is_none())?;
-            let line = recording.fixed_line.unwrap_or_else(|| recording.line(caller));
+            let line = recording.fixed_line.unwrap_or_else(|| recording.builder.line(caller));
             let result = recording.admit(owners, line).and_then(|()| step(recording, line));
             result.map_err(|error| recording.error = Some(error)).ok()
         })
     }
 
-    /// Puts the next nodes down to this one of the tape's sources.
-    pub(super) fn attribute_to(line: u32) {
+    /// Puts the next nodes down to this one of the tape's sources, or else to their callers.
+    pub(super) fn attribute_to(line: impl Into<Option<u32>> + Copy) {
         CURRENT
-            .with_borrow_mut(|current| current.iter_mut().for_each(|r| r.fixed_line = Some(line)));
+            .with_borrow_mut(|current| current.iter_mut().for_each(|r| r.fixed_line = line.into()));
     }
 
     fn admit(&self, owners: &[RecordingId], line: u32) -> Result<()> {
@@ -97,14 +95,6 @@ impl Recording {
             return Err(Error::ForeignVar { at: self.builder.tape.sources[line as usize].clone() });
         }
         self.builder.check_room()
-    }
-
-    fn line(&mut self, location: &'static Location<'static>) -> u32 {
-        let sources = &mut self.builder.tape.sources;
-        *self.lines.entry(std::ptr::from_ref(location).addr()).or_insert_with(|| {
-            sources.push(SourceLine::new(location.file(), location.line()));
-            sources.len() as u32 - 1
-        })
     }
 
     pub(super) fn next_draw(&mut self, law: Law, stream: u32) -> Draw {

@@ -83,6 +83,8 @@ operators!([] Var);
 impl Real for Var {}
 
 impl Number for Var {
+    const RECORDS: bool = true;
+
     fn apply(op: Op, operands: [Self; 3]) -> Self {
         let value = op.evaluate(operands.map(|x| x.value));
         let owners = &operands.map(|x| x.recording)[..op.arity()];
@@ -90,6 +92,13 @@ impl Number for Var {
             return Self::from(value);
         };
         let result = Recording::step(owners, |recording, line| {
+            if let Op::Custom(partial) = op
+                && !partial.defines(0)
+            {
+                return Err(
+                    partial.undefined(0, recording.builder.tape.sources[line as usize].clone())
+                );
+            }
             Ok(recording.builder.op(op, &operands.map(Self::operand)[..op.arity()], line))
         });
         Self::new(value, result, owner)
@@ -126,6 +135,13 @@ impl From<f64> for Var {
     /// A constant, which may be used in any recording.
     fn from(value: f64) -> Self {
         Self { value, ..Self::default() }
+    }
+}
+
+/// So that a function for [`record_at`](crate::record_at) may give one number or several.
+impl AsRef<[Var]> for Var {
+    fn as_ref(&self) -> &[Self] {
+        std::slice::from_ref(self)
     }
 }
 

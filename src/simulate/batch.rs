@@ -24,7 +24,7 @@ use crate::{Result, Table};
 /// # Ok::<(), respool::Error>(())
 /// ```
 #[derive(Debug)]
-#[doc(alias = "gradient_batch", alias = "gradient_batch_par")]
+
 pub struct Batch<'a> {
     pub(super) simulation: Simulation<'a>,
     pub(super) columns: Vec<String>,

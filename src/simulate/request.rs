@@ -88,10 +88,10 @@ impl Request {
                 format!("a Jacobian of {} outputs by {} inputs", tape.num_outputs(), wanted.len());
             return Err(Error::TooLarge { what });
         }
-        let nodes =
-            |inputs: &[usize]| inputs.iter().map(|&i| tape.input_nodes[i]).collect::<Vec<_>>();
-        tape.check_differentiable(&tape.downstream(nodes(&wanted)))?;
-        let varying = tape.downstream(nodes(&fed).into_iter().chain(tape.draw_nodes.clone()));
+
+        tape.check_differentiable(&tape.moved_by(&wanted), 1)?;
+        let varying = tape
+            .downstream(fed.iter().map(|&i| tape.input_nodes[i]).chain(tape.draw_nodes.clone()));
 
         Ok(Prepared {
             sampler: Sampler::new(&tape.draws, target),

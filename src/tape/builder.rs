@@ -1,10 +1,12 @@
 //! Building a tape, simplifying as it grows: constant folding, exact identities, and sharing of
 //! common subexpressions.
 
+use std::panic::Location;
+
 use rustc_hash::FxHashMap;
 
 use super::{Node, Tape, padded};
-use crate::{Error, Op, Result, sample::Draw};
+use crate::{Error, Op, Result, SourceLine, sample::Draw};
 
 /// A node, or a constant that gets a node only once an operation needs it.
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +29,8 @@ pub(crate) struct Builder {
     other_users: Vec<FxHashMap<Key, Node>>,
     /// By their bits.
     constants: FxHashMap<u64, Node>,
+    /// Indices into the tape's sources, by the address of the `Location`.
+    lines: FxHashMap<usize, u32>,
 }
 
 impl Builder {
@@ -36,6 +40,7 @@ impl Builder {
             first_users: Vec::new(),
             other_users: Vec::new(),
             constants: FxHashMap::default(),
+            lines: FxHashMap::default(),
         }
     }
 
@@ -46,6 +51,15 @@ impl Builder {
             return Ok(());
         }
         Err(Error::TooLarge { what: format!("a tape of over {} nodes", Tape::MAX_NODES) })
+    }
+
+    /// The index of a place among the tape's sources.
+    pub(crate) fn line(&mut self, location: &'static Location<'static>) -> u32 {
+        let sources = &mut self.tape.sources;
+        *self.lines.entry(std::ptr::from_ref(location).addr()).or_insert_with(|| {
+            sources.push(SourceLine::new(location.file(), location.line()));
+            sources.len() as u32 - 1
+        })
     }
 
     pub(crate) fn input(&mut self, value: f64, line: u32) -> Node {

@@ -1,12 +1,14 @@
 //! The frozen tape: parallel arrays with an entry for each node, in recording order.
 
 mod builder;
+mod by_hand;
 mod extract;
 mod listing;
 mod names;
 mod validate;
 
 pub(crate) use builder::{Builder, Operand};
+pub use by_hand::TapeBuilder;
 pub(crate) use names::Names;
 
 use serde::{Deserialize, Serialize};
@@ -50,6 +52,8 @@ pub struct Tape {
     pub(crate) draw_nodes: Vec<Node>,
     pub(crate) draws: Vec<Draw>,
     pub(crate) output_nodes: Vec<Node>,
+    /// Those whose operation is custom.
+    pub(crate) custom_nodes: Vec<Node>,
     /// In the order in which the model branched.
     pub(crate) guards: Vec<Guard>,
     /// Both are empty on the tapes that the compiler makes for itself.
@@ -75,6 +79,7 @@ impl Tape {
     pub const MAX_NODES: usize = 1 << 26;
 
     /// The number of nodes: inputs, constants, draws and operations.
+    #[doc(alias = "num_ops", alias = "num_variables_count")]
     pub fn num_nodes(&self) -> usize {
         self.ops.len()
     }
@@ -120,6 +125,7 @@ impl Tape {
     }
 
     /// The position of each output.
+    #[doc(alias = "output_index", alias = "all_output_indices")]
     pub fn output_nodes(&self) -> impl ExactSizeIterator<Item = usize> {
         positions(&self.output_nodes)
     }
@@ -131,6 +137,24 @@ impl Tape {
     /// Like indexing a slice, this and the other methods that take a position panic past the end.
     pub fn op(&self, node: usize) -> Op {
         self.ops[node]
+    }
+
+    /// What each node does.
+    #[doc(alias = "opcodes_slice")]
+    pub fn ops(&self) -> &[Op] {
+        &self.ops
+    }
+
+    /// Each node's operands. Entries past the arity repeat the first, and an input, constant or draw
+    /// has instead its index among those.
+    #[doc(alias = "arg_indices_slice")]
+    pub fn operand_table(&self) -> &[[u32; 3]] {
+        &self.operands
+    }
+
+    /// Whether any node is a [`CustomOp`](crate::CustomOp).
+    pub fn has_custom_ops(&self) -> bool {
+        !self.custom_nodes.is_empty()
     }
 
     /// The positions of a node's operands.
@@ -172,7 +196,10 @@ impl Tape {
     pub(crate) fn fingerprint(&self) -> u32 {
         let mut checksum = crc32fast::Hasher::new();
         for (op, operands) in self.ops.iter().zip(&self.operands) {
-            checksum.update(op.name().as_bytes());
+            match op {
+                Op::Custom(partial) => checksum.update(partial.to_string().as_bytes()),
+                _ => checksum.update(op.name().as_bytes()),
+            }
             checksum.update(operands.map(u32::to_le_bytes).as_flattened());
         }
         let outputs = self.output_nodes.iter().map(|&node| u64::from(node));
@@ -202,6 +229,11 @@ impl Tape {
             reached[node] |= self.operands(node).any(|operand| reached[operand]);
         }
         reached
+    }
+
+    /// For each node, whether it depends on one of these inputs.
+    pub(crate) fn moved_by(&self, inputs: &[usize]) -> Vec<bool> {
+        self.downstream(inputs.iter().map(|&input| self.input_nodes[input]))
     }
 
     /// For each node, whether it is one of `roots` or they reach it `through` the nodes allowed.
@@ -240,6 +272,7 @@ impl Tape {
             draw_nodes: Vec::new(),
             draws: Vec::new(),
             output_nodes: Vec::new(),
+            custom_nodes: Vec::new(),
             guards: Vec::new(),
             input_names: Names::new("input"),
             output_names: Names::new("output"),
@@ -248,6 +281,9 @@ impl Tape {
 
     pub(crate) fn push(&mut self, op: Op, operands: &[Node], line: u32) -> Node {
         let active = op == Op::Input || positions(&operands[..op.arity()]).any(|n| self.active[n]);
+        if matches!(op, Op::Custom(_)) {
+            self.custom_nodes.push(self.num_nodes() as Node);
+        }
         self.ops.push(op);
         self.operands.push(padded(operands));
         self.active.push(active);

@@ -4,7 +4,7 @@ use std::ops::{Deref, Range};
 
 use rustc_hash::FxHashMap;
 
-use crate::{Error, Result};
+use crate::{Error, Result, Tape, error::check_finite};
 
 /// Distinct names in order. An array's own name stands for the run of its entries.
 #[derive(Clone, Debug, PartialEq)]
@@ -105,5 +105,22 @@ impl Deref for Names {
 
     fn deref(&self) -> &[String] {
         &self.list
+    }
+}
+
+impl Tape {
+    /// Names an unnamed tape's inputs `x[0]`, `x[1]` and so on, and its outputs `y` or `y[0]`,
+    /// `y[1]`. It must have an output, and finite inputs.
+    pub(crate) fn with_plain_names(mut self) -> Result<Self> {
+        self.input_names.push_array("x", self.num_inputs())?;
+        match self.num_outputs() {
+            0 => Err(Error::NoOutput),
+            1 => self.output_names.push("y"),
+            count => self.output_names.push_array("y", count),
+        }?;
+        for (name, &value) in self.input_names.iter().zip(&self.input_values) {
+            check_finite(value, || format!("input `{name}`"))?;
+        }
+        Ok(self)
     }
 }

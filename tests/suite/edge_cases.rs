@@ -1,6 +1,6 @@
 //! The numerical conventions, as `edge-cases.tsv` pins them.
 
-use respool::{DualVec, Tape, Var};
+use respool::{Dual, DualVec, Tape, Var};
 
 use crate::support::{assert_close, estimates, setups, tape_of};
 
@@ -86,6 +86,51 @@ fn the_sweeps_keep_the_conventions() {
         row.check(1, &row.tape.gradient(&row.point).unwrap(), "gradient");
         let duals = DualVec::variables(row.point);
         row.check(1, &row.tape.forward(&duals).unwrap()[0].tangents, "duals");
+    }
+}
+
+#[test]
+fn the_toolkit_keeps_them_in_forward_reverse_and_taylor_modes() {
+    for row in rows() {
+        let Row { tape, point, .. } = &row;
+        for jacobian in
+            [tape.jacobian(point), tape.jacobian_forward(point), tape.jacobian_cross_country(point)]
+        {
+            row.check(1, jacobian.unwrap().as_slice(), "jacobian");
+        }
+        row.check(1, tape.sparse_jacobian(point).unwrap().to_dense().unwrap().as_slice(), "sparse");
+
+        let (dense, sparse) = (tape.hessian(point).unwrap(), tape.sparse_hessian(point).unwrap());
+        row.check(
+            0,
+            &[&[dense.value], &*dense.gradient, &dense.matrix[0][..1]].concat(),
+            "hessian",
+        );
+        row.check(3, &sparse.matrix.to_dense().unwrap()[0][..1], "sparse hessian");
+        row.check(
+            0,
+            &tape.hessian_tape(&["x", "y"]).unwrap().forward(point).unwrap()[..4],
+            "hessian tape",
+        );
+        row.check(3, &tape.hvp(point, &[1.0, 0.0]).unwrap()[1][..1], "forward over reverse");
+
+        let nested = [Dual::new(Dual::new(point[0], [1.0]), [1.0.into()]), point[1].into()];
+        row.check(
+            3,
+            &tape.forward(&nested).unwrap()[0].tangents[0].tangents,
+            "forward over forward",
+        );
+
+        let [(along_x, slopes), (along_y, _)] =
+            [[1.0, 0.0], [0.0, 1.0]].map(|v| tape.taylor_grad::<4>(point, &v).unwrap());
+        let series =
+            [along_x.value(), along_x.derivative(1), along_y.derivative(1), along_x.derivative(2)];
+        row.check(0, &series, "taylor");
+        row.check(
+            1,
+            &[slopes[0].value(), slopes[1].value(), slopes[0].derivative(1)],
+            "reverse on taylor",
+        );
     }
 }
 

@@ -1,7 +1,7 @@
 //! Seeded random models, against plain arithmetic and finite differences.
 
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
-use respool::{Real, Tape, record};
+use respool::{Real, Tape, record, record_at};
 
 use crate::support::{assert_close, reference_draws, setups};
 
@@ -53,6 +53,12 @@ pub fn tape(seed: u64) -> Tape {
         ["a", "b", "c"].into_iter().zip(outputs).for_each(|(name, value)| rec.output(name, value));
     })
     .unwrap()
+}
+
+/// The same model without draws: they are its last inputs. Also gives a point for it.
+pub fn plain_tape(seed: u64) -> (Tape, Vec<f64>) {
+    let tape = record_at(&[1.0; 4 + DRAWS], |x| model(seed, &x[..4], &x[4..]));
+    (tape.unwrap(), [&INPUTS[..], &reference_draws(DRAWS)].concat())
 }
 
 /// An output, and then its gradient.

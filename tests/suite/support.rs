@@ -123,6 +123,21 @@ pub fn assert_close(found: f64, expected: f64, tolerance: f64, floor: f64, conte
     assert!(close(found, expected, tolerance, floor), "{found:?} is not {expected:?}: {context:?}");
 }
 
+#[track_caller]
+pub fn assert_all_close(found: &[f64], expected: &[f64], tolerance: f64, context: impl Debug) {
+    assert_eq!(found.len(), expected.len(), "{context:?}");
+    let floor = expected.iter().fold(1.0, |most: f64, x| most.max(x.abs()));
+    for (i, (&found, &expected)) in found.iter().zip(expected).enumerate() {
+        assert_close(found, expected, tolerance, floor, (i, &context));
+    }
+}
+
+/// Central differences of `f` along `v`.
+pub fn slope(f: impl Fn(&[f64]) -> Vec<f64>, x: &[f64], v: &[f64]) -> Vec<f64> {
+    let at = |step: f64| f(&Vec::from_iter(x.iter().zip(v).map(|(x, v)| x + step * v)));
+    at(1e-6).iter().zip(at(-1e-6)).map(|(up, down)| (up - down) / 2e-6).collect()
+}
+
 /// Within 4.5 standard errors, which a right answer misses once in 150,000 seeds.
 #[track_caller]
 pub fn assert_covers(estimate: Estimate, truth: f64, context: impl Debug) {

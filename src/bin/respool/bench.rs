@@ -21,6 +21,7 @@ use crate::{
 /// Given data has no more numbers than this: 128 MB, which is more than the caches hold.
 const MOST_GIVEN: u64 = 1 << 24;
 const SINGLE: &str = "jit in f32";
+const THREADED: &str = "jit in parallel";
 const PLAIN: &str = "plain loop, price alone";
 
 #[derive(clap::Args)]
@@ -118,7 +119,7 @@ struct Bench<'a> {
 
 impl<'a> Bench<'a> {
     fn made_draws(&self) -> Result<Vec<Timing>> {
-        let case = |name, engine, adjust: fn(Simulation<'a>) -> Simulation<'a>| {
+        let case = |name, engine, adjust: &dyn Fn(Simulation<'a>) -> Simulation<'a>| {
             let (simulation, threads) = self.simulation(engine);
             let mut kept = Some(adjust(simulation));
             Case::new(name, threads, move |count| {
@@ -132,11 +133,15 @@ impl<'a> Bench<'a> {
                 .map(|model| Case::new(PLAIN, 1, move |count| model.plain_loop(count, 1))),
         );
         let engines = self.engines().filter(|&engine| engine != Engine::Mapped);
-        cases.extend(engines.map(|engine| case(engine.name(), engine, identity)));
-        cases.push(case("simd, price alone", Engine::Simd, Simulation::prices_only));
+        cases.extend(engines.map(|engine| case(engine.name(), engine, &identity)));
+        cases.push(case("simd, price alone", Engine::Simd, &Simulation::prices_only));
         if self.has_jit() {
-            cases.push(case("jit, price alone", Engine::Jit, Simulation::prices_only));
-            cases.push(case(SINGLE, Engine::Jit, |jit| jit.precision(Precision::F32)));
+            let threads = self.simulation(Engine::Parallel).1;
+            let mut threaded = case(THREADED, Engine::Jit, &|jit| jit.threads(threads));
+            threaded.threads = threads;
+            cases.push(threaded);
+            cases.push(case("jit, price alone", Engine::Jit, &Simulation::prices_only));
+            cases.push(case(SINGLE, Engine::Jit, &|jit| jit.precision(Precision::F32)));
         }
         self.race("made draws", cases, self.args.scenarios)
     }
@@ -300,9 +305,10 @@ impl fmt::Display for Results {
                     .find(|timing| timing.case == case)
                     .map(|timing| timing.ns_per_scenario)
             };
-            let serial = if time("jit").is_some() { "jit" } else { "simd" };
-            for (case, base) in
-                [("jit", "simd"), (SINGLE, "jit"), ("parallel", serial), ("mapped", "parallel")]
+            // `parallel` chooses its kernel by the count, so it has a fixed base only without the JIT.
+            let threaded =
+                if time("jit").is_some() { (THREADED, "jit") } else { ("parallel", "simd") };
+            for (case, base) in [("jit", "simd"), (SINGLE, "jit"), threaded, ("mapped", "parallel")]
             {
                 if let (Some(own), Some(other)) = (time(case), time(base)) {
                     writeln!(f, "  {case} is {:.2} times as fast as {base}", other / own)?;

@@ -1,0 +1,78 @@
+//! A Jacobian by eliminating the vertices of the linearised tape.
+
+use std::{cmp::Reverse, collections::BinaryHeap, mem::take};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Matrix, linear::Edge};
+use crate::{Op, Result, Tape};
+
+/// The tape's nodes, and then a vertex for each output.
+struct Graph {
+    /// For each vertex, its slope in each vertex that it still depends on directly.
+    operands: Vec<FxHashMap<usize, f64>>,
+    users: Vec<FxHashSet<usize>>,
+}
+
+impl Graph {
+    fn add(&mut self, user: usize, operand: usize, slope: f64) {
+        *self.operands[user].entry(operand).or_default() += slope;
+        self.users[operand].insert(user);
+    }
+
+    /// Markowitz's count: the products that eliminating a vertex takes.
+    fn cost(&self, vertex: usize) -> usize {
+        self.operands[vertex].len() * self.users[vertex].len()
+    }
+
+    /// Joins each of a vertex's operands to each of its users, and gives all of those.
+    fn eliminate(&mut self, vertex: usize) -> impl Iterator<Item = usize> + use<> {
+        let (operands, users) = (take(&mut self.operands[vertex]), take(&mut self.users[vertex]));
+        for &user in &users {
+            let outer = self.operands[user].remove(&vertex).unwrap_or(0.0);
+            operands.iter().for_each(|(&operand, inner)| self.add(user, operand, outer * inner));
+        }
+        operands.keys().for_each(|&operand| _ = self.users[operand].remove(&vertex));
+        operands.into_keys().chain(users)
+    }
+}
+
+impl Tape {
+    /// The Jacobian at `x`, by eliminating nodes in Markowitz's order: always the one that takes the
+    /// fewest products. Through a bottleneck, that can take far fewer than either mode.
+    pub fn jacobian_cross_country(&self, x: &[impl Copy + Into<f64>]) -> Result<Matrix> {
+        let mut jacobian = Matrix::zeros(self.num_outputs(), self.num_inputs())?;
+        let (nodes, mut workspace) = (self.num_nodes(), self.workspace());
+        workspace.linearise(x, 1)?;
+        let vertices = nodes + self.num_outputs();
+        let mut graph = Graph {
+            operands: vec![FxHashMap::default(); vertices],
+            users: vec![FxHashSet::default(); vertices],
+        };
+        for &Edge { node, operand, weight } in &workspace.linear.slopes {
+            graph.add(node as usize, operand as usize, weight);
+        }
+        (nodes..).zip(self.output_nodes()).for_each(|(output, node)| graph.add(output, node, 1.0));
+
+        let mut pending: Vec<_> =
+            (0..vertices).map(|v| v < nodes && self.op(v) != Op::Input).collect();
+        let entry = |graph: &Graph, vertex| Reverse((graph.cost(vertex), vertex));
+        let mut queue: BinaryHeap<_> = (0..nodes).map(|vertex| entry(&graph, vertex)).collect();
+        while let Some(Reverse((cost, vertex))) = queue.pop() {
+            // A vertex is queued again whenever its cost changes, so this entry may be stale.
+            if cost == graph.cost(vertex) && take(&mut pending[vertex]) {
+                let neighbours = graph.eliminate(vertex).filter(|&vertex| pending[vertex]);
+                queue.extend(neighbours.map(|vertex| entry(&graph, vertex)));
+            }
+        }
+
+        for (row, slopes) in graph.operands[nodes..].iter().enumerate() {
+            for (&input, &slope) in slopes {
+                jacobian.entries[row * self.num_inputs() + self.leaf_index(input)] = slope;
+            }
+        }
+        // At a singular point the order of the products matters, and the rules decide.
+        let sound = workspace.linear.ordinary && jacobian.entries.iter().all(|x| x.is_finite());
+        if sound { Ok(jacobian) } else { self.jacobian(x) }
+    }
+}

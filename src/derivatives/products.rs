@@ -1,0 +1,188 @@
+//! A Jacobian or a Hessian times many vectors: what dense and sparse results are both read from.
+
+use fearless_simd::Simd;
+use rayon::prelude::*;
+
+use super::linear::{Edge, Linear};
+use crate::{
+    Dual, Tape,
+    lanes::{Target, Vectorised},
+    tape::Node,
+};
+
+/// The vectors in one sweep, and in the sweep of a last few.
+const WIDE: usize = 8;
+const NARROW: usize = 4;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    /// J·v.
+    Forward,
+    /// vᵀ·J.
+    Reverse,
+    /// H·v.
+    Hessian,
+}
+
+/// The vector for a colour is 1 in the places of that colour, and 0 elsewhere.
+#[derive(Clone, Copy)]
+pub(super) struct Products<'a> {
+    pub(super) kind: Kind,
+    /// Without them, each place has a colour of its own.
+    pub(super) colours: Option<&'a [Option<usize>]>,
+    pub(super) tape: &'a Tape,
+    pub(super) values: &'a [f64],
+    pub(super) linear: &'a Linear,
+    pub(super) target: Target,
+}
+
+/// One thread's buffers.
+#[derive(Default)]
+pub(super) struct Scratch {
+    lanes: Vec<f64>,
+    adjoints: Vec<f64>,
+    duals: [Vec<Dual>; 3],
+}
+
+impl Kind {
+    /// The nodes that a vector is put on, and those that its product is read from.
+    pub(super) fn ends(self, tape: &Tape) -> [&[Node]; 2] {
+        match self {
+            Self::Forward => [&tape.input_nodes, &tape.output_nodes],
+            Self::Reverse => [&tape.output_nodes, &tape.input_nodes],
+            Self::Hessian => [&tape.input_nodes; 2],
+        }
+    }
+}
+
+impl Products<'_> {
+    /// Fills `products` with that of each colour in turn. Threads change no bit.
+    pub(super) fn write(self, products: &mut [f64], scratch: &mut Scratch, parallel: bool) {
+        let batch = WIDE * self.len().max(1);
+        let write = |scratch: &mut Scratch, (number, products)| {
+            self.write_batch(number * WIDE, products, scratch)
+        };
+        if parallel && products.len() > batch {
+            products.par_chunks_mut(batch).enumerate().for_each_init(Scratch::default, write);
+        } else {
+            products.chunks_mut(batch).enumerate().for_each(|batch| write(scratch, batch));
+        }
+    }
+
+    /// Of one product.
+    fn len(self) -> usize {
+        self.kind.ends(self.tape)[1].len()
+    }
+
+    fn colour(self, place: usize) -> Option<usize> {
+        self.colours.map_or(Some(place), |colours| colours[place])
+    }
+
+    fn write_batch(self, first: usize, products: &mut [f64], scratch: &mut Scratch) {
+        let batch = Batch { all: self, first, products, lanes: &mut scratch.lanes };
+        if !(self.linear.ordinary && self.target.call(batch)) {
+            for (colour, product) in (first..).zip(products.chunks_exact_mut(self.len())) {
+                self.write_by_rules(colour, product, scratch);
+            }
+        }
+    }
+
+    /// By the tape's own sweeps, which keep the conventions at singular points.
+    fn write_by_rules(self, colour: usize, product: &mut [f64], scratch: &mut Scratch) {
+        let (tape, [seeded, read]) = (self.tape, self.kind.ends(self.tape));
+        let seeds = (0..seeded.len()).map(|place| f64::from(self.colour(place) == Some(colour)));
+        let entries = product.iter_mut().zip(read.iter().map(|&node| node as usize));
+        if self.kind == Kind::Reverse {
+            tape.sweep_back(self.values, seeds.enumerate(), &mut scratch.adjoints);
+            return entries.for_each(|(entry, node)| *entry = scratch.adjoints[node]);
+        }
+        let [inputs, values, adjoints] = &mut scratch.duals;
+        inputs.clear();
+        inputs.extend(
+            tape.input_nodes().zip(seeds).map(|(node, seed)| Dual::new(self.values[node], [seed])),
+        );
+        tape.sweep_forward(inputs, &[], values);
+        if self.kind == Kind::Hessian {
+            tape.sweep_back(values, [(0, Dual::from(1.0))], adjoints);
+        }
+        let duals = if self.kind == Kind::Hessian { adjoints } else { values };
+        entries.for_each(|(entry, node)| *entry = duals[node].tangents[0]);
+    }
+}
+
+/// Up to [`WIDE`] products by the edges, from colour `first` on. It says whether all are finite.
+struct Batch<'a> {
+    all: Products<'a>,
+    first: usize,
+    products: &'a mut [f64],
+    lanes: &'a mut Vec<f64>,
+}
+
+impl Vectorised for Batch<'_> {
+    type Output = bool;
+
+    fn call<S: Simd>(self, simd: S) -> bool {
+        simd.vectorize(
+            #[inline(always)]
+            || match self.products.len() / self.all.len() {
+                ..=NARROW => self.sweep::<NARROW>(),
+                _ => self.sweep::<WIDE>(),
+            },
+        )
+    }
+}
+
+impl Batch<'_> {
+    #[inline(always)]
+    fn sweep<const N: usize>(self) -> bool {
+        let Self { all, first, products, lanes } = self;
+        let (Products { kind, tape, linear, .. }, nodes) = (all, all.tape.num_nodes());
+        let len = nodes * N * if kind == Kind::Hessian { 2 } else { 1 };
+        lanes.clear();
+        lanes.resize(len + WIDE, 0.0);
+        // On a cache line, so that no vector straddles two.
+        let start = lanes.as_ptr().align_offset(size_of::<[f64; WIDE]>()) % WIDE;
+        let (mut lanes, second) = lanes[start..][..len].as_chunks_mut::<N>().0.split_at_mut(nodes);
+
+        let [seeded, read] = kind.ends(tape);
+        for (place, &node) in seeded.iter().enumerate() {
+            if let Some(lane) = all
+                .colour(place)
+                .and_then(|colour| colour.checked_sub(first))
+                .filter(|&lane| lane < N)
+            {
+                lanes[node as usize][lane] += 1.0;
+            }
+        }
+        if kind != Kind::Reverse {
+            for &Edge { node, operand, weight } in linear.slopes.iter().rev() {
+                add_scaled(lanes[operand as usize], weight, &mut lanes[node as usize]);
+            }
+        }
+        if kind == Kind::Hessian {
+            for &Edge { node, operand, weight } in &linear.curvatures {
+                add_scaled(lanes[operand as usize], weight, &mut second[node as usize]);
+            }
+            lanes = second;
+        }
+        if kind != Kind::Forward {
+            for &Edge { node, operand, weight } in &linear.slopes {
+                add_scaled(lanes[node as usize], weight, &mut lanes[operand as usize]);
+            }
+        }
+
+        let mut finite = true;
+        for (lane, product) in (0..N).zip(products.chunks_exact_mut(read.len())) {
+            for (entry, &node) in product.iter_mut().zip(read) {
+                *entry = lanes[node as usize][lane];
+                finite &= entry.is_finite();
+            }
+        }
+        finite
+    }
+}
+
+#[inline(always)]
+fn add_scaled<const N: usize>(from: [f64; N], weight: f64, to: &mut [f64; N]) {
+    *to = std::array::from_fn(|lane| to[lane] + weight * from[lane]);
+}

@@ -1,0 +1,66 @@
+//! The types that a tape's sweeps run on.
+
+use super::{Number, Op, Real, pull_back};
+
+type Rules<T> = fn(Op, usize, [T; 3], T, T) -> Option<T>;
+
+/// What a [`Scalar`] must supply. It is not exported, which seals that.
+pub trait Stored: Copy {
+    /// What an operation on it is computed in.
+    type Working: Number;
+
+    /// The derivative rules, on that.
+    const RULES: Rules<Self::Working>;
+
+    fn widen(self) -> Self::Working;
+
+    fn narrow(number: Self::Working) -> Self;
+}
+
+/// A number that a tape's sweeps run on: any [`Real`], or `f32`.
+///
+/// In `f32`, each node's value and adjoint is the nearest to what `f64` makes of its operands.
+///
+/// ```
+/// let tape = respool::record_at(&[2.0_f32], |x| x[0].sqrt())?;
+/// assert_eq!(tape.forward(&[3.0_f32])?, [3.0_f32.sqrt()]);
+/// # Ok::<(), respool::Error>(())
+/// ```
+pub trait Scalar: Stored {}
+
+impl<T: Stored> Scalar for T {}
+
+impl<T: Real> Stored for T {
+    type Working = Self;
+    const RULES: Rules<Self> = pull_back;
+
+    #[inline(always)]
+    fn widen(self) -> Self {
+        self
+    }
+
+    #[inline(always)]
+    fn narrow(number: Self) -> Self {
+        number
+    }
+}
+
+impl Stored for f32 {
+    type Working = f64;
+    const RULES: Rules<f64> = pull_back;
+
+    #[inline(always)]
+    fn widen(self) -> f64 {
+        self.into()
+    }
+
+    #[inline(always)]
+    fn narrow(number: f64) -> Self {
+        number as f32
+    }
+}
+
+#[inline(always)]
+pub(crate) fn constant<T: Scalar>(value: f64) -> T {
+    T::narrow(value.into())
+}

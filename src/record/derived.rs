@@ -1,0 +1,167 @@
+//! A tape's derivatives, as other tapes.
+
+use super::{Var, recorder::record_function, recording::Recording};
+use crate::{
+    Dual, Error, Real, Result, Tape,
+    num::{accumulate, is_zero},
+};
+
+impl Tape {
+    /// The tape of the Jacobian-vector product in these inputs, which runs and saves like any
+    /// other.
+    ///
+    /// After this tape's own inputs and outputs, it has an input `d_x` for each `x` named, recorded
+    /// as 0, and an output `d_y` for each output `y`: the derivative of `y` in that direction.
+    ///
+    /// ```
+    /// let tape = respool::record(|rec| {
+    ///     rec.output("area", rec.input("w", 2.0) * rec.input("h", 5.0));
+    /// })?;
+    /// let moved = tape.jvp(&["w", "h"])?;
+    /// assert_eq!(moved.input_names(), ["w", "h", "d_w", "d_h"]);
+    /// assert_eq!(moved.forward(&[2.0, 5.0, 1.0, 0.25])?, [10.0, 5.5]);
+    /// # Ok::<(), respool::Error>(())
+    /// ```
+    pub fn jvp(&self, inputs: &[impl AsRef<str>]) -> Result<Self> {
+        let (mut moving, mut input_names) = (Vec::new(), self.input_names.clone());
+        for name in inputs.iter().map(AsRef::as_ref) {
+            let span = self.input_names.span(name)?;
+            match &self.input_names[span.clone()] {
+                [scalar] if scalar == name => input_names.push(&format!("d_{name}"))?,
+                entries => input_names.push_array(&format!("d_{name}"), entries.len())?,
+            }
+            moving.extend(span);
+        }
+        self.check_differentiable(&self.moved_by(&moving), 1)?;
+        let mut output_names = self.output_names.clone();
+        self.output_names.iter().try_for_each(|name| output_names.push(&format!("d_{name}")))?;
+
+        let tape = record_function(self, moving.len(), |inputs, draws| {
+            let still = |&value: &Var| Dual::moving(value, None);
+            let (inputs, direction) = inputs.split_at(self.num_inputs());
+            let (mut inputs, draws): (Vec<_>, Vec<_>) =
+                (inputs.iter().map(still).collect(), draws.iter().map(still).collect());
+            moving
+                .iter()
+                .zip(direction)
+                .for_each(|(&input, &step)| inputs[input].tangents = [step]);
+
+            let values = self.record_again(&inputs, &draws, |dual| dual.value);
+            let outputs = || self.output_nodes().map(|node| values[node]);
+            outputs().map(|y| y.value).chain(outputs().map(|y| y.tangents[0])).collect()
+        })?;
+        Ok(Self { input_names, output_names, ..tape }.optimize())
+    }
+
+    /// The tape of the Jacobian in these inputs, which runs and saves like any other.
+    ///
+    /// After this tape's outputs, it has `d_y/d_x` for each output `y` and each `x` named, row by
+    /// row. An array's name stands for all its entries.
+    ///
+    /// ```
+    /// let tape = respool::record(|rec| {
+    ///     rec.output("area", rec.input("w", 2.0) * rec.input("h", 5.0));
+    /// })?;
+    /// let slopes = tape.jacobian_tape(tape.input_names())?;
+    /// assert_eq!(slopes.output_names(), ["area", "d_area/d_w", "d_area/d_h"]);
+    /// assert_eq!(slopes.forward(&[3.0, 4.0])?, [12.0, 4.0, 3.0]);
+    /// # Ok::<(), respool::Error>(())
+    /// ```
+    #[doc(alias = "gradient_tape")]
+    pub fn jacobian_tape(&self, inputs: &[impl AsRef<str>]) -> Result<Self> {
+        let inputs = self.input_names.positions(inputs)?;
+        let rows = self.output_names.iter().enumerate().map(|(output, y)| Row {
+            output,
+            inputs: &inputs,
+            prefix: format!("d_{y}"),
+        });
+        self.with_rows(rows.collect())
+    }
+
+    /// The tape of the Hessian in these inputs.
+    ///
+    /// After the outputs of [`jacobian_tape`](Self::jacobian_tape), it has `d2_y/d_a/d_b` for each
+    /// output `y`, each `a` named, and each `b` from `a` on. A kink has no curvature at any one
+    /// point, so the mean of this misses the gamma of a payoff such as `max`.
+    ///
+    /// ```
+    /// let tape = respool::record(|rec| rec.output("y", (rec.input("x", 0.0) * rec.randn()).exp()))?;
+    /// let second = tape.hessian_tape(&["x"])?;
+    /// let report = respool::Simulation::new(&second).prices_only().run()?;
+    /// assert!((report.value("d2_y/d_x/d_x")?.value - 1.0).abs() < 0.02);
+    /// # Ok::<(), respool::Error>(())
+    /// ```
+    pub fn hessian_tape(&self, inputs: &[impl AsRef<str>]) -> Result<Self> {
+        let (slopes, inputs) = (self.jacobian_tape(inputs)?, self.input_names.positions(inputs)?);
+        let pairs = self.output_names.iter().flat_map(|y| (0..inputs.len()).map(move |a| (y, a)));
+        let rows = (self.num_outputs()..).zip(pairs).map(|(output, (y, a))| Row {
+            output,
+            inputs: &inputs[a..],
+            prefix: format!("d2_{y}/d_{}", self.input_names[inputs[a]]),
+        });
+        slopes.with_rows(rows.collect())
+    }
+
+    /// This tape, with the derivatives of each of `rows` as more outputs.
+    fn with_rows(&self, rows: Vec<Row>) -> Result<Self> {
+        /// Each has a name, so more would take gigabytes.
+        const MOST_OUTPUTS: usize = 1 << 22;
+        let count: usize = rows.iter().map(|row| row.inputs.len()).sum();
+        if count > MOST_OUTPUTS {
+            return Err(Error::TooLarge { what: format!("a tape of {count} derivatives") });
+        }
+        let moves = self.moved_by(rows.first().map_or(&[], |row| row.inputs));
+        self.check_differentiable(&moves, 1)?;
+        let (names, mut output_names) = (&self.input_names, self.output_names.clone());
+        for Row { inputs, prefix, .. } in &rows {
+            inputs
+                .iter()
+                .try_for_each(|&x| output_names.push(&format!("{prefix}/d_{}", names[x])))?;
+        }
+
+        // Only what the chosen inputs move is differentiated.
+        let tape = Self { active: moves, ..self.clone() };
+        let derived = record_function(self, 0, |inputs, draws| {
+            let values = self.record_again(inputs, draws, |value| value);
+            let mut outputs: Vec<_> = self.output_nodes().map(|node| values[node]).collect();
+            for Row { output, inputs, .. } in rows {
+                let mut adjoints = vec![Var::from(0.0); self.num_nodes()];
+                let last = self.output_nodes[output] as usize;
+                adjoints[last] = Var::from(1.0);
+                for node in (0..=last).rev() {
+                    if !is_zero(adjoints[node]) {
+                        Recording::attribute_to(self.lines[node]);
+                        tape.pull_node(node, &values, adjoints[node], |operand, part| {
+                            accumulate(&mut adjoints[operand], part);
+                        });
+                    }
+                }
+                outputs.extend(inputs.iter().map(|&x| adjoints[self.input_nodes[x] as usize]));
+            }
+            outputs
+        })?;
+        Ok(Self { input_names: names.clone(), output_names, ..derived }.optimize())
+    }
+
+    /// The forward sweep and the guards, with each node put down to its own line of the model.
+    fn record_again<T: Real>(&self, inputs: &[T], draws: &[T], value: impl Fn(T) -> Var) -> Vec<T> {
+        let mut values = Vec::with_capacity(self.num_nodes());
+        for node in 0..self.num_nodes() {
+            Recording::attribute_to(self.lines[node]);
+            values.push(self.compute(node, inputs, draws, &values));
+        }
+        for guard in &self.guards {
+            Recording::attribute_to(guard.line);
+            // What the mask is at the draws of this recording does not matter.
+            Var::guard(value(values[guard.mask as usize]), guard.expected, guard.pins);
+        }
+        values
+    }
+}
+
+/// The derivatives of an output in some inputs, and what their names start with.
+struct Row<'a> {
+    output: usize,
+    inputs: &'a [usize],
+    prefix: String,
+}

@@ -1,0 +1,54 @@
+//! Series of high order, against closed forms.
+
+use respool::{Taylor, record_at};
+
+use crate::support::{assert_all_close, assert_close};
+
+type Series = Taylor<12>;
+
+#[test]
+fn each_function_undoes_its_inverse_at_every_order() {
+    let x =
+        Series::new(std::array::from_fn(|k| 0.4 * 0.5_f64.powi(k as i32) * (1.0 + k as f64).cos()));
+    let round_trips: [fn(Series) -> Series; 16] = [
+        |x| x.exp().ln(),
+        |x| x.exp_m1().ln_1p(),
+        |x| x.exp2().log2(),
+        |x| Series::from(10.0).powf(x).log10(),
+        |x| x.sin().asin(),
+        |x| x.cos().acos(),
+        |x| x.tan().atan(),
+        |x| x.sinh().asinh(),
+        |x| x.cosh().acosh(),
+        |x| x.tanh().atanh(),
+        |x| x.sqrt().powi(2),
+        |x| x.cbrt().powf(3.0),
+        |x| x.norm_cdf().norm_inv(),
+        |x| (x.erf() + x.erfc()) * x,
+        |x| x.sin().atan2(x.cos()) * x.sin().hypot(x.cos()),
+        |x| x.powf(x).ln() / x.ln(),
+    ];
+    for (case, round_trip) in round_trips.iter().enumerate() {
+        assert_all_close(&round_trip(x).coefficients, &x.coefficients, 1e-12, case);
+    }
+}
+
+#[test]
+fn powers_at_zero_have_their_limits() {
+    let t = Taylor::<5>::variable(0.0, 1.0);
+    assert_eq!(t.powf(3.0).coefficients, [0.0, 0.0, 0.0, 1.0, 0.0]);
+    assert_eq!(t.powf(2.5).coefficients, [0.0, 0.0, 0.0, f64::INFINITY, f64::NEG_INFINITY]);
+    assert_eq!(Taylor::<5>::from(0.0).sqrt().coefficients, [0.0; 5]);
+}
+
+#[test]
+fn an_ode_has_the_series_of_its_solution() {
+    // y = 1/(1 − t), and z = ln(1 + t).
+    let tape = record_at(&[1.0, 0.0], |y| [y[0] * y[0], (-y[1]).exp()]).unwrap();
+    let series = tape.ode_taylor_step::<20>(&[1.0, 0.0]).unwrap();
+    assert_all_close(&series[0].coefficients, &[1.0; 20], 1e-15, ());
+    for k in 1..20 {
+        assert_close(series[1].coefficients[k], -(-1_f64).powi(k as i32) / k as f64, 1e-14, 0.0, k);
+    }
+    assert_eq!(tape.ode_taylor_step::<1>(&[3.0, 0.0]).unwrap()[0].coefficients, [3.0]);
+}
