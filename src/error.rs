@@ -2,6 +2,7 @@
 
 use std::{
     fmt, io,
+    panic::Location,
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
 };
@@ -130,6 +131,38 @@ pub enum Error {
         defined: usize,
         /// The order that the call needs.
         needed: usize,
+    },
+
+    /// Two arrays do not fit together.
+    #[error("cannot {operation} arrays of shapes {left:?} and {right:?}")]
+    #[non_exhaustive]
+    ShapeMismatch {
+        /// What was asked, such as `add`.
+        operation: &'static str,
+        /// The first one's shape.
+        left: Vec<usize>,
+        /// The second one's.
+        right: Vec<usize>,
+    },
+
+    /// A [`window`](crate::window) was opened inside another.
+    #[error(
+        "{at}: a window is already open on this thread; call the function from that one instead"
+    )]
+    #[non_exhaustive]
+    NestedWindow {
+        /// Where the inner one was opened.
+        at: SourceLine,
+    },
+
+    /// A window recorded more than it has room for.
+    #[error("{at}: the window has room for {nodes} nodes, and they are used up")]
+    #[non_exhaustive]
+    WindowFull {
+        /// The first operation that did not fit.
+        at: SourceLine,
+        /// Its room.
+        nodes: usize,
     },
 
     /// A position is past the end.
@@ -388,6 +421,12 @@ impl SourceLine {
     /// The line, counted from one.
     pub fn line(&self) -> u32 {
         self.line
+    }
+}
+
+impl From<&Location<'_>> for SourceLine {
+    fn from(location: &Location) -> Self {
+        Self::new(location.file(), location.line())
     }
 }
 

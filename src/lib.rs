@@ -24,6 +24,7 @@
 //! - [`Tape::forward_into`] and [`Tape::reverse_from`] are the sweeps, for one point at a time.
 //! - [`Tape::jacobian`], [`Tape::hessian`] and their sparse, Taylor and nonsmooth kin build on those,
 //!   and a [`Workspace`] repeats them without allocating.
+//! - [`Tracked`] values and a [`window`] serve work that changes shape on every pass.
 //! - [`Batch`] gives a row of results for each row of a [`Table`], in memory or in a [`MappedArray`].
 //! - [`Tape::save`] and [`Partial`] take a model, or a part of a run, to another machine.
 //! - [`Error`] lists what is refused rather than answered wrongly.
@@ -42,6 +43,9 @@ mod sample;
 mod simulate;
 mod sweep;
 mod tape;
+#[cfg(feature = "ndarray")]
+pub mod tensor;
+mod track;
 
 pub use derivatives::{
     Hessian, HessianPlan, JacobianPlan, Kink, Matrix, Mode, Pattern, Side, SparseMatrix, Workspace,
@@ -50,19 +54,21 @@ pub use engines::Engine;
 pub use error::{Error, Origin, Result, SourceLine};
 pub use io::{MappedArray, NpyWriter, Table};
 pub use lanes::{InstructionSet, Precision};
-pub use num::{CustomOp, CustomPartial, Dual, DualVec, Mask, Op, Real, Scalar, Taylor};
+pub use num::{CustomOp, CustomPartial, Dual, DualVec, Mask, Op, Plain, Real, Scalar, Taylor};
 pub use record::{Recorder, Var, record, record_at};
 pub use sample::ScenarioRng;
 pub use simulate::{
     Batch, Estimate, NonFiniteRows, Partial, Report, ScenarioResults, Simulation, Warning,
 };
 pub use tape::{Tape, TapeBuilder};
+pub use track::{Gradients, Tracked, Window, fixed_window, window};
 
 /// Runs the manual's examples as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/models.md")]
 #[doc = include_str!("../docs/derivatives.md")]
+#[doc = include_str!("../docs/tracked.md")]
 #[doc = include_str!("../docs/runs.md")]
 #[doc = include_str!("../docs/batches.md")]
 struct Manual;

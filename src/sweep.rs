@@ -151,7 +151,7 @@ impl Tape {
     }
 
     /// A node's value, from the `values` of those before it.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     pub(crate) fn compute<T: Scalar>(
         &self,
@@ -205,7 +205,7 @@ impl Tape {
     }
 
     /// Gives `receive` each active operand of a node, with its part of the node's `adjoint`.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn pull_node<T: Scalar>(
         &self,
         node: usize,

@@ -6,7 +6,10 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-use respool::{HessianPlan, JacobianPlan, Mode, Simulation, Tape, Var, models::Model, record_at};
+use respool::{
+    HessianPlan, JacobianPlan, Mode, Simulation, Tape, Tracked, Var, fixed_window, models::Model,
+    record_at, window,
+};
 
 static LIVE: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
@@ -45,6 +48,7 @@ fn measure(work: impl FnOnce()) -> (usize, usize) {
 fn nothing_allocates_more_than_it_must() {
     a_workspace_allocates_only_at_first();
     a_sparse_hessian_takes_linear_memory();
+    windows_allocate_only_in_the_first_round();
     runs_and_sweeps_allocate_only_what_they_must();
 }
 
@@ -108,4 +112,24 @@ fn a_sparse_hessian_takes_linear_memory() {
     };
     let (small, large) = (peak(10_000), peak(100_000));
     assert!(large < 13 * small, "{small} and {large}");
+}
+
+fn windows_allocate_only_in_the_first_round() {
+    for fixed in [false, true] {
+        let mut weights = [0.5, -0.3, 0.8].map(Tracked::new);
+        let mut round = || {
+            let loss = || {
+                weights
+                    .iter()
+                    .map(|&w| if w > 9.0 { w } else { (w - 1.0).powi(2) })
+                    .sum::<Tracked>()
+            };
+            let (loss, closed) = if fixed { fixed_window(64, loss) } else { window(loss) }.unwrap();
+            let gradients = closed.backward(loss).unwrap();
+            weights.iter_mut().for_each(|w| *w -= 1e-3 * gradients.of(*w));
+        };
+        round();
+        assert_eq!(measure(|| (1..100_000).for_each(|_| round())), (0, 0));
+        assert!(weights.iter().all(|w| (w.value() - 1.0).abs() < 1e-9));
+    }
 }

@@ -5,9 +5,9 @@ use std::{cmp::Reverse, collections::BinaryHeap, mem::take};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Matrix, linear::Edge};
-use crate::{Op, Result, Tape};
+use crate::{Result, Tape};
 
-/// The tape's nodes, and then a vertex for each output.
+/// The linearised tape's vertices, and then one for each output.
 struct Graph {
     /// For each vertex, its slope in each vertex that it still depends on directly.
     operands: Vec<FxHashMap<usize, f64>>,
@@ -42,20 +42,23 @@ impl Tape {
     /// fewest products. Through a bottleneck, that can take far fewer than either mode.
     pub fn jacobian_cross_country(&self, x: &[impl Copy + Into<f64>]) -> Result<Matrix> {
         let mut jacobian = Matrix::zeros(self.num_outputs(), self.num_inputs())?;
-        let (nodes, mut workspace) = (self.num_nodes(), self.workspace());
+        let mut workspace = self.workspace();
         workspace.linearise(x, 1)?;
+        let (linear, nodes) = (&workspace.linear, workspace.linear.num_vertices as usize);
         let vertices = nodes + self.num_outputs();
         let mut graph = Graph {
             operands: vec![FxHashMap::default(); vertices],
             users: vec![FxHashSet::default(); vertices],
         };
-        for &Edge { node, operand, weight } in &workspace.linear.slopes {
-            graph.add(node as usize, operand as usize, weight);
+        for &Edge { user, operand, weight } in &linear.slopes {
+            graph.add(user as usize, operand as usize, weight);
         }
-        (nodes..).zip(self.output_nodes()).for_each(|(output, node)| graph.add(output, node, 1.0));
+        (nodes..)
+            .zip(&self.output_nodes)
+            .for_each(|(output, &node)| graph.add(output, linear.vertex(node), 1.0));
 
         let mut pending: Vec<_> =
-            (0..vertices).map(|v| v < nodes && self.op(v) != Op::Input).collect();
+            (0..vertices).map(|v| (self.num_inputs()..nodes).contains(&v)).collect();
         let entry = |graph: &Graph, vertex| Reverse((graph.cost(vertex), vertex));
         let mut queue: BinaryHeap<_> = (0..nodes).map(|vertex| entry(&graph, vertex)).collect();
         while let Some(Reverse((cost, vertex))) = queue.pop() {
@@ -68,11 +71,11 @@ impl Tape {
 
         for (row, slopes) in graph.operands[nodes..].iter().enumerate() {
             for (&input, &slope) in slopes {
-                jacobian.entries[row * self.num_inputs() + self.leaf_index(input)] = slope;
+                jacobian.entries[row * self.num_inputs() + input] = slope;
             }
         }
         // At a singular point the order of the products matters, and the rules decide.
-        let sound = workspace.linear.ordinary && jacobian.entries.iter().all(|x| x.is_finite());
+        let sound = linear.ordinary && jacobian.entries.iter().all(|x| x.is_finite());
         if sound { Ok(jacobian) } else { self.jacobian(x) }
     }
 }

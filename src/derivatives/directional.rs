@@ -13,34 +13,11 @@ struct Sweeps<T> {
     parts: [Vec<f64>; 3],
 }
 
-/// A number whose innermost part is the value.
-trait Directed: Real + Send + 'static {
-    fn innermost(self) -> f64;
-}
-
-impl Directed for f64 {
-    fn innermost(self) -> f64 {
-        self
-    }
-}
-
-impl<T: Directed> Directed for Dual<T> {
-    fn innermost(self) -> f64 {
-        self.value.innermost()
-    }
-}
-
-impl<const K: usize> Directed for Taylor<K> {
-    fn innermost(self) -> f64 {
-        self.value()
-    }
-}
-
-impl<T: Directed> Sweeps<T> {
+impl<T: Real> Sweeps<T> {
     fn forward(&mut self, tape: &Tape, outputs: &mut Vec<f64>) -> Result<()> {
         tape.forward_tangent(&self.inputs, &mut self.values)?;
         outputs.clear();
-        outputs.extend(tape.output_nodes().map(|node| self.values[node].innermost()));
+        outputs.extend(tape.output_nodes().map(|node| T::primal(self.values[node])));
         Ok(())
     }
 
@@ -127,7 +104,7 @@ impl Workspace<'_> {
     }
 
     /// The gradient at the numbers that `lift` makes from each input and its directions.
-    fn sweep_both_ways<T: Directed, F: Copy + Into<f64>, const N: usize>(
+    fn sweep_both_ways<T: Real + Send + 'static, F: Copy + Into<f64>, const N: usize>(
         &mut self,
         x: &[impl Copy + Into<f64>],
         directions: [&[F]; N],
@@ -150,7 +127,7 @@ impl Workspace<'_> {
     }
 
     /// Also gives the buffer for the outputs.
-    fn sweeps<T: Directed>(&mut self) -> (&mut Sweeps<T>, &mut Vec<f64>) {
+    fn sweeps<T: Real + Send + 'static>(&mut self) -> (&mut Sweeps<T>, &mut Vec<f64>) {
         if !self.typed.iter().any(|buffers| buffers.is::<Sweeps<T>>()) {
             let [inputs, values, adjoints, gradient]: [Vec<T>; 4] = Default::default();
             self.typed.push(Box::new(Sweeps {

@@ -7,19 +7,27 @@ use crate::{
     Dual, Op, Tape,
     num::{each_operand, pull_back, specialised},
     sweep::gather,
-    tape::Node,
 };
+
+/// The number of a node that an edge touches. The inputs come first, in order.
+pub(super) type Vertex = u32;
+
+const NO_VERTEX: Vertex = Vertex::MAX;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Edge {
-    pub(super) node: Node,
-    pub(super) operand: Node,
+    pub(super) user: Vertex,
+    pub(super) operand: Vertex,
     pub(super) weight: f64,
 }
 
 #[derive(Default)]
 pub(super) struct Linear {
-    /// Each node's slope in each active operand, from the last node to the first.
+    /// By node. At first order the outputs have one, and at second the operands of a curvature. So
+    /// has all that those depend on, and no other node matters.
+    vertices: Vec<Vertex>,
+    pub(super) num_vertices: Vertex,
+    /// Each vertex's slope in each active operand, from the last node to the first.
     pub(super) slopes: Vec<Edge>,
     /// The output's adjoint in some node, times that node's second derivative in two operands. Here
     /// both ends of an edge are operands, and each order of two is listed.
@@ -32,40 +40,64 @@ pub(super) struct Linear {
 }
 
 impl Linear {
-    /// At these node `values`. With `CURVED`, also the second derivatives of the first output.
+    /// At these node `values`. With `CURVED`, for the second derivatives of the first output.
     pub(super) fn update<const CURVED: bool>(&mut self, tape: &Tape, values: &[f64]) {
+        let nodes = tape.num_nodes();
+        self.vertices.clear();
+        self.vertices.resize(nodes, NO_VERTEX);
         self.slopes.clear();
         self.curvatures.clear();
-        self.adjoints.clear();
         // So that no later point needs more.
-        self.slopes.reserve(3 * tape.num_nodes());
+        self.slopes.reserve(3 * nodes);
+        (self.num_vertices, self.ordinary) = (0, true);
+        tape.input_nodes.iter().for_each(|&node| _ = self.claim(node));
         if CURVED {
-            self.curvatures.reserve(4 * tape.num_nodes());
-            self.adjoints.resize(tape.num_nodes(), 0.0);
+            self.curvatures.reserve(4 * nodes);
+            self.adjoints.clear();
+            self.adjoints.resize(nodes, 0.0);
             self.adjoints[tape.output_nodes[0] as usize] = 1.0;
+        } else {
+            tape.output_nodes.iter().for_each(|&node| _ = self.claim(node));
         }
-        self.ordinary = true;
-        for node in (0..tape.num_nodes()).rev() {
+        for node in (0..nodes).rev() {
             let op = tape.ops[node];
-            if tape.active[node] && op != Op::Input {
-                specialised!(op => self.add_node::<CURVED>(tape, op, node, values));
-            }
+            specialised!(op => self.add_node::<CURVED>(tape, op, node, values); Input Add Sub Mul Div Neg Exp);
         }
     }
 
+    /// That of an input, or at first order of an output.
+    pub(super) fn vertex(&self, node: u32) -> usize {
+        self.vertices[node as usize] as usize
+    }
+
     #[inline(always)]
+    fn claim(&mut self, node: u32) -> Vertex {
+        let vertex = &mut self.vertices[node as usize];
+        if *vertex == NO_VERTEX {
+            *vertex = self.num_vertices;
+            self.num_vertices += 1;
+        }
+        *vertex
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn add_node<const CURVED: bool>(&mut self, tape: &Tape, op: Op, node: usize, values: &[f64]) {
+        let (user, adjoint) = (self.vertices[node], if CURVED { self.adjoints[node] } else { 0.0 });
+        if op.arity() == 0 || user == NO_VERTEX && adjoint == 0.0 {
+            return;
+        }
         let (operands, result) = (&tape.operands[node], values[node]);
-        let (at, adjoint) =
-            (gather(op, operands, values), if CURVED { self.adjoints[node] } else { 0.0 });
-        let moves = |which: usize| op.has_slope(which) && tape.active[operands[which] as usize];
-        let mut slopes = [0.0; 3];
+        let (at, mut slopes) = (gather(op, operands, values), [None; 3]);
         each_operand!(which in op => {
-            if moves(which) {
-                let weight = pull_back(op, which, at, result, 1.0).unwrap_or(0.0);
-                self.ordinary &= weight == 0.0 || (1e-100..1e100).contains(&weight.abs());
-                self.slopes.push(Edge { node: node as Node, operand: operands[which], weight });
-                slopes[which] = weight;
+            if tape.active[operands[which] as usize] {
+                slopes[which] = pull_back(op, which, at, result, 1.0);
+            }
+            if let Some(weight) = slopes[which] {
+                self.ordinary &= (weight == 0.0) | (weight.abs() > 1e-100) & (weight.abs() < 1e100);
+                if user != NO_VERTEX {
+                    let operand = self.claim(operands[which]);
+                    self.slopes.push(Edge { user, operand, weight });
+                }
                 if CURVED {
                     self.adjoints[operands[which] as usize] += adjoint * weight;
                 }
@@ -75,19 +107,19 @@ impl Linear {
             return;
         }
 
-        // The rules again, on a dual that moves with one operand.
-        each_operand!(second in op => {
-            if moves(second) && (op.has_curvature(0, second) || op.has_curvature(1, second)) {
-                let dual = |which: usize| Dual::new(at[which], [f64::from(which == second)]);
-                let (at, result) = ([dual(0), dual(1), dual(2)], Dual::new(result, [slopes[second]]));
-                each_operand!(first in op => {
-                    if moves(first) && op.has_curvature(first, second) {
-                        let part = pull_back(op, first, at, result, adjoint.into());
-                        let weight = part.map_or(0.0, |part| part.tangents[0]);
-                        self.curvatures.push(Edge { node: operands[first], operand: operands[second], weight });
-                    }
-                });
-            }
+        // The rules again, on duals that move with one operand.
+        each_operand!(second in op, below 2 => {
+            let mut duals = [Dual::from(at[0]), Dual::from(at[1]), Dual::from(at[2])];
+            duals[second].tangents = [1.0];
+            each_operand!(first in op, below 2 => {
+                if op.has_curvature(first, second)
+                    && let (Some(_), Some(slope)) = (slopes[first], slopes[second])
+                    && let Some(part) = pull_back(op, first, duals, Dual::new(result, [slope]), adjoint.into())
+                {
+                    let (user, operand) = (self.claim(operands[first]), self.claim(operands[second]));
+                    self.curvatures.push(Edge { user, operand, weight: part.tangents[0] });
+                }
+            });
         });
     }
 }

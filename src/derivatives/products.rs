@@ -136,9 +136,11 @@ impl Batch<'_> {
     #[inline(always)]
     fn sweep<const N: usize>(self) -> bool {
         let Self { all, first, products, lanes } = self;
-        let (Products { kind, tape, linear, .. }, nodes) = (all, all.tape.num_nodes());
+        let (Products { kind, tape, linear, .. }, nodes) = (all, all.linear.num_vertices as usize);
         let len = nodes * N * if kind == Kind::Hessian { 2 } else { 1 };
         lanes.clear();
+        // So that no later point needs more.
+        lanes.reserve(2 * tape.num_nodes() * N + WIDE);
         lanes.resize(len + WIDE, 0.0);
         // On a cache line, so that no vector straddles two.
         let start = lanes.as_ptr().align_offset(size_of::<[f64; WIDE]>()) % WIDE;
@@ -151,32 +153,31 @@ impl Batch<'_> {
                 .and_then(|colour| colour.checked_sub(first))
                 .filter(|&lane| lane < N)
             {
-                lanes[node as usize][lane] += 1.0;
+                lanes[linear.vertex(node)][lane] += 1.0;
             }
         }
         if kind != Kind::Reverse {
-            for &Edge { node, operand, weight } in linear.slopes.iter().rev() {
-                add_scaled(lanes[operand as usize], weight, &mut lanes[node as usize]);
+            for &Edge { user, operand, weight } in linear.slopes.iter().rev() {
+                add_scaled(lanes[operand as usize], weight, &mut lanes[user as usize]);
             }
         }
         if kind == Kind::Hessian {
-            for &Edge { node, operand, weight } in &linear.curvatures {
-                add_scaled(lanes[operand as usize], weight, &mut second[node as usize]);
+            for &Edge { user, operand, weight } in &linear.curvatures {
+                add_scaled(lanes[operand as usize], weight, &mut second[user as usize]);
             }
             lanes = second;
         }
         if kind != Kind::Forward {
-            for &Edge { node, operand, weight } in &linear.slopes {
-                add_scaled(lanes[node as usize], weight, &mut lanes[operand as usize]);
+            for &Edge { user, operand, weight } in &linear.slopes {
+                add_scaled(lanes[user as usize], weight, &mut lanes[operand as usize]);
             }
         }
 
-        let mut finite = true;
-        for (lane, product) in (0..N).zip(products.chunks_exact_mut(read.len())) {
-            for (entry, &node) in product.iter_mut().zip(read) {
-                *entry = lanes[node as usize][lane];
-                finite &= entry.is_finite();
-            }
+        let (mut finite, count) = (true, products.len() / read.len());
+        for (place, &node) in read.iter().enumerate() {
+            let entries = &lanes[linear.vertex(node)];
+            finite &= entries.iter().fold(true, |finite, entry| finite & entry.is_finite());
+            (0..count.min(N)).for_each(|lane| products[lane * read.len() + place] = entries[lane]);
         }
         finite
     }

@@ -40,6 +40,7 @@ pub type Dual<T = f64> = DualVec<1, T>;
 
 impl<const N: usize, T: Real> DualVec<N, T> {
     /// A value with these derivatives.
+    #[inline(always)]
     pub fn new(value: T, tangents: [T; N]) -> Self {
         Self { value, tangents }
     }
@@ -50,6 +51,7 @@ impl<const N: usize, T: Real> DualVec<N, T> {
     }
 
     /// A value with derivative 1 in `direction`, and 0 in the others.
+    #[inline(always)]
     pub(crate) fn moving(value: T, direction: Option<usize>) -> Self {
         Self { value, tangents: std::array::from_fn(|i| f64::from(direction == Some(i)).into()) }
     }
@@ -61,6 +63,7 @@ operators!([const N: usize, T: Real] DualVec<N, T>);
 
 impl<const N: usize, T: Real> From<f64> for DualVec<N, T> {
     /// A constant.
+    #[inline(always)]
     fn from(value: f64) -> Self {
         Self::moving(value.into(), None)
     }
@@ -72,26 +75,26 @@ impl<const N: usize, T: Real> Number for DualVec<N, T> {
     const ORDER: usize = T::ORDER + 1;
     const RECORDS: bool = T::RECORDS;
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn apply(op: Op, operands: [Self; 3]) -> Self {
-        let values = operands.map(|operand| operand.value);
-        let mut result = Self::moving(T::apply(op, values), None);
-        // A rule multiplies by one partial derivative, so it pushes forward as well as it pulls
-        // back.
-        each_operand!(which in op => {
-            for (sum, &tangent) in result.tangents.iter_mut().zip(&operands[which].tangents) {
-                if !is_zero(tangent)
-                    && let Some(part) = pull_back(op, which, values, result.value, tangent)
-                {
-                    accumulate(sum, part);
-                }
+        match op {
+            Op::Add | Op::Sub | Op::Neg | Op::Mul | Op::ChainMul | Op::Div | Op::ChainDiv
+                if !T::RECORDS =>
+            {
+                push_forward(op, &operands)
             }
-        });
-        result
+            _ => push_forward_apart(op, &operands),
+        }
     }
 
+    #[inline(always)]
     fn known(number: Self) -> Option<f64> {
-        T::known(number.value).filter(|_| number.tangents.into_iter().all(is_zero))
+        let still = number.tangents.iter().all(|&tangent| is_zero(tangent));
+        if still { T::known(number.value) } else { None }
+    }
+
+    fn primal(number: Self) -> f64 {
+        T::primal(number.value)
     }
 
     fn not_finite(number: Self) -> Option<f64> {
@@ -101,4 +104,32 @@ impl<const N: usize, T: Real> Number for DualVec<N, T> {
     fn holds(mask: Self, pins: bool) -> bool {
         T::holds(mask.value, pins)
     }
+}
+
+/// A rule multiplies by one partial derivative, so it pushes forward as well as it pulls back.
+#[cfg_attr(not(debug_assertions), inline(always))]
+#[track_caller]
+fn push_forward<const N: usize, T: Real>(op: Op, [x, y, z]: &[DualVec<N, T>; 3]) -> DualVec<N, T> {
+    let values = [x.value, y.value, z.value];
+    let mut result = DualVec::new(T::apply(op, values), [T::from(0.0); N]);
+    each_operand!(which in op => {
+        for (sum, &tangent) in result.tangents.iter_mut().zip(&[x, y, z][which].tangents) {
+            if !is_zero(tangent)
+                && let Some(part) = pull_back(op, which, values, result.value, tangent)
+            {
+                accumulate(sum, part);
+            }
+        }
+    });
+    result
+}
+
+/// The same as one function, so that the longer rules are not copied into every caller.
+#[inline(never)]
+#[track_caller]
+fn push_forward_apart<const N: usize, T: Real>(
+    op: Op,
+    operands: &[DualVec<N, T>; 3],
+) -> DualVec<N, T> {
+    push_forward(op, operands)
 }

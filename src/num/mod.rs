@@ -1,5 +1,6 @@
 //! Numbers: the operations, their derivative rules, and the trait that models are written against.
 
+mod comparisons;
 mod custom;
 mod dual;
 mod mask;
@@ -12,6 +13,7 @@ mod series;
 mod special;
 mod taylor;
 
+pub(crate) use comparisons::comparisons;
 pub use custom::{CustomOp, CustomPartial};
 pub use dual::{Dual, DualVec};
 pub use mask::Mask;
@@ -21,6 +23,6 @@ pub(crate) use operators::operators;
 pub use real::Real;
 pub(crate) use real::{Number, real_methods, squarings};
 pub(crate) use rules::{accumulate, each_operand, is_zero, pull_back};
-pub use scalar::Scalar;
 pub(crate) use scalar::constant;
+pub use scalar::{Plain, Scalar};
 pub use taylor::Taylor;

@@ -171,7 +171,7 @@ macro_rules! define_op {
             }
 
             /// The number of operands.
-            #[inline]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             pub const fn arity(self) -> usize {
                 match self {
                     Self::Input | Self::Const | Self::Draw => 0,
@@ -182,7 +182,7 @@ macro_rules! define_op {
 
             /// The value at these operands, of which any past the arity are ignored. A leaf's
             /// value is its first.
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             pub(crate) fn evaluate(self, operands: [f64; 3]) -> f64 {
                 match self {
                     Self::Input | Self::Const | Self::Draw => operands[0],
@@ -202,6 +202,9 @@ const _: () = assert!(size_of::<Op>() == 4);
 
 /// Evaluates `$body` with `$op` a constant, if it is one of the commonest operations. One jump then
 /// settles every question that the body asks of it.
+///
+/// What the body calls must be inlined for that, but not in a debug build, where nothing prunes the
+/// copies and they take gigabytes to compile.
 macro_rules! specialised {
     ($op:ident => $body:expr) => {
         $crate::num::specialised!($op => $body; Add Sub Mul Div Neg Exp)

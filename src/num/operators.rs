@@ -51,7 +51,8 @@ macro_rules! operators {
             #[inline]
             #[track_caller]
             fn $method(self, other: $right) -> $type {
-                $crate::num::Number::apply($crate::Op::$op, [self.into(), other.into(), other.into()])
+                let (x, y) = (self.into(), other.into());
+                $crate::num::Number::apply($crate::Op::$op, [x, y, y])
             }
         }
     };

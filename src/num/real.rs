@@ -24,6 +24,9 @@ pub trait Number: Copy + From<f64> {
     /// The value, if it is a plain one: it has no derivative, and no later replay can change it.
     fn known(number: Self) -> Option<f64>;
 
+    /// The value as it is now, without any derivative.
+    fn primal(number: Self) -> f64;
+
     /// A known part of it that is NaN or infinite.
     fn not_finite(number: Self) -> Option<f64> {
         Self::known(number).filter(|value| !value.is_finite())
@@ -214,6 +217,11 @@ impl Number for f64 {
     #[inline]
     fn known(number: Self) -> Option<f64> {
         Some(number)
+    }
+
+    #[inline]
+    fn primal(number: Self) -> f64 {
+        number
     }
 
     #[inline]

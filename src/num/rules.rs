@@ -11,7 +11,7 @@ use crate::lanes::NORMAL_PEAK;
 
 /// What the adjoint `a` of `r = op(x, y, z)` adds to the adjoint of operand number `operand`.
 /// `None` means nothing, whatever the values.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(crate) fn pull_back<T: Real>(
     op: Op,
     operand: usize,
@@ -135,6 +135,9 @@ impl Op {
 macro_rules! each_operand {
     ($which:ident in $op:expr => $body:block) => {{
         $crate::num::each_operand!(@ $which, $op, $body, 0 1 2);
+    }};
+    ($which:ident in $op:expr, below 2 => $body:block) => {{
+        $crate::num::each_operand!(@ $which, $op, $body, 0 1);
     }};
     (@ $which:ident, $op:expr, $body:block, $($number:literal)*) => {$(
         let $which = $number;

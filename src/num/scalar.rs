@@ -1,5 +1,7 @@
 //! The types that a tape's sweeps run on.
 
+use std::fmt::Debug;
+
 use super::{Number, Op, Real, pull_back};
 
 type Rules<T> = fn(Op, usize, [T; 3], T, T) -> Option<T>;
@@ -17,9 +19,9 @@ pub trait Stored: Copy {
     fn narrow(number: Self::Working) -> Self;
 }
 
-/// A number that a tape's sweeps run on: any [`Real`], or `f32`.
+/// A number that a tape's sweeps run on: any [`Real`], or a [`Plain`] one such as `f32`.
 ///
-/// In `f32`, each node's value and adjoint is the nearest to what `f64` makes of its operands.
+/// In a narrow type, each node's value and adjoint is the nearest to what `f64` makes of its operands.
 ///
 /// ```
 /// let tape = respool::record_at(&[2.0_f32], |x| x[0].sqrt())?;
@@ -45,19 +47,39 @@ impl<T: Real> Stored for T {
     }
 }
 
-impl Stored for f32 {
-    type Working = f64;
-    const RULES: Rules<f64> = pull_back;
+/// A plain floating-point type: `f64`, `f32`, or with the feature `half`, its `f16` and `bf16`.
+pub trait Plain: Stored<Working = f64> + Debug + 'static {}
 
-    #[inline(always)]
-    fn widen(self) -> f64 {
-        self.into()
-    }
+impl Plain for f64 {}
 
-    #[inline(always)]
-    fn narrow(number: f64) -> Self {
-        number as f32
-    }
+macro_rules! narrower {
+    ($($(#[$condition:meta])* $type:ty: $round:expr;)*) => {$(
+        $(#[$condition])*
+        impl Plain for $type {}
+
+        $(#[$condition])*
+        impl Stored for $type {
+            type Working = f64;
+            const RULES: Rules<f64> = pull_back;
+
+            #[inline(always)]
+            fn widen(self) -> f64 {
+                self.into()
+            }
+
+            #[inline(always)]
+            fn narrow(number: f64) -> Self {
+                $round(number)
+            }
+        }
+    )*};
+}
+narrower! {
+    f32: |number| number as f32;
+    #[cfg(feature = "half")]
+    half::f16: half::f16::from_f64;
+    #[cfg(feature = "half")]
+    half::bf16: half::bf16::from_f64;
 }
 
 #[inline(always)]

@@ -1,8 +1,7 @@
 //! Truncated power series: every derivative along one direction at once.
 
 use super::{
-    Number, Op, Real, each_operand, is_zero, operations, operators, pull_back, real_methods,
-    series, specialised,
+    Number, Op, Real, each_operand, is_zero, operations, operators, pull_back, real_methods, series,
 };
 
 /// The first `K` coefficients of a function of t, from the value up to order `K − 1`.
@@ -32,7 +31,9 @@ impl<const K: usize> Taylor<K> {
     /// The line `value + slope × t`.
     #[inline]
     pub fn variable(value: f64, slope: f64) -> Self {
-        Self::new(std::array::from_fn(|k| [value, slope, 0.0][k.min(2)]))
+        let mut coefficients = [0.0; K];
+        coefficients.iter_mut().zip([value, slope]).for_each(|(to, from)| *to = from);
+        Self::new(coefficients)
     }
 
     /// The value at t = 0.
@@ -73,13 +74,23 @@ impl<const K: usize> Real for Taylor<K> {}
 impl<const K: usize> Number for Taylor<K> {
     const ORDER: usize = K - 1;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn apply(op: Op, operands: [Self; 3]) -> Self {
-        let [x, y, _] = operands.each_ref().map(|operand| &operand.coefficients);
+        let (x, y) = (&operands[0].coefficients, &operands[1].coefficients);
         match op {
-            Op::Mul | Op::ChainMul => Self::new(series::product(op, x, y)),
-            Op::Div | Op::ChainDiv => Self::new(series::quotient(op, x, y)),
-            Op::Add | Op::Sub | Op::Neg => specialised!(op => linear(op, &operands); Add Sub),
+            Op::Mul | Op::ChainMul => {
+                Self::new(series::product(op.evaluate([x[0], y[0], x[0]]), x, y))
+            }
+            Op::Div | Op::ChainDiv => {
+                Self::new(series::quotient(op.evaluate([x[0], y[0], x[0]]), x, y))
+            }
+            Op::Add | Op::Sub | Op::Neg => {
+                let mut result = operands[0];
+                for k in 0..K {
+                    result.coefficients[k] = op.evaluate([x[k], y[k], x[k]]);
+                }
+                result
+            }
             _ => other(op, &operands),
         }
     }
@@ -87,6 +98,10 @@ impl<const K: usize> Number for Taylor<K> {
     #[inline]
     fn known(number: Self) -> Option<f64> {
         number.coefficients[1..].iter().copied().all(is_zero).then_some(number.value())
+    }
+
+    fn primal(number: Self) -> f64 {
+        number.value()
     }
 
     fn not_finite(number: Self) -> Option<f64> {
@@ -99,7 +114,6 @@ impl<const K: usize> Number for Taylor<K> {
 }
 
 /// Without curvature, the rule carries each coefficient by itself.
-#[inline(always)]
 fn linear<const K: usize>(op: Op, operands: &[Taylor<K>; 3]) -> Taylor<K> {
     let values = operands.each_ref().map(Taylor::value);
     let mut result = Taylor::from(op.evaluate(values));
@@ -113,6 +127,7 @@ fn linear<const K: usize>(op: Op, operands: &[Taylor<K>; 3]) -> Taylor<K> {
 }
 
 /// The operations that rules call in a circle have recurrences. The rest follow from their rules.
+#[inline(never)]
 fn other<const K: usize>(op: Op, operands: &[Taylor<K>; 3]) -> Taylor<K> {
     let [x, y, z] = operands.each_ref().map(|operand| &operand.coefficients);
     let value = || op.evaluate([x[0], y[0], z[0]]);

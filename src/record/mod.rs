@@ -1,6 +1,5 @@
 //! Running a closure once, and keeping what it computed as a tape.
 
-mod comparisons;
 mod derived;
 mod float;
 mod recorder;

@@ -5,7 +5,7 @@ use std::{fmt, marker::PhantomData};
 use super::recording::{NO_RECORDING, Recording, RecordingId, UNRECORDED};
 use crate::{
     Op, Real, Tape,
-    num::{Number, operations, operators, real_methods},
+    num::{Number, comparisons, operations, operators, real_methods},
     tape::{Guard, Node, Operand},
 };
 
@@ -79,6 +79,7 @@ impl Var {
 }
 
 operators!([] Var);
+comparisons!([] Var);
 
 impl Real for Var {}
 
@@ -106,6 +107,10 @@ impl Number for Var {
 
     fn known(number: Self) -> Option<f64> {
         (number.recording == NO_RECORDING).then_some(number.value)
+    }
+
+    fn primal(number: Self) -> f64 {
+        number.value
     }
 
     fn holds(mask: Self, pins: bool) -> bool {

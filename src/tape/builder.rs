@@ -54,10 +54,11 @@ impl Builder {
     }
 
     /// The index of a place among the tape's sources.
+    #[inline]
     pub(crate) fn line(&mut self, location: &'static Location<'static>) -> u32 {
         let sources = &mut self.tape.sources;
         *self.lines.entry(std::ptr::from_ref(location).addr()).or_insert_with(|| {
-            sources.push(SourceLine::new(location.file(), location.line()));
+            sources.push(SourceLine::from(location));
             sources.len() as u32 - 1
         })
     }

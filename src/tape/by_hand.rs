@@ -46,10 +46,10 @@ impl TapeBuilder {
 
     /// An empty one, with room for this many nodes.
     pub fn with_capacity(nodes: usize) -> Self {
-        let (mut builder, nodes) = (Builder::new(), nodes.min(Tape::MAX_NODES));
-        builder.tape.ops.reserve(nodes);
-        builder.tape.operands.reserve(nodes);
-        Self { builder, values: Vec::with_capacity(nodes) }
+        let mut builder = Builder::new();
+        // It is only a hint.
+        _ = (builder.tape.ops.try_reserve(nodes), builder.tape.operands.try_reserve(nodes));
+        Self { builder, values: Vec::new() }
     }
 
     /// Adds an input.

@@ -279,6 +279,7 @@ impl Tape {
         }
     }
 
+    #[inline]
     pub(crate) fn push(&mut self, op: Op, operands: &[Node], line: u32) -> Node {
         let active = op == Op::Input || positions(&operands[..op.arity()]).any(|n| self.active[n]);
         if matches!(op, Op::Custom(_)) {
@@ -291,6 +292,7 @@ impl Tape {
         (self.ops.len() - 1) as Node
     }
 
+    #[inline]
     pub(crate) fn push_constant(&mut self, value: f64, line: u32) -> Node {
         self.constants.push(value);
         self.push(Op::Const, &[self.constants.len() as u32 - 1], line)
@@ -298,6 +300,7 @@ impl Tape {
 }
 
 /// One to three operands, in the form that a tape stores.
+#[inline]
 fn padded(operands: &[Node]) -> [Node; 3] {
     std::array::from_fn(|i| *operands.get(i).unwrap_or(&operands[0]))
 }

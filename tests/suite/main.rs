@@ -26,3 +26,5 @@ mod statistics;
 mod support;
 mod tape_files;
 mod taylor;
+mod tensors;
+mod tracked;

@@ -10,7 +10,7 @@ const DRAWS: usize = 3;
 
 /// A model that can be run on any number type. Its steps keep values of ordinary size, and away
 /// from singular points.
-fn model<T: Real>(seed: u64, inputs: &[T], draws: &[T]) -> [T; 3] {
+pub fn model<T: Real>(seed: u64, inputs: &[T], draws: &[T]) -> [T; 3] {
     let mut rng = SmallRng::seed_from_u64(seed);
     let mut values = [inputs, draws, &[T::from(1.0), T::from(-0.5)]].concat();
     for _ in 0..rng.random_range(0..if seed.is_multiple_of(4) { 200 } else { 30 }) {

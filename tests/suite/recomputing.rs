@@ -60,8 +60,9 @@ fn the_tightest_budget_changes_no_scenario_and_no_mean() {
 fn memory_can_grow_with_the_root_of_the_length() {
     let slots = |steps| {
         let tape = long_path(steps);
-        least_budget(|bytes| Simulation::new(&tape).scenarios(1).memory_budget(bytes).run().map(drop))
-            / SLOT_BYTES
+        least_budget(|bytes| {
+            Simulation::new(&tape).scenarios(1).memory_budget(bytes).run().map(drop)
+        }) / SLOT_BYTES
     };
     let (short, long) = (slots(1_000), slots(100_000));
     assert!(short < 500 && long < 15 * short, "{short} and {long}");

@@ -3,11 +3,11 @@
 //!
 //! `cargo run --release --manifest-path benches/peers/Cargo.toml --bin point`
 
-use std::{hint::black_box, time::Instant};
+use std::{hint::black_box, ops::Add, time::Instant};
 
 use anyhow::{Result, ensure};
 use num_traits::Float;
-use respool::HessianPlan;
+use respool::{HessianPlan, Tracked};
 
 #[derive(Clone, Copy, Debug)]
 enum Function {
@@ -19,19 +19,23 @@ enum Function {
     LogSumExp,
 }
 
-impl Function {
-    fn of<T: Float>(self, x: &[T]) -> T {
-        let number = |value: f64| T::from(value).unwrap();
-        let sum = |term: &dyn Fn(T, T) -> T| x.windows(2).fold(T::zero(), |sum, x| sum + term(x[0], x[1]));
-        match self {
-            Self::Rosenbrock => sum(&|a, b| {
-                let (valley, offset) = (b - a * a, T::one() - a);
-                number(100.0) * valley * valley + offset * offset
-            }),
-            Self::Pendulums => sum(&|a, b| (a - b).cos() * number(0.3) + a.sin() * b),
-            Self::LogSumExp => sum(&|a, b| (a * b / (a * a + T::one())).exp()).ln(),
+/// A macro, since the number types of the two libraries share no trait.
+macro_rules! evaluate {
+    ($function:expr, $x:expr) => {{
+        let pairs = $x.windows(2).map(|x| (x[0], x[1]));
+        match $function {
+            Function::Rosenbrock => sum(pairs.map(|(a, b)| {
+                let (valley, offset) = (b - a * a, 1.0 - a);
+                100.0 * valley * valley + offset * offset
+            })),
+            Function::Pendulums => sum(pairs.map(|(a, b)| (a - b).cos() * 0.3 + a.sin() * b)),
+            Function::LogSumExp => sum(pairs.map(|(a, b)| (a * b / (a * a + 1.0)).exp())).ln(),
         }
-    }
+    }};
+}
+
+fn sum<T: Add<Output = T>>(terms: impl Iterator<Item = T>) -> T {
+    terms.reduce(T::add).unwrap()
 }
 
 /// A way to compute something, which gives one number of it to compare.
@@ -61,7 +65,7 @@ fn race(case: &str, ours: Way, theirs: &mut [Way]) -> Result<()> {
 
 fn compare(function: Function, n: usize) -> Result<()> {
     let x = &Vec::from_iter((0..n).map(|i| 0.5 + (i as f64).sin() / 3.0))[..];
-    let (tape, (mut peer, _)) = (respool::record_at(x, |x| function.of(x))?, echidna::record(|x| function.of(x), x));
+    let (tape, (mut peer, _)) = (respool::record_at(x, |x| evaluate!(function, x))?, echidna::record(|x| evaluate!(function, x), x));
     let (mut workspace, mut adjoints) = (tape.workspace(), Vec::new());
     let case = |what| format!("{function:?} | {what}");
 
@@ -70,6 +74,14 @@ fn compare(function: Function, n: usize) -> Result<()> {
         &mut || workspace.gradient(x).unwrap()[1],
         &mut [&mut || peer.gradient_with_buf(x, &mut adjoints)[1]],
     )?;
+
+    let mut eager = || {
+        let x = Vec::from_iter(x.iter().copied().map(Tracked::new));
+        let (y, window) = respool::window(|| evaluate!(function, x)).unwrap();
+        let gradients = window.backward(y).unwrap();
+        black_box(Vec::from_iter(x.iter().map(|&x| gradients.of(x))))[1]
+    };
+    race(&case("Record and walk"), &mut eager, &mut [&mut || echidna::grad(|x| evaluate!(function, x), x)[1]])?;
 
     let dense: &mut [Way] = &mut [
         &mut || peer.hessian(x).2[1][0],

@@ -1,0 +1,87 @@
+//! Turning a window into an ordinary tape.
+
+use rustc_hash::FxHashSet;
+
+use super::{
+    Tracked, Window,
+    transcript::{Branch, CONSTANT},
+};
+use crate::{
+    Error, Op, Plain, Result, Tape,
+    error::check_finite,
+    tape::{Builder, Guard, Operand},
+};
+
+impl Window {
+    /// The tape from these variables to these results, for the replay engines. Any other variable
+    /// becomes a constant.
+    ///
+    /// It computes in `f64`. Each comparison that the window branched on is a guard, as in
+    /// [`record`](crate::record), and so is each [`Tracked::value`] that it read.
+    ///
+    /// ```
+    /// use respool::{Tracked, window};
+    ///
+    /// let [x, scale] = [3.0, 10.0].map(Tracked::new);
+    /// let (y, window) = window(|| scale * x * x)?;
+    /// let tape = window.freeze([("x", x)], [("y", y)])?;
+    /// assert_eq!(tape.gradient(&[4.0])?, [80.0]);
+    /// # Ok::<(), respool::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn freeze<F: Plain, G: Plain>(
+        &self,
+        inputs: impl IntoIterator<Item = (impl AsRef<str>, Tracked<F>)>,
+        outputs: impl IntoIterator<Item = (impl AsRef<str>, Tracked<G>)>,
+    ) -> Result<Tape> {
+        let (transcript, mut builder) = (&*self.0, Builder::new());
+        let recorded = &transcript.tape;
+        let here = builder.line(std::panic::Location::caller());
+
+        let mut moved: Vec<_> =
+            transcript.values.iter().map(|&value| Operand::Const(value)).collect();
+        let mut seen = FxHashSet::default();
+        for (name, input) in inputs {
+            let (name, pair) = (name.as_ref(), input.pair());
+            let refuse = |reason| Err(Error::setting(format!("input `{name}` {reason}")));
+            if pair.id == CONSTANT || transcript.own_node(pair.id).is_some() {
+                return refuse("was made inside the window, so it is not a variable");
+            } else if !seen.insert(pair.id) {
+                return refuse("is a copy of an earlier one");
+            }
+            check_finite(pair.value, || format!("input `{name}`"))?;
+            builder.tape.input_names.push(name)?;
+            let input = Operand::Node(builder.input(pair.value, here));
+            transcript.node(pair.id).into_iter().for_each(|node| moved[node as usize] = input);
+        }
+
+        for node in (0..recorded.num_nodes())
+            .filter(|&node| !matches!(recorded.op(node), Op::Input | Op::Const))
+        {
+            let (op, operands) =
+                (recorded.op(node), recorded.operands[node].map(|n| moved[n as usize]));
+            builder.check_room()?;
+            let line = builder.line(transcript.callers[node]);
+            moved[node] = builder.op(op, &operands[..op.arity()], line);
+        }
+        for &Branch { mask, expected, pins, at } in &transcript.branches {
+            if let Operand::Node(mask) = moved[mask as usize] {
+                let line = builder.line(at);
+                builder.tape.guards.push(Guard { mask, expected, pins, line });
+            }
+        }
+
+        for (name, output) in outputs {
+            let node = self.result(output, format_args!("output `{}`", name.as_ref()))?;
+            builder.tape.output_names.push(name.as_ref())?;
+            builder.output(
+                node.map_or(Operand::Const(output.pair().value), |node| moved[node as usize]),
+                here,
+            );
+        }
+        match builder.tape.num_outputs() {
+            0 => Err(Error::NoOutput),
+            _ => Ok(builder.tape.optimize()),
+        }
+    }
+}
