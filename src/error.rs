@@ -317,6 +317,22 @@ pub enum Error {
         reason: String,
     },
 
+    /// An ODE solve could not go on.
+    #[error("{failure}")]
+    #[non_exhaustive]
+    SolveStopped {
+        /// When and why, and its last good state.
+        failure: Box<crate::ode::Failure>,
+    },
+
+    /// A run tape or a checkpoint is damaged, or is not of this problem.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    RunMismatch {
+        /// The line or the invocation, and what is wrong there.
+        reason: String,
+    },
+
     /// A tape breaks one of its invariants.
     #[error("invalid tape: {reason}")]
     #[non_exhaustive]

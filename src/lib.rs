@@ -25,6 +25,7 @@
 //! - [`Tape::jacobian`], [`Tape::hessian`] and their sparse, Taylor and nonsmooth kin build on those,
 //!   and a [`Workspace`] repeats them without allocating.
 //! - [`Tracked`] values and a [`window`] serve work that changes shape on every pass.
+//! - [`ode`] integrates differential equations, with their discrete adjoints.
 //! - [`Batch`] gives a row of results for each row of a [`Table`], in memory or in a [`MappedArray`].
 //! - [`Tape::save`] and [`Partial`] take a model, or a part of a run, to another machine.
 //! - [`Error`] lists what is refused rather than answered wrongly.
@@ -38,6 +39,7 @@ mod io;
 mod lanes;
 pub mod models;
 mod num;
+pub mod ode;
 mod record;
 mod sample;
 mod simulate;
@@ -69,6 +71,7 @@ pub use track::{Gradients, Tracked, Window, fixed_window, window};
 #[doc = include_str!("../docs/models.md")]
 #[doc = include_str!("../docs/derivatives.md")]
 #[doc = include_str!("../docs/tracked.md")]
+#[doc = include_str!("../docs/ode.md")]
 #[doc = include_str!("../docs/runs.md")]
 #[doc = include_str!("../docs/batches.md")]
 struct Manual;

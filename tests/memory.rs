@@ -49,6 +49,7 @@ fn nothing_allocates_more_than_it_must() {
     a_workspace_allocates_only_at_first();
     a_sparse_hessian_takes_linear_memory();
     windows_allocate_only_in_the_first_round();
+    an_adjoint_of_a_million_steps_fits_in_fifty_checkpoints();
     runs_and_sweeps_allocate_only_what_they_must();
 }
 
@@ -132,4 +133,22 @@ fn windows_allocate_only_in_the_first_round() {
         assert_eq!(measure(|| (1..100_000).for_each(|_| round())), (0, 0));
         assert!(weights.iter().all(|w| (w.value() - 1.0).abs() < 1e-9));
     }
+}
+
+fn an_adjoint_of_a_million_steps_fits_in_fifty_checkpoints() {
+    use respool::ode::{Leaf, Method, Problem};
+
+    let problem = || {
+        let spring =
+            Leaf::new(Method::Bs3, |u, p, _| [u[1], -p[0] * u[0]]).dtmax(1e-6).maxiters(1 << 21);
+        Problem::new(spring, &[1.0, 0.0], (0.0, 1.0), &[1.0])
+    };
+    let budget = 50 * problem().build().unwrap().checkpoint_bytes();
+    let solution = problem().memory_budget(budget).solve().unwrap();
+    let (tape, mut slope) = (solution.run_tape(), 0.0);
+    assert!(tape.accepted() >= 1_000_000 && tape.memory() < 16_000_000, "{} bytes", tape.memory());
+    let (peak, _) = measure(|| slope = solution.gradient(&[1.0, 0.0]).unwrap().p[0]);
+    // The rest is the buffers of one step.
+    assert!(peak < budget + 4_000, "{peak} bytes for a budget of {budget}");
+    assert!((slope + 0.5 * 1_f64.sin()).abs() < 1e-9);
 }

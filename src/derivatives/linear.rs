@@ -61,7 +61,7 @@ impl Linear {
         }
         for node in (0..nodes).rev() {
             let op = tape.ops[node];
-            specialised!(op => self.add_node::<CURVED>(tape, op, node, values); Input Add Sub Mul Div Neg Exp);
+            specialised!(op => self.add_node::<CURVED>(tape, op, node, values); Input Add Sub Mul Div Neg Exp Sin Cos);
         }
     }
 

@@ -24,7 +24,9 @@ impl Format {
     pub(super) const TAPE: Self = Self { magic: *b"respoolT", version: 1, name: "tape" };
     pub(crate) const PARTIAL: Self =
         Self { magic: *b"respoolP", version: 1, name: "partial result" };
-    const ALL: [Self; 2] = [Self::TAPE, Self::PARTIAL];
+    pub(crate) const CHECKPOINT: Self =
+        Self { magic: *b"respoolC", version: 1, name: "checkpoint" };
+    const ALL: [Self; 3] = [Self::TAPE, Self::PARTIAL, Self::CHECKPOINT];
 
     pub(crate) fn write(self, path: &Path, header: &impl Serialize, body: &[u8]) -> Result<()> {
         let write = || {

@@ -13,4 +13,5 @@ pub(crate) use container::{Format, words};
 pub(crate) use gather::all_finite;
 pub(crate) use npy::MappedOutput;
 pub use npy::{MappedArray, NpyWriter};
+pub(crate) use staged_file::StagedFile;
 pub use table::Table;

@@ -78,9 +78,9 @@ impl<const N: usize, T: Real> Number for DualVec<N, T> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn apply(op: Op, operands: [Self; 3]) -> Self {
         match op {
-            Op::Add | Op::Sub | Op::Neg | Op::Mul | Op::ChainMul | Op::Div | Op::ChainDiv
-                if !T::RECORDS =>
-            {
+            _ if T::RECORDS => push_forward_apart(op, &operands),
+            Op::Sin | Op::Cos if T::ORDER == 0 => push_forward(op, &operands),
+            Op::Add | Op::Sub | Op::Neg | Op::Mul | Op::ChainMul | Op::Div | Op::ChainDiv => {
                 push_forward(op, &operands)
             }
             _ => push_forward_apart(op, &operands),

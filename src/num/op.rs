@@ -210,12 +210,15 @@ macro_rules! specialised {
         $crate::num::specialised!($op => $body; Add Sub Mul Div Neg Exp)
     };
     ($op:ident => $body:expr; $($variant:ident)*) => {
+        $crate::num::specialised!($op => $body, else $body; $($variant)*)
+    };
+    ($op:ident => $body:expr, else $otherwise:expr; $($variant:ident)*) => {
         match $op {
             $($crate::Op::$variant => {
                 let $op = $crate::Op::$variant;
                 $body
             })*
-            _ => $body,
+            _ => $otherwise,
         }
     };
 }

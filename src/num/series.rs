@@ -7,10 +7,12 @@ use super::{CustomPartial, Op};
 
 /// Evaluates a recurrence with plain products, and only if that gives NaN with the chain rule's.
 macro_rules! absorbing {
-    (|$chain:ident| $recurrence:expr) => {{
+    (|$chain:ident $(, $series:ident)*| $recurrence:expr) => {{
         let $chain = Chain::<false>;
         let plain = $recurrence;
         if plain.has_nan() {
+            // Copies, so that only this path needs the series in memory.
+            $(let $series: &[f64; K] = &from_fn(|k| $series[k]);)*
             let $chain = Chain::<true>;
             seldom(|| $recurrence)
         } else {
@@ -94,14 +96,13 @@ macro_rules! recurrence {
 
 #[inline(always)]
 pub(super) fn product<const K: usize>(value: f64, x: &[f64; K], y: &[f64; K]) -> [f64; K] {
-    absorbing!(|chain| recurrence!(value, |r, k| chain.convolve(x, y, k, 0..k + 1)))
+    absorbing!(|chain, x, y| recurrence!(value, |r, k| chain.convolve(x, y, k, 0..k + 1)))
 }
 
 #[inline(always)]
 pub(super) fn quotient<const K: usize>(value: f64, x: &[f64; K], y: &[f64; K]) -> [f64; K] {
-    absorbing!(
-        |chain| recurrence!(value, |r, k| chain.over(x[k] - chain.convolve(&r, y, k, 0..k), y[0]))
-    )
+    absorbing!(|chain, x, y| recurrence!(value, |r, k| chain
+        .over(x[k] - chain.convolve(&r, y, k, 0..k), y[0])))
 }
 
 /// The derivative in t. Its last coefficient is not known, and is left zero.
@@ -121,8 +122,8 @@ pub(super) fn integral<const K: usize>(value: f64, slope: &[f64; K]) -> [f64; K]
 
 #[inline]
 pub(super) fn exp<const K: usize>(x: &[f64; K]) -> [f64; K] {
-    let (slope, value) = (slope(x), x[0].exp());
-    absorbing!(|chain| recurrence!(value, |r, k| chain.integral(&r, &slope, k)))
+    let (slope, value) = (&slope(x), x[0].exp());
+    absorbing!(|chain, slope| recurrence!(value, |r, k| chain.integral(&r, slope, k)))
 }
 
 #[inline]
@@ -133,7 +134,7 @@ pub(super) fn ln<const K: usize>(x: &[f64; K]) -> [f64; K] {
 #[inline]
 pub(super) fn sqrt<const K: usize>(x: &[f64; K]) -> [f64; K] {
     let value = x[0].sqrt();
-    absorbing!(|chain| recurrence!(value, |r, k| chain
+    absorbing!(|chain, x| recurrence!(value, |r, k| chain
         .over(x[k] - chain.convolve(&r, &r, k, 1..k), value)
         * 0.5))
 }
@@ -141,11 +142,11 @@ pub(super) fn sqrt<const K: usize>(x: &[f64; K]) -> [f64; K] {
 /// The pair s and c with these values, for which s′ = c·x′ and c′ = sign·s·x′.
 #[inline]
 pub(super) fn wave<const K: usize>(x: &[f64; K], values: [f64; 2], sign: f64) -> [[f64; K]; 2] {
-    let slope = slope(x);
-    absorbing!(|chain| {
+    let slope = &slope(x);
+    absorbing!(|chain, slope| {
         let [mut s, mut c] = [[values[0]; K], [values[1]; K]];
         for k in 1..K {
-            (s[k], c[k]) = (chain.integral(&c, &slope, k), sign * chain.integral(&s, &slope, k));
+            (s[k], c[k]) = (chain.integral(&c, slope, k), sign * chain.integral(&s, slope, k));
         }
         [s, c]
     })

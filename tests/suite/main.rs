@@ -14,6 +14,7 @@ mod jit;
 mod mapped;
 mod non_finite;
 mod nonsmooth;
+mod ode;
 mod operations;
 mod precision;
 mod random_tapes;

@@ -1,0 +1,42 @@
+//! What a gradient costs beside its solve, and what lanes gain, on Lorenz's equations.
+
+#![allow(missing_docs, reason = "criterion_group makes a public function")]
+
+use criterion::{Criterion, criterion_group, criterion_main};
+use respool::{
+    Var,
+    ode::{Leaf, Method, Problem},
+};
+
+const U0: [f64; 3] = [1.0; 3];
+const P: [f64; 3] = [10.0, 28.0, 8.0 / 3.0];
+
+fn lorenz(u: &[Var], p: &[Var], _: Var) -> [Var; 3] {
+    [p[0] * (u[1] - u[0]), u[0] * (p[1] - u[2]) - u[1], u[0] * u[1] - p[2] * u[2]]
+}
+
+fn solves(criterion: &mut Criterion) {
+    let one_thread = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    for method in [Method::Rk4, Method::Tsit5, Method::Rodas5P] {
+        let leaf = Leaf::new(method, lorenz).tolerances(1e-8, 1e-8);
+        let leaf = if method.is_adaptive() { leaf } else { leaf.dt(2e-3) };
+        let solver =
+            Problem::new(leaf, &U0, (0.0, 1.0), &P).observe(1.0, |u, _, _| u[0]).build().unwrap();
+        let members =
+            Vec::from_iter((0..64).map(|i| (U0, [P[0], P[1] + 0.01 * f64::from(i), P[2]])));
+
+        let mut group = criterion.benchmark_group(method.name());
+        group
+            .sample_size(20)
+            .bench_function("solve", |b| b.iter(|| solver.solve(&U0, &P).unwrap()));
+        group.bench_function("solve and gradient", |b| {
+            b.iter(|| solver.solve(&U0, &P).unwrap().functional_gradient().unwrap())
+        });
+        group.bench_function("64 members with gradients, one thread", |b| {
+            b.iter(|| one_thread.install(|| solver.ensemble_gradients(&members)))
+        });
+    }
+}
+
+criterion_group!(benches, solves);
+criterion_main!(benches);

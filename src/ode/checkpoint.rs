@@ -1,0 +1,131 @@
+//! All that a run needs to go on from between two macro steps.
+
+use std::{path::Path, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Run, control::Control, machine::Fidelity, plan::Plan, timeline::Macro};
+use crate::{
+    Error, Result,
+    io::{Format, words},
+};
+
+/// A run at a boundary of its macro steps. [`Solver::resume`](super::Solver::resume) goes on from it
+/// with the same bits.
+///
+/// ```
+/// use respool::ode::{Leaf, Method, Problem};
+///
+/// let leaf = Leaf::new(Method::Tsit5, |u, _, t| [u[0] * t.cos()]);
+/// let solver = Problem::new(leaf, &[1.0], (0.0, 9.0), &[]).build()?;
+/// let halfway = solver.start(&[1.0], &[])?.until(4.0)?.checkpoint();
+/// assert_eq!(solver.resume(&halfway)?.finish()?.u_end(), solver.solve(&[1.0], &[])?.u_end());
+/// # Ok::<(), respool::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Checkpoint {
+    header: Header,
+    /// The functional's two sums, the state, the parameters, and the outputs so far.
+    numbers: Vec<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Header {
+    model: u32,
+    index: u64,
+    time: f64,
+    states: usize,
+    parameters: usize,
+    /// By node.
+    controls: Vec<Control>,
+    firings: Vec<f64>,
+}
+
+const SUMS: usize = 2;
+
+impl Checkpoint {
+    /// The time that the run had reached.
+    pub fn time(&self) -> f64 {
+        self.header.time
+    }
+
+    /// The state then.
+    pub fn state(&self) -> &[f64] {
+        &self.numbers[SUMS..][..self.header.states]
+    }
+
+    /// Writes a file. An old one is replaced only once the new one is whole.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let body = Vec::from_iter(self.numbers.iter().flat_map(|number| number.to_le_bytes()));
+        Format::CHECKPOINT.write(path.as_ref(), &self.header, &body)
+    }
+
+    /// Reads and checks a file that [`save`](Self::save) wrote.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Format::CHECKPOINT.read(path.as_ref(), |header: Header, body| {
+            let (numbers, least) =
+                (words(body, f64::from_le_bytes), header.states.saturating_add(header.parameters));
+            let fits =
+                body.len() == size_of_val(&*numbers) && numbers.len() >= least.saturating_add(SUMS);
+            fits.then_some(Self { header, numbers })
+                .ok_or("its numbers do not fit its header".into())
+        })
+    }
+
+    pub(super) fn resume<'s>(&self, plan: &'s Arc<Plan>) -> Result<Run<'s>> {
+        let Header { model, index, time, states, parameters, ref controls, ref firings } =
+            self.header;
+        let ((sums, rest), timeline) = (self.numbers.split_at(SUMS), &plan.timeline);
+        let (u, rest) = rest.split_at(states);
+        let (p, outputs) = rest.split_at(parameters);
+        let reached = timeline.stops.partition_point(|stop| stop.time <= time);
+        let on_grid = match timeline.mode {
+            Macro::Fixed(dt) if index > 0 && time < timeline.end => {
+                timeline.boundary(dt, index - 1, 0).0 == time
+            }
+            Macro::Fixed(_) => time == timeline.end || time == timeline.start,
+            _ => true,
+        };
+        let fits = model == plan.fingerprint
+            && [states, parameters, controls.len(), firings.len()]
+                == [plan.num_states, plan.num_parameters, plan.nodes.len(), plan.nodes.len()]
+            && (timeline.start..=timeline.end).contains(&time)
+            && firings.iter().all(|firing| (timeline.start..=time).contains(firing))
+            && index < 1 << 62
+            && on_grid
+            && outputs.len()
+                == states * timeline.stops[..reached].iter().filter(|stop| stop.is_output).count();
+        if !fits {
+            let reason = format!(
+                "the checkpoint at macro step {index} is of another model, or of other settings"
+            );
+            return Err(Error::RunMismatch { reason });
+        }
+        let mut run = Run::new(plan, Fidelity::Exact, u, p)?;
+        (run.index, run.tape.first, run.time, run.next_stop) = (index, index, time, reached);
+        (run.controls, run.firings) = (controls.clone(), firings.clone());
+        (run.machine.sums, run.machine.outputs) = ([sums[0], sums[1]], outputs.to_vec());
+        Ok(run)
+    }
+}
+
+impl Run<'_> {
+    /// What it takes to go on from here.
+    pub fn checkpoint(&self) -> Checkpoint {
+        let (plan, machine) = (self.plan, &self.machine);
+        let header = Header {
+            model: plan.fingerprint,
+            index: self.index,
+            time: self.time,
+            states: plan.num_states,
+            parameters: plan.num_parameters,
+            controls: self.controls.clone(),
+            firings: self.firings.clone(),
+        };
+        let numbers =
+            [&machine.sums, machine.state(), machine.stepper.sweeps.parameters(), &machine.outputs]
+                .concat();
+        Checkpoint { header, numbers }
+    }
+}

@@ -1,0 +1,164 @@
+//! Choosing a leaf's steps: the first one, landing, and the PI controller.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    ReturnCode,
+    function::Sweeps,
+    leaf::Settings,
+    plan::LeafNode,
+    step::{Step, norm},
+    timeline::{spacing, tolerance},
+};
+
+const SAFETY: f64 = 0.9;
+/// The most that a step shrinks, and grows. After a leaf's first it may grow much more.
+const SHRINK: f64 = 5.0;
+const GROW: f64 = 10.0;
+const GROW_AT_FIRST: f64 = 1e4;
+/// An implicit method keeps its step rather than shrink it by less than this.
+const STEADY: f64 = 1.2;
+const LEAST_ERROR: f64 = 1e-4;
+
+/// What a leaf remembers from one attempt to the next, through all its invocations.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Control {
+    pub(super) proposal: Option<f64>,
+    /// That of the last accepted step, if there was one.
+    last_error: Option<f64>,
+    after_acceptance: bool,
+    /// Since the count for `maxiters` began.
+    pub(super) attempts: u64,
+    /// The time of an evaluation that the next step starts from.
+    pub(super) carry: Option<f64>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Attempt {
+    pub(super) step: Step<f64>,
+    /// The time that it reaches.
+    pub(super) end: f64,
+    /// The size that the next proposal is made from.
+    base: f64,
+    longest: f64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Outcome {
+    /// The size of the error. At a fixed step, only whether it is finite matters.
+    Error(f64),
+    OutOfDomain,
+    NotConverged,
+}
+
+impl Step<f64> {
+    /// Whether it is too short to change anything but the time.
+    pub(super) fn is_idle(&self) -> bool {
+        self.h < spacing(self.t)
+    }
+}
+
+impl Control {
+    /// The next attempt from `t`, which goes no further than `stop`.
+    pub(super) fn attempt(
+        &mut self,
+        settings: &Settings,
+        t: f64,
+        stop: f64,
+        longest: f64,
+    ) -> Result<Attempt, ReturnCode> {
+        let adaptive = settings.dt.is_none();
+        self.attempts = self.attempts.saturating_add(1);
+        if self.attempts > settings.maxiters.unwrap_or(if adaptive { 1_000_000 } else { u64::MAX })
+        {
+            return Err(ReturnCode::MaxIters);
+        }
+        let wanted =
+            settings.dt.or(self.proposal).filter(|h| !h.is_nan()).ok_or(ReturnCode::DtNaN)?;
+        let wanted = if adaptive { wanted.min(longest) } else { wanted };
+        let lands = wanted + tolerance(t, stop) >= stop - t;
+        let (h, end) = if lands { (wanted.min(stop - t), stop) } else { (wanted, t + wanted) };
+        let excused = lands && self.after_acceptance;
+        if adaptive && settings.dtmin > 0.0 && h <= settings.dtmin && !excused {
+            return Err(ReturnCode::DtLessThanMin);
+        } else if !lands && h < spacing(t) {
+            return Err(ReturnCode::Unstable);
+        }
+        let base = if excused { h.max(settings.dtmin).max(spacing(t)) } else { wanted };
+        Ok(Attempt { step: Step { t, h, first: self.carry.unwrap_or(t) }, end, base, longest })
+    }
+
+    /// Whether the attempt is accepted.
+    pub(super) fn judge(
+        &mut self,
+        settings: &Settings,
+        attempt: &Attempt,
+        outcome: Outcome,
+    ) -> Result<bool, ReturnCode> {
+        if settings.dt.is_some() {
+            return match outcome {
+                Outcome::Error(error) if error.is_finite() => Ok(true),
+                Outcome::Error(_) => Err(ReturnCode::Unstable),
+                Outcome::OutOfDomain => Err(ReturnCode::DomainViolation),
+                Outcome::NotConverged => Err(ReturnCode::ConvergenceFailure),
+            };
+        }
+        let (&Attempt { step, end, base, longest }, order) =
+            (attempt, f64::from(settings.method.order()));
+        let (beta1, beta2) = (7.0 / (10.0 * order), 2.0 / (5.0 * order));
+        let shrink = match outcome {
+            Outcome::Error(error) if error <= 1.0 => {
+                let most = if self.last_error.is_some() { GROW } else { GROW_AT_FIRST };
+                let q =
+                    error.powf(beta1) / self.last_error.unwrap_or(LEAST_ERROR).powf(beta2) / SAFETY;
+                let steady = settings.method.is_implicit() && (1.0..=STEADY).contains(&q);
+                let h = base / if steady { 1.0 } else { q.clamp(1.0 / most, SHRINK) };
+                self.proposal =
+                    Some(((end + h) - end).min(longest).max(settings.dtmin).max(spacing(end)));
+                (self.last_error, self.after_acceptance) = (Some(error.max(LEAST_ERROR)), true);
+                return Ok(true);
+            }
+            Outcome::Error(error) if error.is_finite() => SHRINK.min(error.powf(beta1) / SAFETY),
+            Outcome::Error(_) | Outcome::OutOfDomain => SHRINK,
+            Outcome::NotConverged => 2.0,
+        };
+        (self.proposal, self.after_acceptance) = (Some(base / shrink), false);
+        if base / shrink <= spacing(step.t) { Err(ReturnCode::Unstable) } else { Ok(false) }
+    }
+}
+
+/// A first step of at most `longest`, after Hairer, Nørsett and Wanner, "Solving Ordinary
+/// Differential Equations I", section II.4.
+pub(super) fn first_step(
+    leaf: &LeafNode,
+    sweeps: &mut Sweeps<f64>,
+    u: &[f64],
+    t: f64,
+    longest: f64,
+) -> f64 {
+    let LeafNode { settings, rhs } = leaf;
+    let (u, least) = (&u[..settings.atol.len()], settings.dtmin.max(spacing(t)).next_up());
+    let (small, size) = (least.max(1e-6), |vector: &[f64]| norm(settings, vector, u, u));
+    let (mut slope, mut later) = (u.to_vec(), u.to_vec());
+    sweeps.evaluate(rhs, 0, u, t, &mut slope);
+    let (state_size, slope_size) = (size(u), size(&slope));
+    if slope_size.is_nan() {
+        return least;
+    }
+    let trial =
+        if state_size.min(slope_size) < 1e-5 { small } else { state_size / slope_size / 100.0 }
+            .min(longest);
+    let moved = Vec::from_iter(u.iter().zip(&slope).map(|(u, slope)| u + trial * slope));
+    sweeps.evaluate(rhs, 0, &moved, t + trial, &mut later);
+    if later == slope {
+        return least.max(100.0 * trial);
+    }
+    later.iter_mut().zip(&slope).for_each(|(later, slope)| *later -= slope);
+    let change = slope_size.max(size(&later) / trial);
+    let suited = match change {
+        ..=1e-15 => small.max(trial / 1000.0),
+        _ => 10_f64.powf(-(2.0 + change.log10()) / f64::from(settings.method.order())),
+    };
+    least.max(suited.min(100.0 * trial).min(longest))
+}

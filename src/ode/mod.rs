@@ -1,0 +1,67 @@
+//! Ordinary differential equations, with exact gradients of what was computed.
+//!
+//! ```
+//! let decay = |u: &[respool::Var], p: &[respool::Var], _t| [-p[0] * u[0]];
+//! let solution = respool::ode::solve(decay, &[1.0], (0.0, 2.0), &[0.5], 1e-10)?;
+//! let gradient = solution.gradient(&[1.0])?;
+//! assert!((solution.u_end()[0] - (-1_f64).exp()).abs() < 1e-9);
+//! assert!((gradient.p[0] + 2.0 * (-1_f64).exp()).abs() < 1e-9);
+//! # Ok::<(), respool::Error>(())
+//! ```
+//!
+//! For more than that, a [`Leaf`] chooses a [`Method`], a [`Schedule`] combines leaves and maps, and a
+//! [`Problem`] adds the span and a functional. It builds a [`Solver`], whose [`Solution`] has a
+//! [`RunTape`] of the choices made. A gradient is that of the solve with those choices held fixed.
+
+mod adjoint;
+mod checkpoint;
+mod control;
+mod ensemble;
+mod failure;
+mod function;
+mod guide;
+mod json_lines;
+mod lanes;
+mod leaf;
+mod leaf_run;
+mod lu;
+mod machine;
+mod method;
+mod plan;
+mod problem;
+mod roots;
+mod run;
+mod run_tape;
+mod schedule;
+mod solution;
+mod solver;
+mod step;
+mod step_back;
+mod tableaus;
+mod timeline;
+
+pub use checkpoint::Checkpoint;
+pub use failure::{Failure, ReturnCode};
+pub use leaf::Leaf;
+pub use method::Method;
+pub use problem::Problem;
+pub use run::Run;
+pub use run_tape::RunTape;
+pub use schedule::{Limits, Root, Schedule};
+pub use solution::{Gradient, Results, Solution};
+pub use solver::Solver;
+
+use crate::{Result, Var};
+
+/// Solves u′ = `rhs(u, p, t)` over the span by [`Method::Tsit5`], with this relative and absolute
+/// tolerance. A stiff problem needs a [`Leaf`] of another method.
+pub fn solve<Y: AsRef<[Var]>>(
+    rhs: impl FnOnce(&[Var], &[Var], Var) -> Y,
+    u0: &[f64],
+    span: (f64, f64),
+    p: &[f64],
+    tolerance: f64,
+) -> Result<Solution> {
+    Problem::new(Leaf::new(Method::Tsit5, rhs).tolerances(tolerance, tolerance), u0, span, p)
+        .solve()
+}

@@ -1,0 +1,119 @@
+//! A finished solve, and its derivatives.
+
+use std::{fmt, sync::Arc};
+
+use super::{
+    RunTape,
+    adjoint::Adjoint,
+    machine::{Fidelity, Machine},
+    plan::Plan,
+};
+use crate::{
+    Dual, Result,
+    error::{check_finite, check_length},
+};
+
+/// What a solve gave, and the choices that it made.
+///
+/// Its derivatives hold those choices fixed, so they are exact for the numbers that were computed,
+/// and approach those of the equation as the tolerances tighten. If the run was resumed, they are in
+/// the checkpoint's state, and leave out what came before.
+#[derive(Clone)]
+pub struct Solution {
+    pub(super) plan: Arc<Plan>,
+    pub(super) fidelity: Fidelity,
+    pub(super) start: Vec<f64>,
+    pub(super) p: Vec<f64>,
+    pub(super) results: Results,
+    pub(super) tape: RunTape,
+}
+
+/// The numbers that a solve gives, or their tangents.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Results<T = f64> {
+    /// The state at the span's end.
+    pub u_end: Vec<T>,
+    /// The observed terms plus the integral.
+    pub functional: T,
+    /// The state at each of [`Solver::output_times`](super::Solver::output_times).
+    pub outputs: Vec<Vec<T>>,
+}
+
+/// A number's derivatives in all that a solve starts from.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Gradient {
+    /// In the initial state.
+    pub u0: Vec<f64>,
+    /// In the parameters.
+    pub p: Vec<f64>,
+}
+
+impl Solution {
+    /// The state at the span's end.
+    pub fn u_end(&self) -> &[f64] {
+        &self.results.u_end
+    }
+
+    /// The observed terms plus the integral.
+    pub fn functional(&self) -> f64 {
+        self.results.functional
+    }
+
+    /// The state at each of [`Solver::output_times`](super::Solver::output_times).
+    pub fn outputs(&self) -> &[Vec<f64>] {
+        &self.results.outputs
+    }
+
+    /// The choices that the solve made.
+    pub fn run_tape(&self) -> &RunTape {
+        &self.tape
+    }
+
+    /// The gradient of `weights` · `u_end`.
+    pub fn gradient(&self, weights: &[f64]) -> Result<Gradient> {
+        check_length("weights", self.start.len(), weights.len())?;
+        (0..weights.len()).try_for_each(|i| check_finite(weights[i], || format!("weight {i}")))?;
+        Adjoint::new(self, [weights, &[0.0]].concat())?.sweep(self)
+    }
+
+    /// The gradient of the [`functional`](Self::functional).
+    pub fn functional_gradient(&self) -> Result<Gradient> {
+        self.functional_adjoint()?.sweep(self)
+    }
+
+    /// The derivative of every result along a change of the initial state and the parameters.
+    pub fn tangent(&self, du0: &[f64], dp: &[f64]) -> Result<Results> {
+        self.plan.check_point(du0, dp)?;
+        self.plan.check_order(1)?;
+        let moving = |x: &[f64], dx: &[f64]| {
+            Vec::from_iter(x.iter().zip(dx).map(|(&x, &dx)| Dual::new(x, [dx])))
+        };
+        let mut machine = Machine::new(
+            &self.plan,
+            self.fidelity,
+            &moving(&self.start, du0),
+            &moving(&self.p, dp),
+        );
+        self.tape.entries().for_each(|entry| _ = machine.apply(&entry));
+        let mut tangents = machine.results(|dual| dual.tangents[0]);
+        // Outputs from before a restart do not move.
+        let earlier = self.outputs().len() - tangents.outputs.len();
+        tangents.outputs.splice(..0, vec![vec![0.0; du0.len()]; earlier]);
+        Ok(tangents)
+    }
+
+    pub(super) fn functional_adjoint(&self) -> Result<Adjoint<'_>> {
+        Adjoint::new(self, [vec![0.0; self.start.len()], vec![1.0]].concat())
+    }
+}
+
+impl fmt::Debug for Solution {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Solution")
+            .field("results", &self.results)
+            .field("run_tape", &self.tape)
+            .finish_non_exhaustive()
+    }
+}

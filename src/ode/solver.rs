@@ -1,0 +1,131 @@
+//! The ways to run a problem once it is built.
+
+use std::sync::Arc;
+
+use super::{
+    Checkpoint, Results, Run, RunTape, Solution,
+    guide::Guide,
+    machine::{Fidelity, Machine},
+    plan::{Node, Plan},
+};
+use crate::{Error, Real, Result};
+
+/// A [`Problem`](super::Problem), recorded and checked. It solves from any initial state and
+/// parameters, and threads may share it.
+///
+/// A solve that cannot go on is an [`Error::SolveStopped`], which has its last good state.
+#[derive(Clone, Debug)]
+pub struct Solver {
+    pub(super) plan: Arc<Plan>,
+}
+
+impl Solver {
+    /// Solves over the whole span.
+    pub fn solve(&self, u0: &[f64], p: &[f64]) -> Result<Solution> {
+        self.start(u0, p)?.finish()
+    }
+
+    /// Starts a run, to take a macro step at a time.
+    pub fn start(&self, u0: &[f64], p: &[f64]) -> Result<Run<'_>> {
+        self.begin(Fidelity::Exact, u0, p, None)
+    }
+
+    /// Goes on from a checkpoint of the same problem.
+    pub fn resume(&self, checkpoint: &Checkpoint) -> Result<Run<'_>> {
+        checkpoint.resume(&self.plan)
+    }
+
+    /// Solves with every choice taken from a run tape. From the point that the tape was made at, that
+    /// gives the same bits. A tape that does not fit is an error that names the invocation.
+    pub fn replay(&self, tape: &RunTape, u0: &[f64], p: &[f64]) -> Result<Solution> {
+        self.begin(Fidelity::Exact, u0, p, Some(tape))?.finish()
+    }
+
+    /// Likewise from any point near that one: roots are found again, and they and implicit stages are
+    /// converged to rounding. This is the smooth function that a gradient belongs to.
+    pub fn replay_at(&self, tape: &RunTape, u0: &[f64], p: &[f64]) -> Result<Solution> {
+        self.begin(Fidelity::Reconverged, u0, p, Some(tape))?.finish()
+    }
+
+    /// Solves in any number type, so that inside [`record`](crate::record) it becomes a part of a
+    /// Monte Carlo model. The steps must not depend on the numbers: every leaf has a fixed step and
+    /// is explicit or Rosenbrock, and nothing is rejected, limited by the state or solved for.
+    ///
+    /// ```
+    /// use respool::ode::{Leaf, Method, Problem};
+    ///
+    /// let decay = Leaf::new(Method::Rk4, |u, p, _| [-p[0] * u[0]]).dt(0.05);
+    /// let solver = Problem::new(decay, &[1.0], (0.0, 1.0), &[1.0]).build()?;
+    /// let tape = respool::record(|rec| {
+    ///     let results = solver.unroll(&[rec.input("start", 1.0)], &[rec.randu()]).unwrap();
+    ///     rec.output("end", results.u_end[0]);
+    /// })?;
+    /// let end = respool::Simulation::new(&tape).run()?.value("end")?;
+    /// assert!((end.value - (1.0 - (-1_f64).exp())).abs() < 0.003);
+    /// # Ok::<(), respool::Error>(())
+    /// ```
+    pub fn unroll<T: Real>(&self, u0: &[T], p: &[T]) -> Result<Results<T>> {
+        let plan = &*self.plan;
+        let adapts = |node: &Node| match node {
+            Node::Leaf(leaf) => {
+                let settings = &leaf.settings;
+                settings.dt.is_none()
+                    || settings.method.iterates()
+                    || !settings.clips && !settings.nonnegative.is_empty()
+            }
+            Node::Limited(bounds, _) => bounds.depend_on_state(),
+            node => matches!(node, Node::Root(..)),
+        };
+        let macro_steps =
+            plan.timeline.bounds().filter(|bounds| bounds.depend_on_state()).map(|_| plan.root());
+        if let Some(node) = plan.nodes.iter().position(adapts).or(macro_steps) {
+            let id = &plan.words[node];
+            return Err(Error::setting(format!(
+                "`{id}` cannot be unrolled, since what it does depends on the state"
+            )));
+        }
+        plan.check_order(T::ORDER)?;
+        let [start, parameters] =
+            [u0, p].map(|numbers| Vec::from_iter(numbers.iter().copied().map(T::primal)));
+        let mut machine = Machine::new(plan, Fidelity::Unrolled, u0, p);
+        self.solve(&start, &parameters)?.tape.entries().for_each(|entry| _ = machine.apply(&entry));
+        machine.stepper.sweeps.check_guards()?;
+        Ok(machine.results(|number| number))
+    }
+
+    /// The times at which the state is kept, in order and each once.
+    pub fn output_times(&self) -> impl Iterator<Item = f64> {
+        self.plan.timeline.stops.iter().filter(|stop| stop.is_output).map(|stop| stop.time)
+    }
+
+    /// What each state that a gradient keeps takes of the
+    /// [`memory_budget`](super::Problem::memory_budget).
+    pub fn checkpoint_bytes(&self) -> usize {
+        self.plan.checkpoint_bytes()
+    }
+
+    fn begin<'s>(
+        &'s self,
+        fidelity: Fidelity,
+        u0: &[f64],
+        p: &[f64],
+        tape: Option<&'s RunTape>,
+    ) -> Result<Run<'s>> {
+        let mismatch = |reason| Err(Error::RunMismatch { reason });
+        match tape {
+            Some(RunTape { first: first @ 1.., .. }) => {
+                return mismatch(format!(
+                    "the run tape starts at macro step {first}, so `0/root` is missing"
+                ));
+            }
+            Some(RunTape { model: Some(model), .. }) if *model != self.plan.fingerprint => {
+                return mismatch("the run tape does not fit `0/root`: it is of another model, or of other settings".into());
+            }
+            _ => {}
+        }
+        let mut run = Run::new(&self.plan, fidelity, u0, p)?;
+        run.guide = tape.map(Guide::new);
+        run.reach(run.time)?;
+        Ok(run)
+    }
+}

@@ -1,0 +1,192 @@
+//! Where intervals end: stops, landing, macro steps and firing times.
+
+use super::{
+    ReturnCode,
+    function::{Operator, Sweeps},
+};
+use crate::{Error, Result};
+
+/// The spacing of floats at `t`.
+pub(super) fn spacing(t: f64) -> f64 {
+    t.abs().next_up() - t.abs()
+}
+
+/// Two times as near as this are taken for one.
+pub(super) fn tolerance(t: f64, stop: f64) -> f64 {
+    100.0 * spacing(t.abs().max(stop.abs()))
+}
+
+/// Where a step of `h` from `t` ends: on the `stop`, if it gets about that far.
+pub(super) fn land(t: f64, h: f64, stop: f64) -> f64 {
+    if h + tolerance(t, stop) < stop - t { t + h } else { stop }
+}
+
+/// The first of the times `phase + k × period`, for k from 0, that is not before `t`.
+pub(super) fn next_firing(period: f64, phase: f64, t: f64) -> f64 {
+    let nearest = ((t - phase) / period).round().max(0.0);
+    let time = |k: f64| phase + k * period;
+    if time(nearest) >= t { time(nearest) } else { time(nearest + 1.0).max(t) }
+}
+
+/// A time that the run must reach exactly.
+#[derive(Debug)]
+pub(super) struct Stop {
+    pub(super) time: f64,
+    pub(super) is_output: bool,
+    pub(super) terms: Vec<Operator>,
+}
+
+/// [`Limits`](super::Limits), recorded.
+#[derive(Debug, Default)]
+pub(super) struct Bounds {
+    pub(super) names: Vec<String>,
+    /// With an output for each name, if there are any.
+    pub(super) limits: Option<Operator>,
+    pub(super) resolution: Option<f64>,
+}
+
+impl Bounds {
+    /// The length of the interval from `t`, and the reason for it.
+    pub(super) fn length(
+        &self,
+        sweeps: &mut Sweeps<f64>,
+        u: &[f64],
+        t: f64,
+        stop: f64,
+    ) -> Result<(f64, &str), ReturnCode> {
+        let (mut least, mut reason) = (f64::INFINITY, Timeline::STOP);
+        if let Some(limits) = &self.limits {
+            sweeps.forward(limits, 0, u, [t, 0.0]);
+            for (limit, name) in sweeps.outputs(limits, 0).zip(&self.names) {
+                if limit.is_nan() {
+                    return Err(ReturnCode::DtNaN);
+                } else if limit < least {
+                    (least, reason) = (limit, name);
+                }
+            }
+        }
+        if let Some(resolution) = self.resolution {
+            // A limit that is a multiple but for rounding stays whole.
+            least = resolution * (least / resolution * (1.0 + 4.0 * f64::EPSILON)).floor().max(1.0);
+        }
+        match () {
+            () if stop - t < least => Ok((stop - t, Timeline::STOP)),
+            () if t + least > t => Ok((least, reason)),
+            () => Err(ReturnCode::DtLessThanMin),
+        }
+    }
+
+    pub(super) fn depend_on_state(&self) -> bool {
+        self.limits
+            .as_ref()
+            .is_some_and(|Operator { tape }| tape.output_nodes().any(|node| tape.is_active(node)))
+    }
+
+    pub(super) fn fingerprint(&self) -> Vec<f64> {
+        vec![
+            self.resolution.unwrap_or(0.0),
+            self.limits.as_ref().map_or(0.0, Operator::fingerprint),
+        ]
+    }
+}
+
+/// How the root's intervals are chosen.
+#[derive(Debug)]
+pub(super) enum Macro {
+    Fixed(f64),
+    Limited(Bounds),
+    /// Each is one step of the root, which is an adaptive leaf.
+    Leaf,
+}
+
+#[derive(Debug)]
+pub(super) struct Timeline {
+    pub(super) start: f64,
+    pub(super) end: f64,
+    pub(super) mode: Macro,
+    /// In order, each time once. The last is the end.
+    pub(super) stops: Vec<Stop>,
+}
+
+impl Timeline {
+    pub(super) const STEP: &str = "step.dt";
+    pub(super) const STOP: &str = "tstop";
+    pub(super) const LEAF: &str = "leaf";
+    pub(super) const REASONS: [&str; 3] = [Self::STEP, Self::STOP, Self::LEAF];
+
+    /// A root that `is_leaf` lands on output times by itself.
+    pub(super) fn new(
+        (start, end): (f64, f64),
+        mode: Macro,
+        mut stops: Vec<Stop>,
+        is_leaf: bool,
+    ) -> Result<Self> {
+        if let Some(Stop { time, .. }) =
+            stops.iter().find(|stop| !(start..=end).contains(&stop.time))
+        {
+            return Err(Error::setting(format!(
+                "the time {time} is outside the span from {start} to {end}"
+            )));
+        }
+        stops.push(Stop { time: end, is_output: false, terms: Vec::new() });
+        stops.sort_by(|a, b| a.time.total_cmp(&b.time));
+        stops.dedup_by(|later, kept| {
+            let same = later.time == kept.time;
+            if same {
+                kept.is_output |= later.is_output;
+                kept.terms.append(&mut later.terms);
+            }
+            same
+        });
+        let timeline = Self { start, end, mode, stops };
+        let Macro::Fixed(dt) = timeline.mode else { return Ok(timeline) };
+        if !(dt > 4.0 * tolerance(start, end) && dt.is_finite()) {
+            return Err(Error::setting(format!(
+                "the macro step is {dt}, which cannot cross the span"
+            )));
+        }
+        for (place, &Stop { time, ref terms, .. }) in timeline.stops.iter().enumerate() {
+            let index = (((time - start) / dt).round() as u64).saturating_sub(1);
+            let reached = time == start
+                || time == end
+                || timeline.boundary(dt, index, place.saturating_sub(1)).0 == time;
+            if !(reached || is_leaf && terms.is_empty()) {
+                return Err(Error::setting(format!(
+                    "the time {time} is no boundary of macro steps of {dt}; `macro_limits` stops at any time"
+                )));
+            }
+        }
+        Ok(timeline)
+    }
+
+    /// The end of fixed macro step number `index`, and the reason for it. No stop before number
+    /// `first` is near.
+    pub(super) fn boundary(&self, dt: f64, index: u64, first: usize) -> (f64, &'static str) {
+        let boundary = self.start + (index + 1) as f64 * dt;
+        // The multiple carries the rounding of the start, which near zero is the larger.
+        let near = tolerance(boundary, self.start);
+        let mut times = self.stops[first..].iter().map(|stop| stop.time);
+        match times.find(|&time| time >= boundary - near) {
+            Some(time) if time <= boundary + near => (time, Self::STEP),
+            Some(_) => (boundary, Self::STEP),
+            None => (self.end, Self::STOP),
+        }
+    }
+
+    pub(super) fn bounds(&self) -> Option<&Bounds> {
+        if let Macro::Limited(bounds) = &self.mode { Some(bounds) } else { None }
+    }
+
+    pub(super) fn fingerprint(&self) -> Vec<f64> {
+        let mode = match &self.mode {
+            Macro::Fixed(dt) => vec![*dt],
+            Macro::Limited(bounds) => bounds.fingerprint(),
+            Macro::Leaf => Vec::new(),
+        };
+        let stops = self
+            .stops
+            .iter()
+            .flat_map(|stop| stop.terms.iter().map(Operator::fingerprint).chain([stop.time]));
+        mode.into_iter().chain([self.start]).chain(stops).collect()
+    }
+}
