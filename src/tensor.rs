@@ -21,7 +21,7 @@ use ndarray::{
     Dimension, IxDyn, ScalarOperand, Zip,
 };
 
-use crate::{Error, Plain, Real, Result, Tracked, Var, error::check_index};
+use crate::{Error, Plain, Real, Result, Tape, Tracked, Var, error::check_index};
 
 impl ScalarOperand for Var {}
 impl<F: Plain> ScalarOperand for Tracked<F> {}
@@ -101,6 +101,7 @@ pub fn contract<T: Real, D: Dimension, E: Dimension>(
     if inner != other {
         return Err(refused());
     }
+    check_size(&[rows, columns].concat())?;
     let mut entries = Vec::new();
     for row in a.lanes(Axis(rows.len())) {
         let product = |column: ArrayView1<T>| {
@@ -155,7 +156,7 @@ fn pairwise<T: Real>(terms: &mut impl Iterator<Item = T>, count: usize) -> T {
 /// Likewise for their mean, without the sum or the count, which a narrow type may not hold.
 fn pairwise_mean<T: Real>(terms: &mut impl Iterator<Item = T>, count: usize) -> T {
     if count <= 8 {
-        return pairwise(terms, count) / count as f64;
+        return pairwise(&mut terms.take(count).map(|term| term / count as f64), count);
     }
     let (left, right) = (pairwise_mean(terms, count / 2), pairwise_mean(terms, count - count / 2));
     let share = (count / 2) as f64 / count as f64;
@@ -176,7 +177,16 @@ fn broadcast<T: Real, D: Dimension + DimMax<E>, E: Dimension>(
     }
     let views = a.broadcast(shape.clone()).zip(b.broadcast(shape));
     let (a, b) = views.ok_or_else(|| mismatch(operation, a, b))?;
+    check_size(a.shape())?;
     Ok(Zip::from(a).and(b).map_collect(|&a, &b| f(a, b)))
+}
+
+/// A result may have as many entries as a tape may have nodes.
+fn check_size(shape: &[usize]) -> Result<()> {
+    match shape.iter().fold(1_usize, |size, &len| size.saturating_mul(len)) {
+        ..=Tape::MAX_NODES => Ok(()),
+        _ => Err(Error::TooLarge { what: format!("an array of shape {shape:?}") }),
+    }
 }
 
 fn mismatch<T, D: Dimension, E: Dimension>(

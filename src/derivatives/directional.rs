@@ -1,7 +1,9 @@
 //! Derivatives along directions: the tape's own sweeps, on duals and series.
 
 use super::Workspace;
-use crate::{Dual, Error, Real, Result, Tape, Taylor, error::check_length};
+use crate::{
+    Dual, Error, Op, Real, Result, Tape, Taylor, error::check_length, num::Number, sweep::gather,
+};
 
 /// The buffers for sweeps on `T`.
 struct Sweeps<T> {
@@ -70,6 +72,7 @@ impl Workspace<'_> {
     }
 
     /// The series in time of the solution of y′ = f(y) that starts at `y0`, where the tape is f.
+    /// At a kink it is that of the side which the solution moves to.
     #[doc(alias = "ode_taylor_step_with_buf")]
     pub fn ode_taylor_step<const K: usize>(
         &mut self,
@@ -95,9 +98,15 @@ impl Workspace<'_> {
         outputs.extend(tape.output_nodes().map(|node| values[node]));
         // Coefficient k − 1 of f needs no more of y than that, and gives y's next.
         for k in 1..K {
-            tape.sweep_forward(&sweeps.inputs, &[], &mut sweeps.values);
+            sweep_just_after(tape, &sweeps.inputs, k, &mut sweeps.values);
             for (y, node) in sweeps.inputs.iter_mut().zip(tape.output_nodes()) {
-                y.coefficients[k] = sweeps.values[node].coefficients[k - 1] / k as f64;
+                let slope = |k: usize| sweeps.values[node].coefficients[k - 1] / k as f64;
+                if (1..k).any(|earlier| (slope(earlier) - y.coefficients[earlier]).abs() > 0.0) {
+                    return Err(Error::setting(
+                        "the solution starts on a jump of its right-hand side, so it has no series",
+                    ));
+                }
+                y.coefficients[k] = slope(k);
             }
         }
         Ok(&sweeps.inputs)
@@ -140,5 +149,54 @@ impl Workspace<'_> {
         }
         let sweeps = self.typed.iter_mut().find_map(|buffers| buffers.downcast_mut());
         (sweeps.expect("they were just added"), &mut self.outputs)
+    }
+}
+
+/// The forward sweep, with each kink at t = 0 taken on the side of t > 0. That goes by the first
+/// `known` coefficients: where those do not tell, they are the same on both sides.
+fn sweep_just_after<const K: usize>(
+    tape: &Tape,
+    inputs: &[Taylor<K>],
+    known: usize,
+    values: &mut Vec<Taylor<K>>,
+) {
+    values.clear();
+    for (node, &op) in tape.ops.iter().enumerate() {
+        if op.arity() == 0
+            || op.is_curved()
+            || matches!(op, Op::Add | Op::Sub | Op::Neg | Op::Select)
+        {
+            values.push(tape.compute(node, inputs, &[], values));
+            continue;
+        }
+        let mut operands = gather(op, &tape.operands[node], values);
+        let (start, [x, y, _]) = (operands.map(|operand| operand.value()), &mut operands);
+        let nudge = |series: &mut Taylor<K>, motion: Taylor<K>| match motion.coefficients[1..known]
+            .iter()
+            .find(|&&coefficient| coefficient != 0.0)
+        {
+            Some(0.0..) => series.coefficients[0] = series.value().next_up(),
+            Some(_) => series.coefficients[0] = series.value().next_down(),
+            None => {}
+        };
+        match op {
+            Op::Min | Op::Max | Op::Lt | Op::Le | Op::Eq | Op::Ne if start[0] == start[1] => {
+                nudge(x, *x - *y)
+            }
+            Op::Floor | Op::Ceil | Op::Trunc | Op::Round if (2.0 * start[0]).fract() == 0.0 => {
+                nudge(x, *x)
+            }
+            Op::Abs | Op::Signum | Op::Copysign => {
+                [x, y].into_iter().filter(|x| x.value() == 0.0).for_each(|x| nudge(x, *x));
+            }
+            _ => {}
+        }
+        let mut result = Taylor::apply(op, operands);
+        if matches!(op, Op::Min | Op::Max | Op::Abs | Op::Copysign)
+            && result.value().abs() != start[0].abs()
+        {
+            result.coefficients[0] = op.evaluate(start);
+        }
+        values.push(result);
     }
 }

@@ -6,6 +6,7 @@ use super::{Matrix, matrix::MAX_ENTRIES};
 use crate::{
     Error, Op, Result, Tape,
     error::check_index,
+    sweep::gather,
     tape::{Guard, Node},
 };
 
@@ -26,9 +27,9 @@ pub struct Kink {
     pub node: usize,
     /// What it does.
     pub op: Op,
-    /// Zero at the kink. It is the operand of `abs`, `signum` or `copysign`; the first operand less
-    /// the second, for `min`, `max` and `<` or `<=`; and the offset from the nearest step, for the
-    /// roundings.
+    /// Zero at the kink. It is the operand of `abs` or `signum`; the nearer to zero of `copysign`'s;
+    /// the first operand less the second, for `min`, `max` and `<` or `<=`; the offset from the
+    /// nearest step, for the roundings; and the value of `hypot`.
     #[doc(alias = "switching_value")]
     pub distance: f64,
 }
@@ -39,37 +40,17 @@ impl Kink {
     pub fn side(&self) -> Side {
         if self.distance < 0.0 { Side::Below } else { Side::Above }
     }
-
-    /// Whether the slope can differ between its sides. That of a step, such as `floor`, is zero on
-    /// both.
-    pub fn changes_slope(&self) -> bool {
-        matches!(self.op, Op::Abs | Op::Copysign | Op::Min | Op::Max | Op::Lt | Op::Le)
-    }
 }
 
 impl Tape {
     /// The outputs at `x`, and every kink between the inputs and those, in the tape's order.
     pub fn forward_nonsmooth(&self, x: &[impl Copy + Into<f64>]) -> Result<(Vec<f64>, Vec<Kink>)> {
-        let mut values = Vec::new();
-        self.forward_tangent(&Vec::<f64>::from_iter(x.iter().map(|&x| x.into())), &mut values)?;
+        let values = self.values_at(x)?;
         let roots =
             self.output_nodes.iter().copied().chain(self.guards.iter().map(|guard| guard.mask));
         let needed = self.upstream(roots, |_| true);
-        let kink = |node: usize| {
-            let (op, [x, y]) = (
-                self.op(node),
-                [0, 1].map(|which| values.get(self.operands[node][which] as usize)),
-            );
-            let distance = match (op, *x?, *y?) {
-                (Op::Abs | Op::Signum | Op::Copysign, x, _) => x,
-                (Op::Min | Op::Max | Op::Lt | Op::Le, x, y) => x - y,
-                (Op::Trunc, x, _) if x.abs() < 0.5 => x - 1_f64.copysign(x),
-                (Op::Floor | Op::Ceil | Op::Trunc, x, _) => x - x.round(),
-                (Op::Round, x, _) => x - x.floor() - 0.5,
-                _ => return None,
-            };
-            Some(Kink { node, op, distance })
-        };
+        let kink =
+            |node| Some(Kink { node, op: self.op(node), distance: self.distance(node, &values)? });
         let kinks = (0..self.num_nodes())
             .filter(|&node| needed[node] && self.active[node])
             .filter_map(kink);
@@ -91,12 +72,13 @@ impl Tape {
         x: &[impl Copy + Into<f64>],
         forced: &[(usize, Side)],
     ) -> Result<Matrix> {
-        self.with_sides(forced)?.jacobian(x)
+        self.with_sides(&self.values_at(x)?, forced)?.jacobian(x)
     }
 
-    /// The kinks within `tolerance` of `x` that change a slope, and the Jacobian for each choice of
+    /// The kinks within `tolerance` of `x`, and the Jacobian for each choice of
     /// their sides. Clarke's generalised Jacobian lies in the convex hull of those. It is all of the
-    /// hull if the kinks are independent, so that each choice can be approached.
+    /// hull if the kinks are independent, so that each choice can be approached. `hypot` at
+    /// the origin has more than two sides, and is an error.
     ///
     /// Bit k of a Jacobian's index is set where kink k is [`Side::Above`]. More kinks than
     /// `max_kinks`, which is 20 by default, are an [`Error::TooManyKinks`].
@@ -120,7 +102,7 @@ impl Tape {
             )));
         }
         let (_, mut kinks) = self.forward_nonsmooth(x)?;
-        kinks.retain(|kink| kink.changes_slope() && kink.distance.abs() <= tolerance);
+        kinks.retain(|kink| kink.distance.abs() <= tolerance);
         let (found, limit) = (kinks.len(), max_kinks.unwrap_or(20));
         if found > limit {
             return Err(Error::TooManyKinks { found, limit });
@@ -142,8 +124,36 @@ impl Tape {
         Ok((kinks, jacobians))
     }
 
-    /// The tape in which each forced node is what it is on that side, wherever the point is.
-    fn with_sides(&self, forced: &[(usize, Side)]) -> Result<Self> {
+    fn values_at(&self, x: &[impl Copy + Into<f64>]) -> Result<Vec<f64>> {
+        let mut values = Vec::new();
+        self.forward_tangent(&Vec::from_iter(x.iter().map(|&x| x.into())), &mut values)?;
+        Ok(values)
+    }
+
+    /// That of [`Kink`], if the node has one.
+    fn distance(&self, node: usize, values: &[f64]) -> Option<f64> {
+        let op = Some(self.op(node)).filter(|op| op.arity() > 0)?;
+        let [x, y, _] = gather(op, &self.operands[node], values);
+        Some(match op {
+            Op::Copysign if self.turns_on_sign(node, values) => y,
+            Op::Abs | Op::Signum | Op::Copysign => x,
+            Op::Min | Op::Max | Op::Lt | Op::Le => x - y,
+            Op::Trunc if x.abs() < 0.5 => x - 1_f64.copysign(x),
+            Op::Floor | Op::Ceil | Op::Trunc => x - x.round(),
+            Op::Round => x - x.floor() - 0.5,
+            Op::Hypot => values[node],
+            _ => return None,
+        })
+    }
+
+    /// Whether a `copysign` is nearer to a change of its sign than of its size's.
+    fn turns_on_sign(&self, node: usize, values: &[f64]) -> bool {
+        let [size, sign, _] = self.operands[node].map(|operand| operand as usize);
+        self.active[sign] && (!self.active[size] || values[sign].abs() < values[size].abs())
+    }
+
+    /// The tape in which each forced node is what it is on that side, near the point of `values`.
+    fn with_sides(&self, values: &[f64], forced: &[(usize, Side)]) -> Result<Self> {
         let mut sides = FxHashMap::default();
         for &(node, side) in forced {
             check_index("node", node, self.num_nodes())?;
@@ -158,23 +168,21 @@ impl Tape {
             let (op, line) = (self.op(node), self.lines[node]);
             let operands =
                 self.operands[node].map(|n| if op.arity() > 0 { moved[n as usize] } else { n });
-            let ([x, y, _], above) = (operands, sides.get(&node).map(|&side| side == Side::Above));
-            moved.push(match (op, above) {
-                (_, None) | (Op::Signum | Op::Floor | Op::Ceil | Op::Round | Op::Trunc, _) => {
-                    tape.push(op, &operands, line)
+            moved.push(match sides.get(&node) {
+                None => tape.push(op, &operands, line),
+                Some(&side) => {
+                    let (follows, slope, value) = self.on_side(node, values, side)?;
+                    let [slope, offset] =
+                        [slope, value - slope * values[self.operands[node][follows] as usize]];
+                    let offset =
+                        tape.push_constant(if slope == 0.0 { value } else { offset }, line);
+                    if slope == 0.0 {
+                        offset
+                    } else {
+                        let slope = tape.push_constant(slope, line);
+                        tape.push(Op::MulAdd, &[operands[follows], slope, offset], line)
+                    }
                 }
-                (Op::Abs | Op::Max, Some(true)) | (Op::Min, Some(false)) => x,
-                (Op::Max | Op::Min, _) => y,
-                (Op::Abs, _) => tape.push(Op::Neg, &[x], line),
-                (Op::Lt | Op::Le, Some(above)) => tape.push_constant(f64::from(!above), line),
-                (Op::Copysign, Some(above)) => {
-                    let (sign, size) = (
-                        tape.push(Op::Signum, &[y], line),
-                        if above { x } else { tape.push(Op::Neg, &[x], line) },
-                    );
-                    tape.push(Op::Mul, &[size, sign], line)
-                }
-                _ => return Err(Error::setting(format!("node {node} ({op}) has no kink"))),
             });
         }
         let relocate = |nodes: &[Node]| nodes.iter().map(|&node| moved[node as usize]).collect();
@@ -189,6 +197,28 @@ impl Tape {
                 .collect(),
             input_names: self.input_names.clone(),
             ..tape
+        })
+    }
+
+    /// Which operand a node follows on one side of its kink, with what slope, and its value there. A
+    /// continuous node keeps its own, so that no later one leaves its domain.
+    fn on_side(&self, node: usize, values: &[f64], side: Side) -> Result<(usize, f64, f64)> {
+        let op = self.op(node);
+        let refuse =
+            |reason| Error::setting(format!("{}: node {node} ({op}) {reason}", self.source(node)));
+        let distance = self.distance(node, values).ok_or_else(|| refuse("has no kink"))?;
+        let ([x, y, _], above) = (gather(op, &self.operands[node], values), side == Side::Above);
+        let sign = if above { 1.0 } else { -1.0 };
+        Ok(match op {
+            Op::Hypot => return Err(refuse("has more than two sides at the origin")),
+            Op::Abs => (0, sign, values[node]),
+            Op::Max | Op::Min => (usize::from(above == (op == Op::Min)), 1.0, values[node]),
+            Op::Copysign if self.turns_on_sign(node, values) => {
+                (0, sign * x.signum(), x.copysign(sign))
+            }
+            Op::Copysign => (0, sign * y.signum(), values[node]),
+            Op::Lt | Op::Le => (0, 0.0, f64::from(!above)),
+            _ => (0, 0.0, op.evaluate([x - distance + 0.25 * sign; 3])),
         })
     }
 }

@@ -111,7 +111,8 @@ impl InputSets {
         const NOBODY: usize = usize::MAX;
         let nodes = tape.num_nodes();
         let mut owners = vec![NOBODY; nodes];
-        roots.chain(tape.input_nodes()).for_each(|node| owners[node] = node);
+        let roots = Vec::from_iter(roots);
+        roots.iter().copied().chain(tape.input_nodes()).for_each(|node| owners[node] = node);
         let mut edges = Vec::new();
         for node in (0..nodes).rev() {
             let owner = owners[node];
@@ -126,10 +127,17 @@ impl InputSets {
 
         let (mut sets, mut union) =
             (Self { inputs: Vec::new(), spans: vec![0..0; nodes] }, Vec::new());
-        for (node, parts) in parts.rows().enumerate() {
+        let mut work = 0;
+        for (node, row) in parts.rows().enumerate() {
+            // Where many paths meet under a few roots, it is cheaper to search from each of those.
+            if work > roots.len().saturating_mul(edges.len()).min(MAX_ENTRIES / 2) {
+                return Self::by_search(tape, &roots, &parts);
+            }
+            let parts = row;
             union.clear();
             union.extend((tape.op(node) == Op::Input).then(|| tape.leaf_index(node) as u32));
             parts.iter().for_each(|&part| union.extend(sets.of(part)));
+            work += union.len().saturating_sub(parts.len());
             // A stable sort merges the runs.
             union.sort();
             union.dedup();
@@ -143,6 +151,30 @@ impl InputSets {
                     start as u32..sets.inputs.len() as u32
                 }
             };
+        }
+        Ok(sets)
+    }
+
+    fn by_search(tape: &Tape, roots: &[usize], parts: &Pattern) -> Result<Self> {
+        let mut sets = Self { inputs: Vec::new(), spans: vec![0..0; tape.num_nodes()] };
+        let mut visitors = vec![usize::MAX; tape.num_nodes()];
+        for &root in roots {
+            if !sets.spans[root].is_empty() {
+                continue;
+            }
+            let (start, mut pending) = (sets.inputs.len(), vec![root]);
+            while let Some(node) = pending.pop() {
+                sets.inputs
+                    .extend((tape.op(node) == Op::Input).then(|| tape.leaf_index(node) as u32));
+                pending.extend(
+                    parts
+                        .row(node)
+                        .iter()
+                        .filter(|&&part| std::mem::replace(&mut visitors[part], root) != root),
+                );
+            }
+            check_size(sets.inputs.len())?;
+            sets.spans[root] = start as u32..sets.inputs.len() as u32;
         }
         Ok(sets)
     }

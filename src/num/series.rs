@@ -173,11 +173,13 @@ pub(super) fn power<const K: usize>(x: &[f64; K], y: &[f64; K], len: usize) -> [
         growth = chain_product(&ln(x), &slope(y));
     }
     let by_base = chain_product(y, &slope(x));
-    if [x[0], r[0]].iter().all(|x| (1e-100..1e100).contains(&x.abs())) {
+    let polynomial = y[0] > -0.5 && (y[0] - y[0].round()).abs() < 0.01;
+    if !polynomial && [x[0], r[0]].iter().all(|x| (1e-100..1e100).contains(&x.abs())) {
         let by_base = chain_quotient(&by_base, x);
         growth = from_fn(|k| growth[k] + by_base[k]);
     } else {
-        // Dividing by x would lose the limit at zero, so the power is lowered instead.
+        // Dividing by x would lose the limit at zero, and drown the vanishing terms of a whole
+        // power in rounding. So the power is lowered instead.
         let lower = from_fn(|k| y[k] - f64::from(k == 0));
         rest = chain_product(&by_base, &power(x, &lower, len - 1));
     }

@@ -1,10 +1,7 @@
 //! A tape's derivatives, as other tapes.
 
 use super::{Var, recorder::record_function, recording::Recording};
-use crate::{
-    Dual, Error, Real, Result, Tape,
-    num::{accumulate, is_zero},
-};
+use crate::{Dual, Error, Real, Result, Tape, num::accumulate};
 
 impl Tape {
     /// The tape of the Jacobian-vector product in these inputs, which runs and saves like any
@@ -46,7 +43,8 @@ impl Tape {
                 .zip(direction)
                 .for_each(|(&input, &step)| inputs[input].tangents = [step]);
 
-            let values = self.record_again(&inputs, &draws, |dual| dual.value);
+            let values = self.record_again(&inputs, &draws);
+            self.record_guards(|mask| values[mask].value);
             let outputs = || self.output_nodes().map(|node| values[node]);
             outputs().map(|y| y.value).chain(outputs().map(|y| y.tangents[0])).collect()
         })?;
@@ -110,7 +108,8 @@ impl Tape {
         if count > MOST_OUTPUTS {
             return Err(Error::TooLarge { what: format!("a tape of {count} derivatives") });
         }
-        let moves = self.moved_by(rows.first().map_or(&[], |row| row.inputs));
+        let columns = rows.first().map_or(&[][..], |row| row.inputs);
+        let moves = self.moved_by(columns);
         self.check_differentiable(&moves, 1)?;
         let (names, mut output_names) = (&self.input_names, self.output_names.clone());
         for Row { inputs, prefix, .. } in &rows {
@@ -122,40 +121,76 @@ impl Tape {
         // Only what the chosen inputs move is differentiated.
         let tape = Self { active: moves, ..self.clone() };
         let derived = record_function(self, 0, |inputs, draws| {
-            let values = self.record_again(inputs, draws, |value| value);
-            let mut outputs: Vec<_> = self.output_nodes().map(|node| values[node]).collect();
-            for Row { output, inputs, .. } in rows {
-                let mut adjoints = vec![Var::from(0.0); self.num_nodes()];
-                let last = self.output_nodes[output] as usize;
-                adjoints[last] = Var::from(1.0);
-                for node in (0..=last).rev() {
-                    if !is_zero(adjoints[node]) {
-                        Recording::attribute_to(self.lines[node]);
-                        tape.pull_node(node, &values, adjoints[node], |operand, part| {
-                            accumulate(&mut adjoints[operand], part);
-                        });
-                    }
-                }
-                outputs.extend(inputs.iter().map(|&x| adjoints[self.input_nodes[x] as usize]));
-            }
-            outputs
+            let values = self.record_again(inputs, draws);
+            self.record_guards(|mask| values[mask]);
+            let slopes = match rows.len() > columns.len() {
+                true => self.record_tangents(&rows, columns, inputs, draws),
+                false => tape.record_adjoints(&rows, &values),
+            };
+            self.output_nodes().map(|node| values[node]).chain(slopes).collect()
         })?;
         Ok(Self { input_names: names.clone(), output_names, ..derived }.optimize())
     }
 
-    /// The forward sweep and the guards, with each node put down to its own line of the model.
-    fn record_again<T: Real>(&self, inputs: &[T], draws: &[T], value: impl Fn(T) -> Var) -> Vec<T> {
+    /// The entries of `rows`, by a reverse sweep for each.
+    fn record_adjoints(&self, rows: &[Row], values: &[Var]) -> Vec<Var> {
+        let mut slopes = Vec::new();
+        for row in rows {
+            let mut adjoints = vec![Var::from(0.0); self.num_nodes()];
+            adjoints[self.output_nodes[row.output] as usize] = Var::from(1.0);
+            for node in (0..self.num_nodes()).rev() {
+                Recording::attribute_to(self.lines[node]);
+                self.pull_node(node, values, adjoints[node], |operand, part| {
+                    accumulate(&mut adjoints[operand], part)
+                });
+            }
+            slopes.extend(row.inputs.iter().map(|&x| adjoints[self.input_nodes[x] as usize]));
+        }
+        slopes
+    }
+
+    /// The same, by a forward sweep for each of `columns`, whose last few each row has.
+    fn record_tangents(
+        &self,
+        rows: &[Row],
+        columns: &[usize],
+        inputs: &[Var],
+        draws: &[Var],
+    ) -> Vec<Var> {
+        let still =
+            |numbers: &[Var]| Vec::from_iter(numbers.iter().map(|&x| Dual::moving(x, None)));
+        let mut slopes = vec![Vec::new(); rows.len()];
+        for (place, &input) in columns.iter().enumerate() {
+            let mut duals = still(inputs);
+            duals[input] = Dual::moving(inputs[input], Some(0));
+            let values = self.record_again(&duals, &still(draws));
+            for (row, slopes) in rows
+                .iter()
+                .zip(&mut slopes)
+                .filter(|(row, _)| place + row.inputs.len() >= columns.len())
+            {
+                slopes.push(values[self.output_nodes[row.output] as usize].tangents[0]);
+            }
+        }
+        slopes.concat()
+    }
+
+    /// The forward sweep, with each node put down to its own line of the model.
+    fn record_again<T: Real>(&self, inputs: &[T], draws: &[T]) -> Vec<T> {
         let mut values = Vec::with_capacity(self.num_nodes());
         for node in 0..self.num_nodes() {
             Recording::attribute_to(self.lines[node]);
             values.push(self.compute(node, inputs, draws, &values));
         }
+        values
+    }
+
+    fn record_guards(&self, value: impl Fn(usize) -> Var) {
         for guard in &self.guards {
             Recording::attribute_to(guard.line);
             // What the mask is at the draws of this recording does not matter.
-            Var::guard(value(values[guard.mask as usize]), guard.expected, guard.pins);
+            Var::guard(value(guard.mask as usize), guard.expected, guard.pins);
         }
-        values
     }
 }
 

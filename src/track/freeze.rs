@@ -2,10 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{
-    Tracked, Window,
-    transcript::{Branch, CONSTANT},
-};
+use super::{Tracked, Window, transcript::Branch};
 use crate::{
     Error, Op, Plain, Result, Tape,
     error::check_finite,
@@ -44,7 +41,7 @@ impl Window {
         for (name, input) in inputs {
             let (name, pair) = (name.as_ref(), input.pair());
             let refuse = |reason| Err(Error::setting(format!("input `{name}` {reason}")));
-            if pair.id == CONSTANT || transcript.own_node(pair.id).is_some() {
+            if transcript.is_constant(pair.id) || transcript.own_node(pair.id).is_some() {
                 return refuse("was made inside the window, so it is not a variable");
             } else if !seen.insert(pair.id) {
                 return refuse("is a copy of an earlier one");
@@ -79,9 +76,15 @@ impl Window {
                 here,
             );
         }
-        match builder.tape.num_outputs() {
-            0 => Err(Error::NoOutput),
-            _ => Ok(builder.tape.optimize()),
+        if builder.tape.num_outputs() == 0 {
+            return Err(Error::NoOutput);
+        }
+        let tape = builder.tape.optimize();
+        match tape.forward(tape.input_values()) {
+            Err(Error::BranchChanged { at, .. }) => Err(Error::setting(format!(
+                "{at}: a tape computes in f64, where this value or branch is not what it was in the window's narrower type"
+            ))),
+            _ => Ok(tape),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::{fmt, marker::PhantomData, panic::Location};
 
 use num_traits::{One, Zero};
 
-use super::transcript::{CONSTANT, Id, Pair, in_window, new_leaf, record};
+use super::transcript::{Id, Pair, Transcript, in_window, is_constant, new_leaf, record};
 use crate::{
     Op, Plain, Real,
     num::{Number, comparisons, constant, operations, operators, real_methods},
@@ -93,9 +93,8 @@ impl<F: Plain> Number for Tracked<F> {
         Self { value, id, not_send: PhantomData }
     }
 
-    #[inline]
     fn known(number: Self) -> Option<f64> {
-        (number.id == CONSTANT).then(|| number.value.widen())
+        is_constant(number.id).then(|| number.value.widen())
     }
 
     fn primal(number: Self) -> f64 {
@@ -111,7 +110,7 @@ impl<F: Plain> Number for Tracked<F> {
         let (at, holds) = (Location::caller(), mask.value.widen() != 0.0);
         in_window(|transcript| {
             transcript.branch(mask.pair(), holds, pins, at);
-            CONSTANT
+            mask.id
         });
         holds
     }
@@ -121,7 +120,11 @@ impl<F: Plain> From<f64> for Tracked<F> {
     /// The nearest value: a constant inside a window, and a new variable outside.
     #[inline]
     fn from(value: f64) -> Self {
-        Self { value: constant(value), id: in_window(|_| CONSTANT), not_send: PhantomData }
+        Self {
+            value: constant(value),
+            id: in_window(Transcript::new_constant),
+            not_send: PhantomData,
+        }
     }
 }
 

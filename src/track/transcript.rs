@@ -4,7 +4,7 @@ use std::{
     cell::RefCell,
     collections::TryReserveError,
     marker::PhantomData,
-    ops::{Deref, DerefMut},
+    ops::{Deref, DerefMut, Range},
     panic::Location,
 };
 
@@ -12,12 +12,11 @@ use rustc_hash::FxHashMap;
 
 use crate::{Error, Op, Result, Tape, tape::Node};
 
-/// Tells a thread's tracked values apart. Nodes count up from 1 and on through every window, and
-/// leaves count down from the top, so that no id ever names two values.
+/// Tells a thread's tracked values apart. Nodes, constants and leaves each have a range of their own,
+/// and count on through every window, so that no id ever names two values.
 pub(super) type Id = u64;
 
-/// The id of a number that was made from a plain one inside a window.
-pub(super) const CONSTANT: Id = 0;
+const CONSTANTS: Id = 1 << 62;
 
 /// A tracked value, whatever its type.
 #[derive(Clone, Copy)]
@@ -31,12 +30,13 @@ struct Thread {
     /// The last one that was done with, for its storage.
     spare: Option<Box<Transcript>>,
     next_node: Id,
+    next_constant: Id,
     last_leaf: Id,
 }
 
 thread_local! {
     static THREAD: RefCell<Thread> =
-        const { RefCell::new(Thread { open: None, spare: None, next_node: 1, last_leaf: Id::MAX }) };
+        const { RefCell::new(Thread { open: None, spare: None, next_node: 1, next_constant: CONSTANTS, last_leaf: Id::MAX }) };
 }
 
 impl Thread {
@@ -50,12 +50,19 @@ impl Thread {
 /// While the thread is ending, there is nothing to record on.
 #[inline]
 fn on_thread(step: impl FnOnce(&mut Thread) -> Id) -> Id {
-    THREAD.try_with(|thread| step(&mut thread.borrow_mut())).unwrap_or(CONSTANT)
+    THREAD.try_with(|thread| step(&mut thread.borrow_mut())).unwrap_or(0)
 }
 
 #[inline]
 pub(super) fn new_leaf() -> Id {
     on_thread(Thread::new_leaf)
+}
+
+pub(super) fn is_constant(id: Id) -> bool {
+    let ask = |thread: &RefCell<Thread>| {
+        thread.borrow().open.as_ref().is_some_and(|open| open.is_constant(id))
+    };
+    THREAD.try_with(ask).unwrap_or(false)
 }
 
 /// The id that the open window gives a value. Outside of any, the value is a new leaf.
@@ -89,6 +96,8 @@ pub(super) struct Transcript {
     /// The node of each value from outside the window.
     leaves: FxHashMap<Id, Node>,
     first_id: Id,
+    /// Of the numbers that were made from plain ones inside the window.
+    constants: Range<Id>,
     room: usize,
     /// Where the room ran out.
     overflow: Option<Caller>,
@@ -107,8 +116,10 @@ impl Transcript {
         impl Drop for Close<'_> {
             fn drop(&mut self) {
                 self.0.transcript = THREAD.with_borrow_mut(|thread| {
-                    thread.next_node +=
-                        thread.open.as_ref().map_or(0, |open| open.values.len() as Id);
+                    if let Some(open) = &thread.open {
+                        (thread.next_node, thread.next_constant) =
+                            (open.first_id + open.values.len() as Id, open.constants.end);
+                    }
                     thread.open.take()
                 });
             }
@@ -122,6 +133,7 @@ impl Transcript {
             let mut transcript = thread.spare.take().unwrap_or_else(|| Box::new(Self::new()));
             let restarted = transcript.restart(thread.next_node, room, fixed);
             restarted.map_err(|_| Error::TooLarge { what: format!("a window of {room} nodes") })?;
+            transcript.constants = thread.next_constant..thread.next_constant;
             thread.open = Some(transcript);
             Ok(())
         })?;
@@ -136,9 +148,20 @@ impl Transcript {
     }
 
     fn new() -> Self {
-        let (callers, values, adjoints, branches, leaves) = Default::default();
+        let (callers, values, adjoints, branches, leaves, constants) = Default::default();
         let (tape, first_id, room, overflow) = (Tape::empty(), 0, 0, None);
-        Self { tape, callers, values, adjoints, branches, leaves, first_id, room, overflow }
+        Self {
+            tape,
+            callers,
+            values,
+            adjoints,
+            branches,
+            leaves,
+            first_id,
+            constants,
+            room,
+            overflow,
+        }
     }
 
     fn restart(&mut self, first_id: Id, room: usize, fixed: bool) -> Result<(), TryReserveError> {
@@ -174,6 +197,18 @@ impl Transcript {
         Ok(())
     }
 
+    #[inline]
+    pub(super) fn new_constant(&mut self) -> Id {
+        self.constants.end += 1;
+        self.constants.end - 1
+    }
+
+    /// One of an earlier window is a leaf here, like any other value from outside.
+    #[inline]
+    pub(super) fn is_constant(&self, id: Id) -> bool {
+        self.constants.contains(&id)
+    }
+
     /// The node that this window computed with this id.
     #[inline]
     pub(super) fn own_node(&self, id: Id) -> Option<Node> {
@@ -188,7 +223,7 @@ impl Transcript {
 
     /// Notes that the window went on as if `mask` were as `expected`.
     pub(super) fn branch(&mut self, mask: Pair, expected: bool, pins: bool, at: Caller) {
-        if mask.id != CONSTANT
+        if !self.is_constant(mask.id)
             && let Some(mask) = self.enrol(mask, at)
         {
             self.branches.push(Branch { mask, expected, pins, at });
@@ -199,7 +234,7 @@ impl Transcript {
     #[inline(always)]
     fn enrol(&mut self, Pair { value, id }: Pair, at: Caller) -> Option<Node> {
         match self.own_node(id) {
-            None if id == CONSTANT => self.push(Op::Const, [0; 3], value, at),
+            None if self.is_constant(id) => self.push(Op::Const, [0; 3], value, at),
             None => match self.leaves.get(&id) {
                 Some(&node) => Some(node),
                 None => self.push_leaf(Pair { value, id }, at),
@@ -240,7 +275,7 @@ pub(super) fn record<const N: usize>(op: Op, operands: [Pair; N], value: f64, at
         value: f64,
         at: Caller,
     ) -> Option<Id> {
-        if operands.iter().all(|operand| operand.id == CONSTANT) {
+        if operands.iter().all(|operand| open.is_constant(operand.id)) {
             return None;
         }
         let mut nodes = [open.enrol(operands[0], at)?; 3];
@@ -249,7 +284,7 @@ pub(super) fn record<const N: usize>(op: Op, operands: [Pair; N], value: f64, at
         }
         Some(open.first_id + Id::from(open.push(op, nodes, value, at)?))
     }
-    in_window(|open| push(open, op, operands, value, at).unwrap_or(CONSTANT))
+    in_window(|open| push(open, op, operands, value, at).unwrap_or_else(|| open.new_constant()))
 }
 
 /// A closed transcript, whose storage goes back to its thread afterwards.

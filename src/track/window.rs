@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{
     Tracked,
-    transcript::{CONSTANT, Lease, Transcript},
+    transcript::{Lease, Transcript},
 };
 use crate::{Error, Plain, Result, Tape, tape::Node};
 
@@ -76,8 +76,8 @@ impl Window {
         result: Tracked<F>,
         what: impl fmt::Display,
     ) -> Result<Option<Node>> {
-        match (result.pair().id, self.0.node(result.pair().id)) {
-            (CONSTANT, node) | (_, node @ Some(_)) => Ok(node),
+        match (self.0.is_constant(result.pair().id), self.0.node(result.pair().id)) {
+            (true, node) | (_, node @ Some(_)) => Ok(node),
             _ => Err(Error::setting(format!(
                 "{what} was not computed in this window, but before or after it"
             ))),

@@ -205,6 +205,22 @@ fn derivative_tapes_run_on_every_engine_and_keep_their_guards() {
 }
 
 #[test]
+fn a_tape_of_many_outputs_is_differentiated_forward() {
+    let path = |x: &[Var]| {
+        Vec::from_iter(std::iter::successors(Some(x[0]), |s| Some(s.sin() * x[1] + x[0])).take(500))
+    };
+    let (tape, x) = (record_at(&[1.0; 2], path).unwrap(), [0.3, 0.6]);
+    let second = tape.hessian_tape(&["x"]).unwrap();
+    assert!(second.num_nodes() < 30 * tape.num_nodes(), "{}", second.num_nodes());
+    let (all, last) = (
+        second.forward(&x).unwrap(),
+        tape.keep_outputs(&["y[499]"]).unwrap().hessian(&x).unwrap().matrix,
+    );
+    assert_all_close(&all[500..1_500], tape.jacobian(&x).unwrap().as_slice(), 1e-13, ());
+    assert_all_close(&all[2_997..], &[last[0][0], last[0][1], last[1][1]], 1e-13, ());
+}
+
+#[test]
 fn a_tape_without_inputs_or_with_constant_outputs_has_empty_or_zero_derivatives() {
     let constant = record_at(&[0.0; 0], |_| Var::from(2.0)).unwrap();
     assert_eq!(constant.jacobian(&[0.0; 0]).unwrap().shape(), (1, 0));

@@ -50,6 +50,25 @@ fn each_limiting_jacobian_is_that_of_a_point_just_to_its_side() {
 }
 
 #[test]
+fn a_kink_is_found_however_it_is_written_and_leaves_no_domain() {
+    let sizes: [fn(Var) -> Var; 5] = [
+        |x| x * x.signum(),
+        |x| x * Var::from(1.0).copysign(x),
+        |x| x * (2.0 * x.floor() + 1.0),
+        |x| 0.5 - (x + 0.5 - (x + 0.5).round()).abs(),
+        |x| x.abs() + x.abs().powf(1.5),
+    ];
+    for (size, x) in sizes.into_iter().flat_map(|size| [(size, 0.0), (size, 1e-13), (size, -1e-13)])
+    {
+        let (_, jacobians) =
+            record_at(&[1.0], |x| size(x[0])).unwrap().clarke_jacobian(&[x], 1e-12, None).unwrap();
+        assert_all_close(&Vec::from_iter(jacobians.iter().map(|j| j[0][0])), &[-1.0, 1.0], 1e-6, x);
+    }
+    let cone = record_at(&[1.0; 2], |x| x[0].hypot(x[1])).unwrap();
+    refused!(cone.clarke_jacobian(&[0.0; 2], 0.0, None), InvalidSetting, "more than two sides");
+}
+
+#[test]
 fn bad_input_is_refused() {
     let (tape, x) =
         (record_at(&[1.0; 70], |x| x.iter().map(|x| x.abs()).sum::<Var>()).unwrap(), [0.0; 70]);

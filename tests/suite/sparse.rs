@@ -104,6 +104,12 @@ fn a_full_row_or_a_long_recursion_costs_no_more_than_its_length() {
     let (filter, _) =
         large(|x| vec![x.iter().fold((x[0], x[1]), |(a, b), y| (b, 0.5 * (a - b) + y)).1 * x[0]]);
     assert_eq!(filter.detect_sparsity().unwrap().num_entries(), 2 * x.len() - 1);
+
+    let pushed = |[position, speed]: [Var; 2], force: &Var| {
+        [position + 0.01 * (speed + force), speed + force]
+    };
+    let (cart, _) = large(|x| x.iter().fold([x[0]; 2], pushed).into());
+    assert_eq!(cart.detect_jacobian_sparsity().unwrap().num_entries(), 2 * x.len());
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Series of high order, against closed forms.
 
-use respool::{Taylor, record_at};
+use respool::{Taylor, Var, record_at};
 
-use crate::support::{assert_all_close, assert_close};
+use crate::support::{assert_all_close, assert_close, refused};
 
 type Series = Taylor<12>;
 
@@ -39,6 +39,47 @@ fn powers_at_zero_have_their_limits() {
     assert_eq!(t.powf(3.0).coefficients, [0.0, 0.0, 0.0, 1.0, 0.0]);
     assert_eq!(t.powf(2.5).coefficients, [0.0, 0.0, 0.0, f64::INFINITY, f64::NEG_INFINITY]);
     assert_eq!(Taylor::<5>::from(0.0).sqrt().coefficients, [0.0; 5]);
+}
+
+#[test]
+fn whole_powers_of_a_small_base_keep_their_zeros() {
+    let x = Series::variable(1e-9, 1.0);
+    for power in 0..5 {
+        assert_all_close(
+            &x.powf(f64::from(power)).coefficients,
+            &x.powi(power).coefficients,
+            1e-15,
+            power,
+        );
+    }
+}
+
+#[test]
+fn an_ode_that_starts_on_a_kink_has_the_series_of_the_side_that_it_moves_to() {
+    let drag = record_at(&[1.0], |v| 1.0 - v[0] * v[0].abs()).unwrap();
+    assert_close(
+        drag.ode_taylor_step::<30>(&[0.0]).unwrap()[0].eval_at(0.5),
+        0.5_f64.tanh(),
+        1e-14,
+        0.0,
+        (),
+    );
+    let ramps = |y: &[Var]| {
+        let t = y[0];
+        [
+            1.0.into(),
+            t.max(0.0),
+            t.gt(0.0).select(t, 0.0),
+            -(-t).min(0.0),
+            t * -(-t).signum(),
+            t * t.ceil(),
+        ]
+    };
+    let series = record_at(&[1.0; 6], ramps).unwrap().ode_taylor_step::<4>(&[0.0; 6]).unwrap();
+    assert!(series[1..].iter().all(|y| y.coefficients == [0.0, 0.0, 0.5, 0.0]), "{series:?}");
+
+    let friction = record_at(&[1.0], |v| -v[0].signum()).unwrap();
+    refused!(friction.ode_taylor_step::<4>(&[0.0]), InvalidSetting, "starts on a jump");
 }
 
 #[test]

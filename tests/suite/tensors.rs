@@ -89,6 +89,7 @@ fn values_match_ndarray_and_closed_forms() {
 fn long_sums_of_halves_neither_stall_nor_overflow() {
     let ones = |len| Array1::from_shape_simple_fn(len, || Tracked::new(f16::ONE));
     assert_eq!(tensor::sum(&ones(8_192)).value(), f16::from_f32(8_192.0));
+    assert_close(tensor::mean(&(ones(8) * 1e4)).unwrap().value().into(), 1e4, 1e-3, 0.0, ());
     assert_close(tensor::mean(&ones(100_001)).unwrap().value().into(), 1.0, 5e-3, 0.0, ());
 }
 
@@ -112,6 +113,9 @@ fn a_mismatch_names_both_shapes() {
     refused!(tensor::matvec(&matrix, &vector), ShapeMismatch, "[2, 3] and [2]");
     refused!(tensor::dot(&vector, &matrix.row(0)), ShapeMismatch, "[2] and [3]");
     refused!(tensor::contract(&arr0(1.0), &vector), ShapeMismatch, "[] and [2]");
+    let column = Array2::<f64>::zeros((1_000_000, 1));
+    refused!(tensor::sub(&column, &column.t()), TooLarge, "[1000000, 1000000]");
+    refused!(tensor::matmul(&column, &column.t()), TooLarge, "[1000000, 1000000]");
     refused!(tensor::softmax(&matrix, 2), OutOfRange, "no axis 2");
     refused!(tensor::mean(&Array1::<f64>::zeros(0)), InvalidSetting, "no mean");
 }

@@ -106,6 +106,11 @@ fn a_value_from_another_window_never_reads_this_ones_adjoints() {
     let (loss, third) = window(|| x * x).unwrap();
     refused!(third.backward(loss * 2.0), InvalidSetting, "not computed in this window");
     assert_eq!(walk(&[x], || Tracked::from(2.0) * 3.0), [6.0, 0.0]);
+
+    let (constants, _) =
+        window(|| [Tracked::<f64>::from(2.0) * 3.0, Tracked::from(1.0), Tracked::from(1.0)])
+            .unwrap();
+    assert_eq!(walk(&constants, || constants[0] * constants[1]), [6.0, 1.0, 6.0, 0.0]);
 }
 
 #[test]
@@ -172,4 +177,8 @@ fn a_solver_with_its_own_control_flow_freezes_with_guards() {
     let tape = closed.freeze([("a", a)], [("y", product)]).unwrap();
     refused!(tape.forward(&[3.0]), BranchChanged, "tracked.rs");
     refused!(tape.gradient(&[2.0]), DerivativeLost, "tracked.rs");
+
+    let x = Tracked::new(0.3_f32);
+    let ((y, _), closed) = window(|| (x * 0.7, (x * 0.7).value())).unwrap();
+    refused!(closed.freeze([("x", x)], [("y", y)]), InvalidSetting, "computes in f64");
 }
