@@ -118,7 +118,7 @@ def caption(rounds: int) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="benches/peers/run", description=__doc__)
+    parser = argparse.ArgumentParser(prog="benches/peers/run scenarios", description=__doc__)
     add = parser.add_argument
     add("--models", nargs="+", choices=SCENARIOS, default=list(SCENARIOS), help="default: all")
     add("--engines", nargs="+", default=["simd", "jit"], help="respool's (default: simd jit)")

@@ -146,9 +146,15 @@ MODELS = {
     for model, count in [(asian, 4), (heston, 4), (lmm, 2)]
 }
 
-if __name__ == "__main__":
+
+def configure() -> None:
+    """Call this before JAX computes anything."""
     os.environ.setdefault("XLA_FLAGS", " ".join(XLA_FLAGS))
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+
+if __name__ == "__main__":
+    configure()
     serve(MODELS, batches=[32, 64, 160, 320, 1600])

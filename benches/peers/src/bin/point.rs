@@ -1,7 +1,7 @@
 //! Derivatives at a single point, beside echidna. Each library's fastest way counts, and the
 //! results must agree.
 //!
-//! `cargo run --release --manifest-path benches/peers/Cargo.toml --bin point`
+//! `benches/peers/run point`
 
 use std::{hint::black_box, ops::Add, time::Instant};
 
