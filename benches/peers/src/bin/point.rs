@@ -51,7 +51,10 @@ fn race(case: &str, ours: Way, theirs: &mut [Way]) -> Result<()> {
     let (expected, mut fastest) = (ours(), [f64::INFINITY; 2]);
     for way in &mut *theirs {
         let found = way();
-        ensure!((found - expected).abs() <= 1e-9 * expected.abs(), "{case}: {found} is not {expected}");
+        ensure!(
+            (found - expected).abs() <= 1e-9 * expected.abs(),
+            "{case}: {found} is not {expected}"
+        );
     }
     let calls = (3e3 / time(ours, 3)).ceil() as u32;
     for _ in 0..15 {
@@ -65,7 +68,10 @@ fn race(case: &str, ours: Way, theirs: &mut [Way]) -> Result<()> {
 
 fn compare(function: Function, n: usize) -> Result<()> {
     let x = &Vec::from_iter((0..n).map(|i| 0.5 + (i as f64).sin() / 3.0))[..];
-    let (tape, (mut peer, _)) = (respool::record_at(x, |x| evaluate!(function, x))?, echidna::record(|x| evaluate!(function, x), x));
+    let (tape, (mut peer, _)) = (
+        respool::record_at(x, |x| evaluate!(function, x))?,
+        echidna::record(|x| evaluate!(function, x), x),
+    );
     let (mut workspace, mut adjoints) = (tape.workspace(), Vec::new());
     let case = |what| format!("{function:?} | {what}");
 
@@ -81,7 +87,11 @@ fn compare(function: Function, n: usize) -> Result<()> {
         let gradients = window.backward(y).unwrap();
         black_box(Vec::from_iter(x.iter().map(|&x| gradients.of(x))))[1]
     };
-    race(&case("Record and walk"), &mut eager, &mut [&mut || echidna::grad(|x| evaluate!(function, x), x)[1]])?;
+    race(
+        &case("Record and walk"),
+        &mut eager,
+        &mut [&mut || echidna::grad(|x| evaluate!(function, x), x)[1]],
+    )?;
 
     let dense: &mut [Way] = &mut [
         &mut || peer.hessian(x).2[1][0],
@@ -96,7 +106,9 @@ fn compare(function: Function, n: usize) -> Result<()> {
         race(
             &case("Sparse Hessian"),
             &mut || tape.sparse_hessian(x).unwrap().matrix.values()[0],
-            &mut [&mut || peer.sparse_hessian(x).3[0], &mut || peer.sparse_hessian_vec::<4>(x).3[0]],
+            &mut [&mut || peer.sparse_hessian(x).3[0], &mut || {
+                peer.sparse_hessian_vec::<4>(x).3[0]
+            }],
         )?;
         let (plan, pattern) = (HessianPlan::new(&tape)?, peer.detect_sparsity());
         let (colours, count) = echidna::sparse::greedy_coloring(&pattern);
@@ -125,6 +137,10 @@ fn compare(function: Function, n: usize) -> Result<()> {
 }
 
 fn main() -> Result<()> {
-    println!("| Function | Derivative | respool, µs | echidna, µs | Ratio |\n|---|---|--:|--:|--:|");
-    [Function::Rosenbrock, Function::Pendulums, Function::LogSumExp].into_iter().try_for_each(|f| compare(f, 100))
+    println!(
+        "| Function | Derivative | respool, µs | echidna, µs | Ratio |\n|---|---|--:|--:|--:|"
+    );
+    [Function::Rosenbrock, Function::Pendulums, Function::LogSumExp]
+        .into_iter()
+        .try_for_each(|f| compare(f, 100))
 }
