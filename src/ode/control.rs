@@ -114,6 +114,8 @@ impl Control {
                     error.powf(beta1) / self.last_error.unwrap_or(LEAST_ERROR).powf(beta2) / SAFETY;
                 let steady = settings.method.is_implicit() && (1.0..=STEADY).contains(&q);
                 let h = base / if steady { 1.0 } else { q.clamp(1.0 / most, SHRINK) };
+                // A sliver of an interval between two stops must not fail the next one.
+                let longest = if longest > settings.dtmin { longest } else { f64::INFINITY };
                 self.proposal =
                     Some(((end + h) - end).min(longest).max(settings.dtmin).max(spacing(end)));
                 (self.last_error, self.after_acceptance) = (Some(error.max(LEAST_ERROR)), true);

@@ -143,11 +143,14 @@ impl<'a> Batch<'a> {
         };
         let mut p = vec![zero; plan.num_parameters];
         points.iter().enumerate().for_each(|(lane, [_, own])| put(&mut p, lane, own));
+        // On the way back each step has its entry too.
+        let step_bytes = plan.num_states * size_of::<f64>() + size_of::<Entry>();
+        let steps = if keeps_states { plan.memory_budget / LANES / step_bytes } else { 0 };
         Self {
             solver,
             points,
             leaf,
-            room: if keeps_states { plan.memory_budget / LANES / size_of::<f64>() } else { 0 },
+            room: steps * plan.num_states,
             stepper: Stepper::new(plan.num_states, &p),
             u: vec![zero; plan.num_states + 1],
             step: Step { t: zero, h: 1.0.into(), first: zero },

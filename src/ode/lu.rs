@@ -2,7 +2,7 @@
 //!
 //! A library's would take only plain floats, and would not promise the order of its sums.
 
-use crate::{Mask, Real};
+use crate::{Mask, Op, Real};
 
 /// A matrix whose first `core` rows and columns are a square. If it has one more of each, that
 /// column is zero but for the diagonal, and the row has no part in the choice of pivots.
@@ -85,7 +85,12 @@ impl<T: Real> Lu<T> {
             x[i] = above.fold(x[i], |sum, j| sum - self.at(j, i) * x[j]) / self.at(i, i);
         }
         for i in (0..self.size).rev() {
-            x[i] = (i + 1..self.size).fold(x[i], |sum, j| sum - self.at(j, i) * x[j]);
+            x[i] = (i + 1..self.core).fold(x[i], |sum, j| sum - self.at(j, i) * x[j]);
+            if i < self.core && self.core < self.size {
+                // Where nothing asks for the last row, not even an infinite one counts.
+                let last = x[self.core];
+                x[i] -= T::apply(Op::ChainMul, [self.at(self.core, i), last, last]);
+            }
         }
         self.swaps.iter().rev().for_each(|&(a, b, mask)| swap(x, a, b, mask));
     }

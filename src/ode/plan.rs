@@ -7,7 +7,7 @@ use super::{
     function::{Closure, Operator, Point},
     leaf::{Settings, check_components},
     schedule::{RootSettings, Tree},
-    timeline::{Bounds, Macro, Stop, Timeline},
+    timeline::{Bounds, Macro, Stop, Timeline, check_measurable},
 };
 use crate::{
     Error, Result, Var,
@@ -55,14 +55,23 @@ impl Plan {
                 "the span is from {start} to {end}, but must be finite and go forward"
             )));
         }
+        check_measurable("the span's length", end - start, (start, end))?;
         if u0.is_empty() {
             return Err(Error::setting("the state needs at least one component"));
         }
         check_point(&u0, &p, [u0.len(), p.len()])?;
         let point = Point { u: &u0, p: &p, t: start, dt: end - start };
 
-        let (mut flags, mut planner) =
-            (Vec::new(), Planner { point, nodes: Vec::new(), ids: Vec::new(), integral: None });
+        let (mut flags, mut planner) = (
+            Vec::new(),
+            Planner {
+                point,
+                span: (start, end),
+                nodes: Vec::new(),
+                ids: Vec::new(),
+                integral: None,
+            },
+        );
         schedule.list_leaves(true, &mut flags);
         if !problem.integrands.is_empty() {
             planner.integral = Some((carrier(&flags)?, problem.integrands));
@@ -214,6 +223,7 @@ fn bounds(Limits { limits, resolution }: Limits, point: Point, owner: &str) -> R
 
 struct Planner<'p, 'a> {
     point: Point<'p>,
+    span: (f64, f64),
     nodes: Vec<Node>,
     ids: Vec<String>,
     /// The leaves still to come before its carrier, and the integrands.
@@ -237,6 +247,9 @@ impl<'a> Planner<'_, 'a> {
             Tree::Strang(children) => Node::Strang(add_all(children)?),
             Tree::Leaf(mut leaf) => {
                 leaf.settings.settle(states).map_err(|reason| refuse(&reason))?;
+                if let Some(dt) = leaf.settings.dt {
+                    check_measurable(&format!("`{id}`: dt"), dt, self.span)?;
+                }
                 Node::Leaf(LeafNode {
                     rhs: self.right_hand_side(leaf.operators, &id)?,
                     settings: leaf.settings,
@@ -253,6 +266,7 @@ impl<'a> Planner<'_, 'a> {
             Tree::Every { period, phase, child }
                 if period > 0.0 && phase.is_finite() && period.is_finite() =>
             {
+                check_measurable(&format!("`{id}`: the period"), period, self.span)?;
                 Node::Every { period, phase, child: self.add(*child, format!("{id}.every"))? }
             }
             Tree::Every { period, phase, .. } => {

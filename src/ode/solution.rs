@@ -16,8 +16,9 @@ use crate::{
 /// What a solve gave, and the choices that it made.
 ///
 /// Its derivatives hold those choices fixed, so they are exact for the numbers that were computed,
-/// and approach those of the equation as the tolerances tighten. If the run was resumed, they are in
-/// the checkpoint's state, and leave out what came before.
+/// and approach those of the equation as the steps shorten. Tolerances bound only the state's error:
+/// where the state rests, set [`dtmax`](super::Leaf::dtmax). If the run was resumed, they are in the
+/// checkpoint's state, and leave out what came before.
 #[derive(Clone)]
 pub struct Solution {
     pub(super) plan: Arc<Plan>,

@@ -16,6 +16,18 @@ pub(super) fn tolerance(t: f64, stop: f64) -> f64 {
     100.0 * spacing(t.abs().max(stop.abs()))
 }
 
+/// Refuses a length that the floats across the span cannot measure to a part in a million.
+pub(super) fn check_measurable(what: &str, length: f64, (start, end): (f64, f64)) -> Result<()> {
+    let least = 1e6 * spacing(start.abs().max(end.abs()));
+    if length >= least {
+        return Ok(());
+    }
+    Err(Error::setting(format!(
+        "{what} is {length:e}, but must be at least {least:.1e} for times from {start} to {end}; \
+         times nearer zero allow less"
+    )))
+}
+
 /// Where a step of `h` from `t` ends: on the `stop`, if it gets about that far.
 pub(super) fn land(t: f64, h: f64, stop: f64) -> f64 {
     if h + tolerance(t, stop) < stop - t { t + h } else { stop }
@@ -128,6 +140,11 @@ impl Timeline {
                 "the time {time} is outside the span from {start} to {end}"
             )));
         }
+        if let Macro::Fixed(_) = mode {
+            // Else it would take the last boundary, and a sliver of a macro step would follow.
+            let at_end = stops.iter_mut().filter(|stop| end - stop.time <= tolerance(start, end));
+            at_end.for_each(|stop| stop.time = end);
+        }
         stops.push(Stop { time: end, is_output: false, terms: Vec::new() });
         stops.sort_by(|a, b| a.time.total_cmp(&b.time));
         stops.dedup_by(|later, kept| {
@@ -140,11 +157,10 @@ impl Timeline {
         });
         let timeline = Self { start, end, mode, stops };
         let Macro::Fixed(dt) = timeline.mode else { return Ok(timeline) };
-        if !(dt > 4.0 * tolerance(start, end) && dt.is_finite()) {
-            return Err(Error::setting(format!(
-                "the macro step is {dt}, which cannot cross the span"
-            )));
+        if !dt.is_finite() {
+            return Err(Error::setting(format!("the macro step is {dt}, but must be finite")));
         }
+        check_measurable("the macro step", dt, (start, end))?;
         for (place, &Stop { time, ref terms, .. }) in timeline.stops.iter().enumerate() {
             let index = (((time - start) / dt).round() as u64).saturating_sub(1);
             let reached = time == start

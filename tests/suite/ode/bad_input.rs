@@ -30,6 +30,8 @@ fn bad_settings_name_their_node() {
         (tsit5().clip_negative([3]).into(), "no component 3"),
         (Schedule::from(tsit5()).subcycle(0), "at least one part"),
         (Schedule::map(|u, _, _, _| u.to_vec()).every(0.0, 0.0), "period 0"),
+        (Schedule::map(|u, _, _, _| u.to_vec()).every(1e-300, 0.0), "the period is 1e-300"),
+        (tsit5().dt(1e-300).into(), "`root.1`: dt is 1e-300"),
         (Schedule::from(tsit5()).every(1.0, 0.0), "not under `every`"),
         (Schedule::strang(Vec::<Leaf>::new()), "no children"),
         (Root::new([1, 1], |u, _, _, _| [u[0]; 2]).into(), "each once"),
@@ -50,9 +52,10 @@ fn bad_settings_name_their_node() {
 
     refused!(problem(Schedule::sequence([tsit5()])).build(), InvalidSetting, "needs `macro_step`");
     refused!(problem(tsit5()).macro_step(0.4).build(), InvalidSetting, "1.25 is no boundary");
-    refused!(problem(tsit5()).macro_step(1e-300).build(), InvalidSetting, "cannot cross");
+    refused!(problem(tsit5()).macro_step(1e-300).build(), InvalidSetting, "must be at least");
     refused!(problem(tsit5()).outputs_at([f64::NAN]).build(), InvalidSetting, "outside the span");
-    for span in [(1.0, 1.0), (1.0, 0.0), (0.0, f64::INFINITY), (f64::NAN, 1.0)] {
+    for span in [(1.0, 1.0), (1.0, 0.0), (0.0, f64::INFINITY), (f64::NAN, 1.0), (1e15, 1e15 + 10.0)]
+    {
         refused!(ode::solve(chemistry, &U0, span, &P, 1e-6), InvalidSetting, "the span");
     }
     let solver = problem(tsit5()).memory_budget(8).build().unwrap();

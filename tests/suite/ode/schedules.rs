@@ -207,3 +207,37 @@ fn a_fixed_step_solve_records_inside_a_monte_carlo_model() {
         "`root` cannot be unrolled"
     );
 }
+
+#[test]
+fn an_output_a_rounding_before_the_end_adds_no_macro_step() {
+    let count = Schedule::map(|u, _, _, _| [u[0] + 1.0]);
+    let solution = Problem::new(count, &[0.0], (0.0, 0.9), &[])
+        .macro_step(0.3)
+        .outputs_at((1..=3).map(|k| f64::from(k) * 0.3))
+        .solve();
+    assert_eq!(solution.unwrap().u_end(), [3.0]);
+}
+
+#[test]
+fn a_sliver_between_two_stops_does_not_break_dtmin() {
+    let dose = Schedule::map(|u, _, _, _| [u[0] + 1.0]).every(0.1, 0.0);
+    let drift = Leaf::new(Method::Tsit5, |_, p, _| [p[0]]).dtmin(1e-10);
+    let solution =
+        Problem::new(Schedule::sequence([dose, drift.into()]), &[0.0], (0.0, 0.45), &[1.0])
+            .macro_limits(Limits::new())
+            .observe(0.3, |u, _, _| u[0])
+            .solve();
+    assert!((solution.unwrap().u_end()[0] - 5.45).abs() < 1e-12);
+}
+
+#[test]
+fn a_singular_integrand_leaves_the_states_gradient_alone() {
+    for method in [Method::Tsit5, Method::Rosenbrock23, Method::Rodas5P, Method::TrBdf2] {
+        let solution =
+            Problem::new(Leaf::new(method, |_, p, _| [p[0]]), &[0.0], (0.0, 1.0), &[1.0])
+                .integrate(|u, _, _| u[0].sqrt())
+                .solve();
+        let gradient = solution.unwrap().gradient(&[1.0]).unwrap();
+        assert!((gradient.u0[0] - 1.0).abs() + (gradient.p[0] - 1.0).abs() < 1e-9, "{method}");
+    }
+}
