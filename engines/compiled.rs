@@ -100,7 +100,10 @@ impl Worker for WithPrologue<'_> {
     }
 
     fn replay(&mut self, count: usize, ahead: &[Range<usize>]) -> Result<&[f64]> {
-        self.machine.replay(count, ahead)
+        let lanes = self.machine.lanes();
+        let results = self.machine.replay(count, ahead)?;
+        self.prologue.scatter(results, lanes, count);
+        Ok(results)
     }
 
     fn take_sums(&mut self, sums: &mut [f64]) {

@@ -162,7 +162,7 @@ impl Options {
 
     /// `jit` is what [`wants_jit`](Self::wants_jit) said.
     pub(crate) fn kernel(self, job: &Arc<Job>, jit: bool) -> Result<Box<dyn Kernel>> {
-        let few_inputs = (1..job.tape.num_outputs()).contains(&job.wanted.len());
+        let few_inputs = (1..job.num_reported).contains(&job.wanted.len());
         let mode = match self.engine {
             engine if !jit && self.precision == Precision::F32 => {
                 return Err(Error::setting(format!(

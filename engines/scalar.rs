@@ -87,7 +87,7 @@ impl Worker for Sweeps<'_> {
         for lane in 0..count {
             self.forward(lane);
             if !self.job.wanted.is_empty() {
-                (0..self.job.tape.num_outputs()).for_each(|output| self.reverse(lane, output));
+                (0..self.job.num_reported).for_each(|output| self.reverse(lane, output));
             }
         }
         Ok(&self.results)

@@ -106,6 +106,18 @@ pub enum Error {
         scenario: Option<u64>,
     },
 
+    /// The inputs take a part of the model out of its domain.
+    #[error("{at}: {reason}{}", suffix(", in scenario ", scenario, ""))]
+    #[non_exhaustive]
+    OutOfDomain {
+        /// Where that part was recorded.
+        at: SourceLine,
+        /// What is wrong.
+        reason: &'static str,
+        /// The first scenario in which it is, if this was a run.
+        scenario: Option<u64>,
+    },
+
     /// The model turned a value into a plain number, which cuts it off from its inputs.
     #[error(
         "{at}: a value that depends on an input was read as a plain number, \
@@ -219,6 +231,24 @@ pub enum Error {
     Overflow {
         /// The output or sensitivity.
         what: String,
+    },
+
+    /// The run of one of a ladder's shocks failed.
+    #[error("under the shock `{shock}`: {error}")]
+    #[non_exhaustive]
+    InShock {
+        /// The shock's name.
+        shock: String,
+        /// Why it failed.
+        error: Box<Error>,
+    },
+
+    /// A calibration found no parameters, or the quotes do not determine them.
+    #[error("the fit failed: {reason}")]
+    #[non_exhaustive]
+    FitFailed {
+        /// Why, and how far it came.
+        reason: String,
     },
 
     /// The progress callback stopped the run.

@@ -28,8 +28,13 @@
 //! - [`ode`] integrates differential equations, with their discrete adjoints.
 //! - [`Batch`] gives a row of results for each row of a [`Table`], in memory or in a [`MappedArray`].
 //! - [`Tape::save`] and [`Partial`] take a model, or a part of a run, to another machine.
+//! - [`Curve`], [`Surface`] and [`Cholesky`] bring market data into a model, and a [`Calibration`]
+//!   fits it to quotes and reports risk to those.
+//! - A run also gives [gammas](Simulation::gamma), a [`Ladder`] of shocks and an output's
+//!   [`Distribution`], on any [`Sampler`].
 //! - [`Error`] lists what is refused rather than answered wrongly.
 
+mod calibrate;
 mod compile;
 mod derivatives;
 #[path = "../engines/mod.rs"]
@@ -37,6 +42,7 @@ mod engines;
 mod error;
 mod io;
 mod lanes;
+mod market;
 pub mod models;
 mod num;
 pub mod ode;
@@ -49,6 +55,7 @@ mod tape;
 pub mod tensor;
 mod track;
 
+pub use calibrate::{Calibration, Fit};
 pub use derivatives::{
     Hessian, HessianPlan, JacobianPlan, Kink, Matrix, Mode, Pattern, Side, SparseMatrix, Workspace,
 };
@@ -56,11 +63,13 @@ pub use engines::Engine;
 pub use error::{Error, Origin, Result, SourceLine};
 pub use io::{MappedArray, NpyWriter, Table};
 pub use lanes::{InstructionSet, Precision};
+pub use market::{Cholesky, Curve, Grid, Surface};
 pub use num::{CustomOp, CustomPartial, Dual, DualVec, Mask, Op, Plain, Real, Scalar, Taylor};
-pub use record::{Recorder, Var, record, record_at};
-pub use sample::ScenarioRng;
+pub use record::{Recorder, Var, record, record_at, try_record};
+pub use sample::{Sampler, ScenarioRng};
 pub use simulate::{
-    Batch, Estimate, NonFiniteRows, Partial, Report, ScenarioResults, Simulation, Warning,
+    Batch, Bin, Distribution, Estimate, Ladder, NonFiniteRows, Partial, Report, Rung,
+    ScenarioResults, Shock, Simulation, Statistic, Warning,
 };
 pub use tape::{Tape, TapeBuilder};
 pub use track::{Gradients, Tracked, Window, fixed_window, window};

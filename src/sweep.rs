@@ -3,7 +3,7 @@
 use crate::{
     Error, Op, Result, Scalar, Tape,
     error::{check_finite, check_index, check_length},
-    num::{Number, accumulate, constant, each_operand, is_zero, specialised},
+    num::{Number, accumulate, constant, each_operand, is_zero, specialised, tables},
     tape::{Guard, Node},
 };
 
@@ -43,9 +43,7 @@ impl Tape {
         self.check_differentiable(&self.active, T::Working::ORDER)?;
         self.sweep_forward(inputs, draws, values);
         match self.first_broken_guard(values) {
-            Some(guard) => {
-                Err(Error::BranchChanged { at: self.guard_source(guard), scenario: None })
-            }
+            Some(guard) => Err(self.guard_error(guard, None)),
             None => Ok(()),
         }
     }
@@ -165,8 +163,18 @@ impl Tape {
             Op::Input => inputs[operands[0] as usize],
             Op::Const => constant(self.constants[operands[0] as usize]),
             Op::Draw => draws[operands[0] as usize],
+            Op::Entry => values[operands[1] as usize],
+            Op::Pick => self.pick(node, values),
             op => specialised!(op => T::narrow(Number::apply(op, gather(op, operands, values)))),
         }
+    }
+
+    #[inline(never)]
+    #[track_caller]
+    fn pick<T: Scalar>(&self, node: usize, values: &[T]) -> T {
+        let (table, position) = self.table(node);
+        let table = &values[table];
+        T::narrow(tables::pick(table.len(), |i| table[i].widen(), values[position].widen()))
     }
 
     /// The reverse sweep, without checks. `seeds` pairs the index of an output with its seed.
@@ -217,15 +225,33 @@ impl Tape {
         if is_zero(adjoint) {
             return;
         }
-        specialised!(op => each_operand!(which in op => {
-            let operand = operands[which] as usize;
-            if self.active[operand]
-                && let Some(part) =
-                    T::RULES(op, which, gather(op, operands, values), values[node].widen(), adjoint)
-            {
-                receive(operand, part);
+        specialised!(op => {
+            if matches!(op, Op::Pick) {
+                let (table, position) = self.table(node);
+                let active = |index| Some(table.start + index).filter(|&entry| self.active[entry]);
+                let send = |index, part| active(index).map_or((), |entry| receive(entry, part));
+                return tables::pull_back_pick(table.len(), values[position].widen(), adjoint, send);
             }
-        }));
+            each_operand!(which in op => {
+                let operand = operands[which] as usize;
+                if self.active[operand]
+                    && let Some(part) =
+                        T::RULES(op, which, gather(op, operands, values), values[node].widen(), adjoint)
+                {
+                    receive(operand, part);
+                }
+            })
+        });
+    }
+
+    /// A node's operation and operands at these `values`, where a pick is a copy of one entry.
+    #[inline(always)]
+    pub(crate) fn resolved(&self, op: Op, node: usize, values: &[f64]) -> (Op, [Node; 3]) {
+        if !matches!(op, Op::Pick) {
+            return (op, self.operands[node]);
+        }
+        let (table, position) = self.table(node);
+        (Op::Entry, [(table.start + tables::nearest(values[position], table.len() - 1)) as Node; 3])
     }
 
     /// The index of the first guard that `values` break.

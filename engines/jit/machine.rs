@@ -12,7 +12,7 @@ use crate::{
     compile::{Instruction, Source},
     engines::{
         Columns, Worker,
-        memory::{Aligned, LINE_BYTES},
+        memory::{Aligned, LINE_BYTES, gather},
         simd, zeros,
     },
     lanes::{Element, convert},
@@ -77,10 +77,25 @@ impl<'a, E: Element> Machine<'a, E> {
         for part in code.parts() {
             match *part {
                 Part::Function(ref entry) => code.run(entry, &mut self.memory, count, &self.lines),
+                Part::Call(at, Op::Pick) => self.pick(&self.jit.program.instructions[at], count),
                 Part::Call(at, op) => self.call(op, &self.jit.program.instructions[at], count),
             }
         }
         Ok(())
+    }
+
+    fn pick(&mut self, instruction: &Instruction, count: usize) {
+        let [Source::Uniform(first), Source::Uniform(last), Source::Slot(positions)] =
+            instruction.sources
+        else {
+            unreachable!("a table is shared, and a position is not")
+        };
+        let layout = &self.jit.layout;
+        let memory = std::cell::Cell::from_mut(self.memory.numbers::<E>()).as_slice_of_cells();
+        let count = count.next_multiple_of(layout.turn());
+        let column = |slot: u32| &memory[layout.columns(slot as usize, 1)][..count];
+        let table = &memory[layout.uniforms()][first as usize..=last as usize];
+        gather(table, column(positions), column(instruction.target));
     }
 
     /// Has the interpreter compute one instruction, in `f64`.

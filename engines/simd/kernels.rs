@@ -31,6 +31,7 @@ pub(super) trait Loops {
     fn sum<const DOT: bool, const MINUS: bool>(self) -> Self::Loop;
     /// For an operation that has no vector code.
     fn by_lane(self) -> Self::Loop;
+    fn pick(self) -> Self::Loop;
 }
 
 /// The loop for an action.
@@ -92,7 +93,7 @@ pub(super) fn choose<L: Loops>(action: Action, loops: L) -> L::Loop {
         Op::Max => formula!(|x, y| (x.gt(y) | x.is_nan()).select(x, y)),
         Op::Copysign => formula!(|x, y| x.copysign(y)),
         Op::Signum => formula!(|x| x.is_nan().select(x, x.constant(1.0).copysign(x))),
-        Op::Floor => formula!(|x| x.floor()),
+        Op::Floor | Op::Cell => formula!(|x| x.floor()),
         Op::Ceil => formula!(|x| x.ceil()),
         Op::Trunc => formula!(|x| x.trunc()),
         Op::Round => formula!(|x| (x + x.constant(0.5_f64.next_down()).copysign(x)).trunc()),
@@ -104,7 +105,9 @@ pub(super) fn choose<L: Loops>(action: Action, loops: L) -> L::Loop {
         Op::And => formula!(|x, y| (x.ne(0.0) & y.ne(0.0)).to_number()),
         Op::Or => formula!(|x, y| (x.ne(0.0) | y.ne(0.0)).to_number()),
         Op::Not => formula!(|x| x.eq(0.0).to_number()),
-        Op::Select => formula!(|mask, x, y| mask.ne(0.0).select(x, y)),
+        Op::Select | Op::SelectContinuous => formula!(|mask, x, y| mask.ne(0.0).select(x, y)),
+        Op::Entry => unreachable!("a table does not vary"),
+        Op::Pick => loops.pick(),
 
         Op::ChainMul => formula!(|x, y| chain_mul(x, y)),
         Op::ChainDiv => formula!(|x, y| chain_div(x, y)),
@@ -114,6 +117,7 @@ pub(super) fn choose<L: Loops>(action: Action, loops: L) -> L::Loop {
 
         Op::Exp => formula!(|x| x.exp()),
         Op::Ln => formula!(|x| x.ln()),
+        Op::Softplus => formula!(|x| softplus(x)),
         Op::Powf => formula!(|x, y| x.powf(y)),
         Op::Sin => formula!(|x| x.sin()),
         Op::Cos => formula!(|x| x.cos()),
@@ -129,6 +133,14 @@ pub(super) fn choose<L: Loops>(action: Action, loops: L) -> L::Loop {
         Op::Tan | Op::Asin | Op::Acos | Op::Atan => loops.by_lane(),
         Op::Sinh | Op::Cosh | Op::Tanh | Op::Asinh | Op::Acosh | Op::Atanh => loops.by_lane(),
     }
+}
+
+#[inline(always)]
+fn softplus<S: Simd>(x: Wide<S>) -> Wide<S> {
+    let small = (-x.abs()).exp();
+    let sum = small + 1.0;
+    // The quotient is what the logarithm lost when the sum was rounded.
+    x.gt(0.0).select(x, 0.0) + (sum.ln() + (small - (sum - 1.0)) / sum)
 }
 
 // A zero can only have something to absorb where the plain result is NaN. So the chain rule's

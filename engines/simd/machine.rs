@@ -4,7 +4,7 @@
 //! for its action and for which of its sources are uniform. Running then checks nothing.
 #![allow(unsafe_code)]
 
-use std::{ops::Range, slice};
+use std::{cell::Cell, ops::Range, slice};
 
 use fearless_simd::Simd;
 
@@ -14,7 +14,7 @@ use crate::{
     compile::{Action, Instruction, Program, Source},
     engines::{
         Columns, LANE_MULTIPLE, Worker,
-        memory::{Aligned, LINE_BYTES},
+        memory::{Aligned, LINE_BYTES, gather},
     },
     lanes::{Pack, Target, Vectorised},
 };
@@ -263,6 +263,11 @@ impl<S: Simd> Loops for Shape<S> {
         }
     }
 
+    fn pick(self) -> Loop {
+        assert_eq!(self.uniform, [true, true, false], "a table is shared, and a position is not");
+        pick
+    }
+
     fn sum<const DOT: bool, const MINUS: bool>(self) -> Loop {
         match self.uniform {
             [false, false, _] => sum::<S, false, false, DOT, MINUS>,
@@ -370,6 +375,20 @@ unsafe fn by_lane<const X: usize, const Y: usize>(step: &Step, frame: &Frame) {
             *frame.memory.add(step.target as usize + lane) = op.evaluate([x, y, x]);
         }
     }
+}
+
+/// The [`Loop`] that picks from the uniforms.
+unsafe fn pick(step: &Step, frame: &Frame) {
+    let [first, last, positions] = step.sources.map(|offset| offset as usize);
+    // SAFETY: `Shape` saw two uniforms and a slot, and the target is a slot. Cells may overlap.
+    let [table, positions, target] = unsafe {
+        let cells = |start: usize, len| {
+            slice::from_raw_parts(frame.memory.add(start).cast::<Cell<f64>>(), len)
+        };
+        let table = cells(first, last.saturating_sub(first) + 1);
+        [table, cells(positions, frame.count), cells(step.target as usize, frame.count)]
+    };
+    gather(table, positions, target);
 }
 
 /// The [`Loop`] that adds x, or with `DOT` x·y, to a sum.

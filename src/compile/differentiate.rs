@@ -1,7 +1,15 @@
 //! Making the derivative a tape, by recording the sweeps.
 
-use super::{Gradients, Job, split::Split};
-use crate::{DualVec, Error, Result, Tape, Var, num::is_zero, record::record_function};
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::{Gradients, Job, split::Split, tables::Scatter};
+use crate::{
+    DualVec, Error, Op, Result, Tape, Var,
+    num::{accumulate, is_zero},
+    record::record_function,
+};
 
 /// The directions in one forward sweep. A value is kept from sweep to sweep, and a tangent is not.
 const DIRECTIONS: usize = 8;
@@ -20,17 +28,32 @@ pub(crate) enum Mode {
 pub(super) struct Stages {
     /// From the inputs to the frontier, which starts with the fed inputs.
     pub(super) prologue: Tape,
-    /// From the frontier and the draws to the job's results, and then to what is summed.
+    /// From the frontier and the draws to the job's results, then to the columns of the scatters,
+    /// and then to what is summed.
     pub(super) derivative: Tape,
     pub(super) summed: Summed,
 }
 
-/// For each output, what its derivatives are summed in, in the order of the sums.
-pub(super) enum Summed {
-    /// Places in the frontier.
-    AtFrontier(Vec<Vec<usize>>),
-    /// Places among the wanted inputs.
-    AtInputs(Vec<Vec<usize>>),
+/// Where the sums over scenarios belong.
+#[derive(Default)]
+pub(super) struct Summed {
+    /// Whether places are in the frontier, rather than among the wanted inputs.
+    pub(super) at_frontier: bool,
+    /// For each output, the places of the program's sums, in their order.
+    pub(super) sums: Vec<Vec<usize>>,
+    /// And those of the bins, to which the scatters add.
+    pub(super) bins: Vec<Vec<usize>>,
+    pub(super) scatters: Vec<Scatter>,
+    pub(super) num_columns: usize,
+}
+
+/// An output's derivatives.
+#[derive(Clone, Default)]
+struct Row {
+    /// In each variable, but for what the picks add.
+    entries: Vec<Var>,
+    /// The inputs that are a table, the position in it, and the adjoint.
+    picks: Vec<(Range<usize>, usize, Var)>,
 }
 
 impl Stages {
@@ -44,30 +67,38 @@ impl Stages {
         };
         // The reverse sweep then leaves alone what no wanted input moves.
         body.active = body.moved_by(&variables);
-        let mut summed = vec![Vec::new(); job.tape.num_outputs()];
+        let none = vec![Vec::new(); job.num_reported];
+        let mut summed =
+            Summed { at_frontier, sums: none.clone(), bins: none, ..Summed::default() };
         let derivative = record_function(&body, 0, |inputs, draws| {
             let mut values = Vec::new();
             body.sweep_forward(inputs, draws, &mut values);
             let mut results: Vec<_> = body.output_nodes().map(|node| values[node]).collect();
-            let rows: Box<dyn Iterator<Item = Vec<Var>>> = match mode {
+            let rows: Box<dyn Iterator<Item = Row>> = match mode {
                 _ if variables.is_empty() => return results,
                 Mode::Forward => Box::new(tangents(&body, inputs, draws, &variables).into_iter()),
-                Mode::Reverse | Mode::ReverseToInputs => {
-                    Box::new(adjoints(&body, &values, &variables))
-                }
+                Mode::Reverse | Mode::ReverseToInputs => Box::new(
+                    (0..).map(|output| adjoints(&body, &values, output, &variables, at_frontier)),
+                ),
             };
-            // The guard output comes last, and has no place in `summed`.
-            for (summed, row) in summed.iter_mut().zip(rows) {
-                for (place, entry) in row.into_iter().enumerate() {
+            let (mut columns, mut sums) = (Vec::new(), Vec::new());
+            for (output, Row { entries, picks }) in rows.take(job.num_reported).enumerate() {
+                summed.add_scatters(output, picks, &values, &mut columns);
+                for (place, entry) in entries.into_iter().enumerate() {
                     if job.gradients == Gradients::PerScenario {
                         results.push(entry);
                     } else if !is_zero(entry) {
-                        results.push(entry);
-                        summed.push(if at_frontier { variables[place] } else { place });
+                        sums.push(entry);
+                        summed.sums[output].push(if at_frontier {
+                            variables[place]
+                        } else {
+                            place
+                        });
                     }
                 }
             }
-            results
+            summed.num_columns = columns.len();
+            [results, columns, sums].concat()
         })
         .map_err(|error| match error {
             Error::TooLarge { what } => {
@@ -75,9 +106,45 @@ impl Stages {
             }
             other => other,
         })?;
-        let summed =
-            if at_frontier { Summed::AtFrontier(summed) } else { Summed::AtInputs(summed) };
         Ok(Self { prologue, derivative, summed })
+    }
+}
+
+impl Summed {
+    pub(super) fn num_bins(&self) -> usize {
+        self.bins.iter().map(Vec::len).sum()
+    }
+
+    /// Gives each of an output's tables its bins, and each position and adjoint a column.
+    fn add_scatters(
+        &mut self,
+        output: usize,
+        picks: Vec<(Range<usize>, usize, Var)>,
+        values: &[Var],
+        columns: &mut Vec<Var>,
+    ) {
+        if picks.is_empty() {
+            return;
+        }
+        let (before, bins) = (self.num_bins(), &mut self.bins[output]);
+        let (mut tables, mut known) = (FxHashMap::default(), FxHashMap::default());
+        let mut column = |value| {
+            columns.push(value);
+            columns.len() - 1
+        };
+        for (table, position, adjoint) in picks {
+            let first = *tables.entry(table.clone()).or_insert_with(|| {
+                bins.extend(table.clone());
+                before + bins.len() - table.len()
+            });
+            let positions = *known.entry(position).or_insert_with(|| column(values[position]));
+            self.scatters.push(Scatter {
+                positions,
+                adjoints: column(adjoint),
+                first,
+                len: table.len(),
+            });
+        }
     }
 }
 
@@ -108,22 +175,35 @@ fn split_at_inputs(job: &Job, model: &Tape) -> (Split, Vec<usize>) {
     (Split::new(model, &order), job.wanted.iter().filter_map(|&input| places[input]).collect())
 }
 
-/// For each output, its derivatives in `variables`. A sweep is recorded only when its row is taken.
-fn adjoints(tape: &Tape, values: &[Var], variables: &[usize]) -> impl Iterator<Item = Vec<Var>> {
-    let mut adjoints = Vec::new();
-    (0..tape.num_outputs()).map(move |output| {
-        tape.sweep_back(values, [(output, Var::from(1.0))], &mut adjoints);
-        variables.iter().map(|&input| adjoints[tape.input_nodes[input] as usize]).collect()
-    })
+/// An output's derivatives in `variables`. To `scatter` is to leave picks, whose tables are then
+/// inputs, to the caller.
+fn adjoints(tape: &Tape, values: &[Var], output: usize, variables: &[usize], scatter: bool) -> Row {
+    let (mut adjoints, mut picks) = (vec![Var::from(0.0); tape.num_nodes()], Vec::new());
+    let end = tape.output_nodes[output] as usize;
+    adjoints[end] = Var::from(f64::from(tape.active[end]));
+    for node in (0..=end).rev() {
+        let adjoint = adjoints[node];
+        if !(scatter && tape.op(node) == Op::Pick) {
+            tape.pull_node(node, values, adjoint, |n, part| accumulate(&mut adjoints[n], part));
+            continue;
+        }
+        let (table, position) = tape.table(node);
+        if !is_zero(adjoint) && tape.active[table.end - 1] {
+            let first = tape.leaf_index(table.start);
+            picks.push((first..first + table.len(), position, adjoint));
+        }
+    }
+    let entries = variables.iter().map(|&input| adjoints[tape.input_nodes[input] as usize]);
+    Row { entries: entries.collect(), picks }
 }
 
-/// The same rows in forward mode. The sweeps record their values again, and the recorder shares
+/// Every output's, in forward mode. The sweeps record their values again, and the recorder shares
 /// them.
-fn tangents(tape: &Tape, inputs: &[Var], draws: &[Var], variables: &[usize]) -> Vec<Vec<Var>> {
+fn tangents(tape: &Tape, inputs: &[Var], draws: &[Var], variables: &[usize]) -> Vec<Row> {
     let still = |numbers: &[Var]| {
         numbers.iter().map(|&x| DualVec::<DIRECTIONS, _>::moving(x, None)).collect::<Vec<_>>()
     };
-    let (mut rows, mut values) = (vec![Vec::new(); tape.num_outputs()], Vec::new());
+    let (mut rows, mut values) = (vec![Row::default(); tape.num_outputs()], Vec::new());
     for variables in variables.chunks(DIRECTIONS) {
         let mut duals = still(inputs);
         for (direction, &input) in variables.iter().enumerate() {
@@ -131,7 +211,7 @@ fn tangents(tape: &Tape, inputs: &[Var], draws: &[Var], variables: &[usize]) -> 
         }
         tape.sweep_forward(&duals, &still(draws), &mut values);
         for (row, node) in rows.iter_mut().zip(tape.output_nodes()) {
-            row.extend(&values[node].tangents[..variables.len()]);
+            row.entries.extend(&values[node].tangents[..variables.len()]);
         }
     }
     rows

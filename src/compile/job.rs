@@ -14,6 +14,8 @@ use crate::Tape;
 #[derive(Clone)]
 pub(crate) struct Job {
     pub(crate) tape: Tape,
+    /// How many of the outputs, from the first, have sensitivities and a place in a row of results.
+    pub(crate) num_reported: usize,
     /// The inputs that vary by scenario.
     pub(crate) fed: Vec<usize>,
     /// The inputs whose sensitivities are wanted.
@@ -37,7 +39,7 @@ impl Job {
     }
 
     pub(crate) fn num_sensitivities(&self) -> usize {
-        self.tape.num_outputs() * self.wanted.len()
+        self.num_reported * self.wanted.len()
     }
 
     pub(crate) fn guard_column(&self) -> Option<usize> {
@@ -65,6 +67,6 @@ impl Job {
 
     /// The columns of the outputs, and then of the sensitivities.
     pub(crate) fn number_columns(&self) -> impl Iterator<Item = usize> + use<> {
-        (0..self.tape.num_outputs()).chain(self.sensitivity_columns())
+        (0..self.num_reported).chain(self.sensitivity_columns())
     }
 }

@@ -13,6 +13,7 @@ mod program;
 mod recompute;
 mod slots;
 mod split;
+mod tables;
 
 pub(crate) use differentiate::Mode;
 use differentiate::{Stages, Summed};
@@ -20,6 +21,7 @@ pub(crate) use job::{Gradients, Job};
 pub(crate) use program::{Action, Instruction, Program, Sign, Source};
 pub(crate) use recompute::Room;
 use split::Split;
+use tables::{Bins, without_varying_tables};
 
 use crate::{Op, Result, Tape};
 
@@ -42,18 +44,20 @@ pub(crate) struct Prologue<'a> {
     compiled: &'a Compiled,
     values: Vec<f64>,
     adjoints: Vec<f64>,
+    bins: Bins,
 }
 
 impl Compiled {
     pub(crate) fn new(job: &Job, mode: Mode, room: Room) -> Result<(Self, Program)> {
-        let Stages { prologue, derivative, summed } =
-            Stages::new(job, &with_guard_output(&job.tape), mode)?;
+        let model = without_varying_tables(with_guard_output(&job.tape), &job.fed)?;
+        let Stages { prologue, derivative, summed } = Stages::new(job, &model, mode)?;
+        drop(model);
         let Split { prologue: setup, body } =
             Split::new(&derivative, &Vec::from_iter(0..job.fed.len()));
         drop(derivative);
         let (constants, num_fed) = (body.constants.clone(), job.fed.len());
         let wanted = job.wanted.iter().map(|&input| prologue.input_nodes[input] as usize).collect();
-        let program = Program::new(body, job, room)?;
+        let program = Program::new(body, job, summed.num_columns, room)?;
         Ok((Self { prologue, setup, constants, summed, wanted, num_fed }, program))
     }
 
@@ -61,7 +65,12 @@ impl Compiled {
     pub(crate) fn start(&self, inputs: &[f64]) -> Prologue<'_> {
         let mut values = Vec::new();
         self.prologue.sweep_forward(inputs, &[], &mut values);
-        Prologue { compiled: self, values, adjoints: Vec::new() }
+        Prologue {
+            compiled: self,
+            values,
+            adjoints: Vec::new(),
+            bins: Bins::new(self.summed.num_bins()),
+        }
     }
 }
 
@@ -79,28 +88,38 @@ impl Prologue<'_> {
     /// Whether a slope of the prologue is not finite. Then adjoints must not be summed before it:
     /// they might cancel to a zero, which would absorb what each scenario has.
     pub(crate) fn is_singular(&mut self) -> bool {
-        let Compiled { prologue, summed: Summed::AtFrontier(summed), wanted, .. } = self.compiled
-        else {
+        let Compiled { prologue, summed, wanted, .. } = self.compiled;
+        if !summed.at_frontier || wanted.is_empty() {
             return false;
-        };
+        }
         // Seeds that no model's own coefficients cancel.
-        let seeds = summed.iter().flatten().map(|&place| (place, 2.0 + (place as f64).sin()));
+        let places = summed.sums.iter().chain(&summed.bins).flatten();
+        let seeds = places.map(|&place| (place, 2.0 + (place as f64).sin()));
         prologue.sweep_back(&self.values, seeds, &mut self.adjoints);
         wanted.iter().any(|&node| !self.adjoints[node].is_finite())
     }
 
-    /// Carries the program's `sums` back to the inputs: a row of `gradients` for each output.
+    /// Takes from a block's `results` those that are not the job's: the adjoints of its look-ups.
+    pub(crate) fn scatter(&mut self, results: &[f64], lanes: usize, count: usize) {
+        let summed = &self.compiled.summed;
+        let columns = &results[results.len() - summed.num_columns * lanes..];
+        self.bins.add(&summed.scatters, columns, lanes, count);
+    }
+
+    /// Carries the program's `sums`, and what was scattered, back to the inputs: a row of
+    /// `gradients` for each output.
     pub(crate) fn sweep_back(
         &mut self,
         mut sums: impl Iterator<Item = f64>,
         gradients: &mut [f64],
     ) {
         let Compiled { prologue, summed, wanted, .. } = self.compiled;
-        let (Summed::AtFrontier(places) | Summed::AtInputs(places)) = summed;
-        for (places, row) in places.iter().zip(gradients.chunks_exact_mut(wanted.len().max(1))) {
+        let (mut bins, rows) = (self.bins.take(), gradients.chunks_exact_mut(wanted.len().max(1)));
+        for ((places, entries), row) in summed.sums.iter().zip(&summed.bins).zip(rows) {
             let sums = places.iter().copied().zip(&mut sums);
-            if matches!(summed, Summed::AtFrontier(_)) && !places.is_empty() {
-                prologue.sweep_back(&self.values, sums, &mut self.adjoints);
+            if summed.at_frontier && places.len() + entries.len() > 0 {
+                let seeds = sums.chain(entries.iter().copied().zip(&mut bins));
+                prologue.sweep_back(&self.values, seeds, &mut self.adjoints);
                 row.iter_mut().zip(wanted).for_each(|(entry, &node)| *entry = self.adjoints[node]);
             } else {
                 row.fill(0.0);

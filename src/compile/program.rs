@@ -48,7 +48,7 @@ impl Source {
 pub(crate) enum Action {
     /// x.
     Copy,
-    /// A tape's operation.
+    /// A tape's operation. The table of a pick is the uniforms from x to y.
     Op(Op),
     /// ±x·y ± z, with at most one minus, and one rounding where the processor can. x is a slot.
     /// With `chain`, the product is that of [`Op::ChainMul`].
@@ -73,9 +73,10 @@ pub(crate) enum Sign {
 
 impl Program {
     /// Every operation of `body` must vary. Its first inputs are the job's fed ones, and the others
-    /// are the first uniforms. Its first outputs are the job's results, and the others are summed.
-    pub(super) fn new(body: Tape, job: &Job, room: Room) -> Result<Self> {
-        let (num_fed, num_results) = (job.fed.len(), job.num_results());
+    /// are the first uniforms. Its first outputs are the job's results and `extra` more, and the
+    /// others are summed.
+    pub(super) fn new(body: Tape, job: &Job, extra: usize, room: Room) -> Result<Self> {
+        let (num_fed, num_results) = (job.fed.len(), job.num_results() + extra);
         let num_given = body.num_draws() + num_fed;
         let num_shared = body.num_inputs() - num_fed;
         let source = |node: usize| {

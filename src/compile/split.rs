@@ -12,17 +12,24 @@ pub(super) struct Split {
 
 impl Split {
     /// What varies is whatever depends on a draw or on one of the `fed` inputs. `tape` has no
-    /// guards.
+    /// guards, and no table that varies.
     pub(super) fn new(tape: &Tape, fed: &[usize]) -> Self {
         let mut frontier: Vec<Node> = fed.iter().map(|&input| tape.input_nodes[input]).collect();
-        let varying = tape.downstream(frontier.iter().chain(&tape.draw_nodes).copied());
-        let needed = tape.upstream(tape.output_nodes.iter().copied(), |node| varying[node]);
+        let varying = tape.varying_with(fed);
+        let mut needed = tape.upstream(tape.output_nodes.iter().copied(), |node| varying[node]);
+        // A table crosses whole, so in the body a pick reads a run of inputs.
+        for node in (0..tape.num_nodes()).filter(|&node| tape.op(node) == Op::Pick && varying[node])
+        {
+            if needed[node] {
+                needed[tape.table(node).0].fill(true);
+            }
+        }
         // Constants stay in the body, where differentiating can fold them.
         let shared = |&node: &usize| needed[node] && !varying[node] && tape.op(node) != Op::Const;
         frontier.extend((0..tape.num_nodes()).filter(shared).map(|node| node as Node));
         Self {
-            prologue: tape.extract(&tape.input_nodes, &[], &frontier, &[]),
-            body: tape.extract(&frontier, &tape.draw_nodes, &tape.output_nodes, &[]),
+            prologue: tape.extract(&tape.input_nodes, &[], &frontier),
+            body: tape.extract(&frontier, &tape.draw_nodes, &tape.output_nodes),
         }
     }
 }

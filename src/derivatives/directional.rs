@@ -161,10 +161,10 @@ fn sweep_just_after<const K: usize>(
     values: &mut Vec<Taylor<K>>,
 ) {
     values.clear();
-    for (node, &op) in tape.ops.iter().enumerate() {
+    for (node, op) in tape.ops.iter().map(|op| op.unmarked()).enumerate() {
         if op.arity() == 0
             || op.is_curved()
-            || matches!(op, Op::Add | Op::Sub | Op::Neg | Op::Select)
+            || matches!(op, Op::Add | Op::Sub | Op::Neg | Op::Select | Op::Entry | Op::Pick)
         {
             values.push(tape.compute(node, inputs, &[], values));
             continue;

@@ -86,7 +86,7 @@ impl Linear {
         if op.arity() == 0 || user == NO_VERTEX && adjoint == 0.0 {
             return;
         }
-        let (operands, result) = (&tape.operands[node], values[node]);
+        let ((op, ref operands), result) = (tape.resolved(op, node, values), values[node]);
         let (at, mut slopes) = (gather(op, operands, values), [None; 3]);
         each_operand!(which in op => {
             if tape.active[operands[which] as usize] {

@@ -132,7 +132,7 @@ impl Tape {
 
     /// That of [`Kink`], if the node has one.
     fn distance(&self, node: usize, values: &[f64]) -> Option<f64> {
-        let op = Some(self.op(node)).filter(|op| op.arity() > 0)?;
+        let op = Some(self.op(node).unmarked()).filter(|op| op.arity() > 0)?;
         let [x, y, _] = gather(op, &self.operands[node], values);
         Some(match op {
             Op::Copysign if self.turns_on_sign(node, values) => y,

@@ -11,8 +11,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use super::Format;
 use crate::{
     CustomPartial, Error, Op, Result, SourceLine, Tape,
-    sample::{Draw, Law},
-    tape::{Guard, Node},
+    sample::{BrownianStep, Draw, Law},
+    tape::{Decision, Guard, Node},
 };
 
 /// Starts the name of a custom operation, which so never clashes with one that is added later.
@@ -28,6 +28,8 @@ pub(super) struct Description {
     draws: Vec<StoredDraw>,
     outputs: Vec<(String, Node)>,
     guards: Vec<Guard>,
+    exercises: Vec<Decision>,
+    caveats: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -45,6 +47,7 @@ struct StoredDraw {
     parameters: Vec<f64>,
     stream: u32,
     index: u32,
+    step: Option<BrownianStep>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -86,7 +89,7 @@ pub(super) fn store(tape: &Tape) -> Result<(Description, Nodes)> {
         constants: tape.constants.iter().map(|constant| constant.to_bits()).collect(),
     };
 
-    let draw = |(Draw { law, stream, index }, &node): (&Draw, &Node)| {
+    let draw = |(Draw { law, stream, index, step }, &node): (&Draw, &Node)| {
         let (name, parameters) = law.family().ok_or_else(|| Error::CannotSave {
             at: tape.source(node as usize).clone(),
             reason: format!(
@@ -94,7 +97,7 @@ pub(super) fn store(tape: &Tape) -> Result<(Description, Nodes)> {
                 Law::FAMILIES.join(", ")
             ),
         })?;
-        Ok(StoredDraw { law: name.into(), parameters, stream: *stream, index: *index })
+        Ok(StoredDraw { law: name.into(), parameters, stream: *stream, index: *index, step: *step })
     };
     let input = |(name, array, span): (&str, bool, std::ops::Range<usize>)| StoredInput {
         name: name.into(),
@@ -108,6 +111,8 @@ pub(super) fn store(tape: &Tape) -> Result<(Description, Nodes)> {
         draws: tape.draws.iter().zip(&tape.draw_nodes).map(draw).collect::<Result<_>>()?,
         outputs: tape.output_names.iter().cloned().zip(tape.output_nodes.iter().copied()).collect(),
         guards: tape.guards.clone(),
+        exercises: tape.decisions.clone(),
+        caveats: tape.caveats.clone(),
     };
     Ok((description, nodes))
 }
@@ -129,13 +134,15 @@ pub(super) fn restore(description: Description, nodes: Nodes) -> Result<Tape> {
         Some(&op) => Ok(op),
         None => Err(invalid(format!("it has no name for operation {code}"))),
     };
-    let draw =
-        |StoredDraw { law, parameters, stream, index }| match Law::from_family(&law, &parameters) {
-            Some(law) => Ok(Draw { law, stream, index }),
-            None => Err(invalid(format!(
-                "there is no distribution `{law}` with the parameters {parameters:?}"
-            ))),
-        };
+    let draw = |StoredDraw { law, parameters, stream, index, step }| match Law::from_family(
+        &law,
+        &parameters,
+    ) {
+        Some(law) => Ok(Draw { law, stream, index, step }),
+        None => Err(invalid(format!(
+            "there is no distribution `{law}` with the parameters {parameters:?}"
+        ))),
+    };
     let mut tape = Tape {
         ops: nodes.ops.iter().map(op).collect::<Result<_>>()?,
         operands: nodes.operands,
@@ -148,6 +155,8 @@ pub(super) fn restore(description: Description, nodes: Nodes) -> Result<Tape> {
         constants: nodes.constants.into_iter().map(f64::from_bits).collect(),
         draws: description.draws.into_iter().map(draw).collect::<Result<_>>()?,
         guards: description.guards,
+        decisions: description.exercises,
+        caveats: description.caveats,
         ..Tape::empty()
     };
     for StoredInput { name, array, values } in description.inputs {

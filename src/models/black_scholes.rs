@@ -3,7 +3,7 @@
 use std::f64::consts::FRAC_1_SQRT_2;
 
 use super::{Market, Pricer};
-use crate::Real;
+use crate::{Real, Result};
 
 fn inputs<T>(market: &impl Market<T>) -> [T; 5] {
     [("spot", 100.0), ("strike", 100.0), ("vol", 0.2), ("rate", 0.03), ("maturity", 1.0)]
@@ -20,11 +20,17 @@ pub(super) struct Asian<T, const DATES: usize> {
 }
 
 impl<T: Real, const DATES: usize> Pricer<T> for Asian<T, DATES> {
-    fn new(market: &impl Market<T>) -> Self {
+    fn new(market: &impl Market<T>) -> Result<Self> {
         let [spot, strike, vol, rate, maturity] = inputs(market);
         let dt = maturity / DATES as f64;
         let drift = (rate - vol * vol / 2.0) * dt;
-        Self { spot, strike, drift, diffusion: vol * dt.sqrt(), discount: (-rate * maturity).exp() }
+        Ok(Self {
+            spot,
+            strike,
+            drift,
+            diffusion: vol * dt.sqrt(),
+            discount: (-rate * maturity).exp(),
+        })
     }
 
     #[inline]
@@ -42,8 +48,8 @@ impl<T: Real, const DATES: usize> Pricer<T> for Asian<T, DATES> {
 pub(super) struct ClosedForm<T>([T; 5]);
 
 impl<T: Real> Pricer<T> for ClosedForm<T> {
-    fn new(market: &impl Market<T>) -> Self {
-        Self(inputs(market))
+    fn new(market: &impl Market<T>) -> Result<Self> {
+        Ok(Self(inputs(market)))
     }
 
     #[inline]

@@ -3,7 +3,7 @@
 use std::array::from_fn;
 
 use super::{Market, Pricer};
-use crate::Real;
+use crate::{Curve, Grid, Real, Result};
 
 /// The last date, in quarters.
 const END: usize = 40;
@@ -30,7 +30,7 @@ struct Date<T> {
 }
 
 impl<T: Real> Pricer<T> for Cva<T> {
-    fn new(market: &impl Market<T>) -> Self {
+    fn new(market: &impl Market<T>) -> Result<Self> {
         let zeros = market.inputs("zero", &from_fn::<_, 12, _>(|i| 0.02 + 0.001 * i as f64));
         let a = market.input("reversion", 0.05);
         let sigma = market.input("sigma", 0.01);
@@ -44,9 +44,10 @@ impl<T: Real> Pricer<T> for Cva<T> {
             let exposures = (0..).map(|j| (t - 2.0 * f64::from(j)).clamp(0.0, 2.0));
             (-hazards.iter().zip(exposures).map(|(&hazard, years)| hazard * years).sum::<T>()).exp()
         };
+        let zero_rates = Curve::new(&Grid::new(PILLARS)?, &zeros)?;
         let bonds: Vec<_> = (0..=END)
             .map(years)
-            .map(|t| ((-zero_rate(&zeros, t) * t).exp(), -(-a * t).exp_m1() / a))
+            .map(|t| ((-zero_rates.at(t) * t).exp(), -(-a * t).exp_m1() / a))
             .collect();
         let dates = (1..END).map(|k| {
             let (before, now) = (years(k - 1), years(k));
@@ -56,12 +57,12 @@ impl<T: Real> Pricer<T> for Cva<T> {
                 default: survival(before) - survival(now),
             }
         });
-        Self {
+        Ok(Self {
             dates: dates.collect(),
             bonds,
             coupons: fixed.iter().map(|&rate| rate * 0.25).collect(),
             lgd,
-        }
+        })
     }
 
     #[inline]
@@ -88,11 +89,4 @@ impl<T: Real> Pricer<T> for Cva<T> {
         }
         self.lgd * loss
     }
-}
-
-/// Linear between the pillars, and flat outside.
-fn zero_rate<T: Real>(zeros: &[T], t: f64) -> T {
-    let right = PILLARS.partition_point(|&pillar| pillar < t).clamp(1, PILLARS.len() - 1);
-    let weight = ((t - PILLARS[right - 1]) / (PILLARS[right] - PILLARS[right - 1])).clamp(0.0, 1.0);
-    zeros[right - 1] + weight * (zeros[right] - zeros[right - 1])
 }

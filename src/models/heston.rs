@@ -1,7 +1,7 @@
 //! A call, a put and an Asian call at each of four dates, in Heston's model by full truncation.
 
 use super::{Market, Pricer};
-use crate::Real;
+use crate::{Real, Result};
 
 const DT: f64 = 0.01;
 const STEPS_PER_DATE: usize = 25;
@@ -19,7 +19,11 @@ pub(super) struct Heston<T> {
 }
 
 impl<T: Real> Pricer<T> for Heston<T> {
-    fn new(market: &impl Market<T>) -> Self {
+    fn factors(&self) -> u32 {
+        2
+    }
+
+    fn new(market: &impl Market<T>) -> Result<Self> {
         let spot = market.input("spot", 100.0);
         let v0 = market.input("v0", 0.04);
         let kappa = market.input("kappa", 1.5);
@@ -30,7 +34,7 @@ impl<T: Real> Pricer<T> for Heston<T> {
         let discounts =
             [1, 2, 3, 4].map(|date| (-rate * (date * STEPS_PER_DATE) as f64 * DT).exp());
         let rho_complement = (1.0 - rho * rho).sqrt();
-        Self { ln_spot: spot.ln(), v0, kappa, theta, xi, rho, rho_complement, rate, discounts }
+        Ok(Self { ln_spot: spot.ln(), v0, kappa, theta, xi, rho, rho_complement, rate, discounts })
     }
 
     #[inline]

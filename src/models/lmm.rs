@@ -1,7 +1,7 @@
 //! Swaptions in a one-factor LIBOR market model, after Giles and Glasserman's "Smoking Adjoints".
 
 use super::{Market, Pricer};
-use crate::Real;
+use crate::{Real, Result};
 
 /// The length of a period, in years.
 const DELTA: f64 = 0.25;
@@ -21,12 +21,12 @@ pub(super) struct Lmm<T> {
 }
 
 impl<T: Real> Pricer<T> for Lmm<T> {
-    fn new(market: &impl Market<T>) -> Self {
+    fn new(market: &impl Market<T>) -> Result<Self> {
         let forwards = market.inputs("forward", &[0.05; RATES]);
         let vols = market.inputs("vol", &[0.2; RATES - 1]).into_iter();
         let vols =
             vols.map(|vol| [DELTA * vol, DELTA * vol * vol / 2.0, vol * DELTA.sqrt()]).collect();
-        Self { rates: forwards.clone(), forwards, vols }
+        Ok(Self { rates: forwards.clone(), forwards, vols })
     }
 
     #[inline]

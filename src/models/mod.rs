@@ -13,6 +13,7 @@ mod black_scholes;
 mod cva;
 mod heston;
 mod lmm;
+mod localvol;
 
 use std::{fmt, hint::black_box, str::FromStr};
 
@@ -23,7 +24,7 @@ use rand_distr::StandardNormal;
 use crate::{
     Error, Real, Recorder, Result, Tape, Var,
     error::{by_name, check_length},
-    record,
+    try_record,
 };
 
 /// A built-in model. Each has one output, `price`, and its draws are standard normal.
@@ -40,14 +41,21 @@ pub enum Model {
     Lmm,
     /// The credit valuation adjustment of 20 swaps under Hull-White: 40 inputs, 39 draws.
     Cva,
+    /// An up-and-out call on 156 steps of a local volatility surface: 1,081 inputs, 156 draws.
+    LocalVol,
     /// The closed form of the European call: 5 inputs, no draws.
     BlackScholes,
 }
 
 /// A model in two stages. `new` computes what all scenarios share, so on `f64` it is also the loop
 /// that a careful user would write by hand.
-trait Pricer<T: Real> {
-    fn new(market: &impl Market<T>) -> Self;
+trait Pricer<T: Real>: Sized {
+    fn new(market: &impl Market<T>) -> Result<Self>;
+
+    /// The draws in each of its even steps.
+    fn factors(&self) -> u32 {
+        1
+    }
 
     fn price(&mut self, draw: impl FnMut() -> T) -> T;
 }
@@ -93,13 +101,14 @@ macro_rules! with_pricer {
             Heston heston::Heston<_>,
             Lmm lmm::Lmm<_>,
             Cva cva::Cva<_>,
+            LocalVol localvol::LocalVol<_>,
             BlackScholes black_scholes::ClosedForm<_>
         )
     };
     (@ $model:expr, $market:expr, $pricer:ident, $body:expr, $($variant:ident $type:ty),*) => {
         match $model {$(
             Model::$variant => {
-                let mut $pricer = <$type>::new($market);
+                let mut $pricer = <$type>::new($market)?;
                 $body
             }
         )*}
@@ -108,8 +117,15 @@ macro_rules! with_pricer {
 
 impl Model {
     /// Every model.
-    pub const ALL: &[Self] =
-        &[Self::European, Self::Asian, Self::Heston, Self::Lmm, Self::Cva, Self::BlackScholes];
+    pub const ALL: &[Self] = &[
+        Self::European,
+        Self::Asian,
+        Self::Heston,
+        Self::Lmm,
+        Self::Cva,
+        Self::LocalVol,
+        Self::BlackScholes,
+    ];
 
     /// The name on the command line.
     pub fn name(self) -> &'static str {
@@ -119,14 +135,24 @@ impl Model {
             Self::Heston => "heston",
             Self::Lmm => "lmm",
             Self::Cva => "cva",
+            Self::LocalVol => "localvol",
             Self::BlackScholes => "black-scholes",
         }
     }
 
     /// The model's tape.
     pub fn record(self) -> Result<Tape> {
-        record(|rec| {
-            with_pricer!(self, rec, |pricer| rec.output("price", pricer.price(|| rec.randn())))
+        try_record(|rec| {
+            with_pricer!(self, rec, |pricer| {
+                let (factors, mut count) = (pricer.factors(), 0);
+                let draw = || {
+                    let (step, factor) = (count / factors, count % factors);
+                    count += 1;
+                    rec.randn_at(factor, f64::from(step + 1))
+                };
+                rec.output("price", pricer.price(draw));
+            });
+            Ok(())
         })
     }
 

@@ -1,8 +1,8 @@
 //! Forward mode: numbers that carry their derivatives along.
 
 use super::{
-    Number, Op, Real, accumulate, each_operand, is_zero, operations, operators, pull_back,
-    real_methods,
+    Demand, Number, Op, Real, accumulate, each_operand, is_zero, operations, operators, pull_back,
+    real_methods, tables::pick,
 };
 
 /// A number with its derivatives in `N` directions.
@@ -103,6 +103,21 @@ impl<const N: usize, T: Real> Number for DualVec<N, T> {
 
     fn holds(mask: Self, pins: bool) -> bool {
         T::holds(mask.value, pins)
+    }
+
+    fn demand(mask: Self, demand: Demand) {
+        T::demand(mask.value, demand);
+    }
+
+    fn pick(len: usize, entry: &dyn Fn(usize) -> Self, position: Self) -> Self {
+        let mut picked = Self::moving(pick(len, |i| entry(i).value, position.value), None);
+        for (direction, tangent) in picked.tangents.iter_mut().enumerate() {
+            let entry = |i| entry(i).tangents[direction];
+            if !(0..len).map(entry).all(is_zero) {
+                *tangent = pick(len, entry, position.value);
+            }
+        }
+        picked
     }
 }
 

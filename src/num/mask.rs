@@ -26,6 +26,14 @@ impl<T: Real> Mask<T> {
     pub fn select(self, then: impl Into<T>, otherwise: impl Into<T>) -> T {
         T::apply(Op::Select, [self.0, then.into(), otherwise.into()])
     }
+
+    /// [`select`](Self::select), with your word that both sides have the same value where the mask
+    /// turns. A run then gives no [`Warning::Jump`](crate::Warning::Jump) for it.
+    #[inline]
+    #[track_caller]
+    pub fn select_continuous(self, then: impl Into<T>, otherwise: impl Into<T>) -> T {
+        T::apply(Op::SelectContinuous, [self.0, then.into(), otherwise.into()])
+    }
 }
 
 impl<T: Real> From<bool> for Mask<T> {

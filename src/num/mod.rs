@@ -1,7 +1,9 @@
 //! Numbers: the operations, their derivative rules, and the trait that models are written against.
 
 mod comparisons;
+mod composite;
 mod custom;
+mod demand;
 mod dual;
 mod mask;
 mod op;
@@ -11,10 +13,13 @@ mod rules;
 mod scalar;
 mod series;
 mod special;
+pub(crate) mod tables;
 mod taylor;
 
 pub(crate) use comparisons::comparisons;
+pub(crate) use composite::{exprel, smooth_step, survival};
 pub use custom::{CustomOp, CustomPartial};
+pub(crate) use demand::Demand;
 pub use dual::{Dual, DualVec};
 pub use mask::Mask;
 pub use op::Op;
@@ -22,7 +27,7 @@ pub(crate) use op::{operations, specialised};
 pub(crate) use operators::operators;
 pub use real::Real;
 pub(crate) use real::{Number, real_methods, squarings};
-pub(crate) use rules::{accumulate, each_operand, is_zero, pull_back};
+pub(crate) use rules::{accumulate, each_operand, is_zero, pull_back, times};
 pub(crate) use scalar::constant;
 pub use scalar::{Plain, Scalar};
 pub use taylor::Taylor;

@@ -93,6 +93,8 @@ macro_rules! operations {
                 NormPdf norm_pdf(x) = special::norm_pdf(x);
                 /// The standard normal quantile: the inverse of `norm_cdf`.
                 NormInv norm_inv(p) = special::norm_inv(p);
+                /// ln(1 + eˣ), without overflow: a smooth `max(x, 0)`.
+                Softplus softplus(x) = x.max(0.0) + (-x.abs()).exp().ln_1p();
             }
             others {
                 /// A sum.
@@ -123,6 +125,16 @@ macro_rules! operations {
                 Not not(a) = f64::from(a == 0.0);
                 /// The second operand where the mask holds, and the third elsewhere.
                 Select select(mask, x, y) = if mask != 0.0 { x } else { y };
+                /// A `Select` whose sides are said to meet where its mask turns.
+                SelectContinuous select_continuous(mask, x, y) = if mask != 0.0 { x } else { y };
+                /// A `Floor` that finds a cell of a look-up, whose value does not jump between cells.
+                Cell cell(x) = x.floor();
+                /// An entry of a table, whose value is its second operand. A table is a run of
+                /// these, in which each but the first has the one before as its first operand.
+                Entry entry(_before, x) = x;
+                /// One of a table's entries from `first` to `last`: the nearest to the position,
+                /// counted from zero. Its three operands alone do not give its value.
+                Pick pick(_first, _last, _position) = f64::NAN;
                 /// The chain rule's product, in which zero absorbs an infinity or NaN.
                 ChainMul chain_mul(x, y) = special::or_zero(x * y, x == 0.0 || y == 0.0);
                 /// The chain rule's quotient, in which a zero x or 1/y absorbs an infinity or NaN.
@@ -225,6 +237,15 @@ macro_rules! specialised {
 pub(crate) use specialised;
 
 impl Op {
+    /// The operation that computes the same, without the claim that it is continuous.
+    pub(crate) fn unmarked(self) -> Self {
+        match self {
+            Self::SelectContinuous => Self::Select,
+            Self::Cell => Self::Floor,
+            _ => self,
+        }
+    }
+
     /// Whether swapping the operands leaves the result's bits alone. It does not for `min` and
     /// `max`, because of signed zeros.
     pub(crate) fn commutes(self) -> bool {

@@ -6,7 +6,7 @@ use std::{
     ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Rem, RemAssign, Sub, SubAssign},
 };
 
-use super::{Op, operations};
+use super::{Demand, Op, operations, tables::pick_by_selects};
 
 /// What a number type must supply. Everything in [`Real`] follows from it. It is not exported,
 /// which seals `Real`.
@@ -36,6 +36,16 @@ pub trait Number: Copy + From<f64> {
     /// stands for a value read as a plain number.
     #[track_caller]
     fn holds(mask: Self, pins: bool) -> bool;
+
+    /// On a recorded number, makes it an error to replay where the mask does not hold.
+    #[track_caller]
+    fn demand(_mask: Self, _demand: Demand) {}
+
+    /// [`pick`](super::tables::pick), at a position that is not known.
+    #[track_caller]
+    fn pick(len: usize, entry: &dyn Fn(usize) -> Self, position: Self) -> Self {
+        pick_by_selects(len, entry, position)
+    }
 }
 
 /// The arithmetic operators, with `R` on the right.
@@ -159,6 +169,30 @@ macro_rules! real_methods {
         #[track_caller]
         $($pub)? fn clamp(self, low: impl Into<Self>, high: impl Into<Self>) -> Self {
             self.max(low).min(high)
+        }
+
+        /// (eˣ − 1)/x. It is 1 at zero, and it and its derivatives keep their digits near there.
+        #[inline]
+        #[track_caller]
+        $($pub)? fn exprel(self) -> Self {
+            $crate::num::exprel(self)
+        }
+
+        /// A step from 0 to 1 at zero, blurred by a normal of deviation `width`: Φ(x/width).
+        ///
+        /// The width must be positive. Otherwise a replay is an error, and a plain number is NaN.
+        #[inline]
+        #[track_caller]
+        $($pub)? fn smooth_step(self, width: impl Into<Self>) -> Self {
+            $crate::num::smooth_step(self, width.into())
+        }
+
+        /// The chance that a Brownian bridge from this distance to the distance `after` stays clear
+        /// of a barrier, where the step has this `variance`. Distances are positive on the safe side.
+        #[inline]
+        #[track_caller]
+        $($pub)? fn survival(self, after: impl Into<Self>, variance: impl Into<Self>) -> Self {
+            $crate::num::survival(self, after.into(), variance.into())
         }
     };
 }

@@ -24,7 +24,7 @@ pub(crate) fn pull_back<T: Real>(
     }
     let one = T::from(1.0);
     Some(match (op, operand) {
-        (Op::Add, _) | (Op::Sub | Op::Rem, 0) | (Op::MulAdd, 2) => a,
+        (Op::Add, _) | (Op::Sub | Op::Rem, 0) | (Op::MulAdd, 2) | (Op::Entry, 1) => a,
         (Op::Sub | Op::Neg, _) => -a,
         (Op::Mul | Op::ChainMul | Op::MulAdd, 0) => times(a, y),
         (Op::Mul | Op::ChainMul | Op::MulAdd, _) => times(a, x),
@@ -37,8 +37,8 @@ pub(crate) fn pull_back<T: Real>(
         (Op::Max, 0) | (Op::Min, 1) => share(a, x, y),
         (Op::Max | Op::Min, _) => share(a, y, x),
         (Op::Share, _) => share(a, y, z),
-        (Op::Select, 1) => Mask(x).select(a, 0.0),
-        (Op::Select, _) => Mask(x).select(0.0, a),
+        (Op::Select | Op::SelectContinuous, 1) => Mask(x).select(a, 0.0),
+        (Op::Select | Op::SelectContinuous, _) => Mask(x).select(0.0, a),
 
         (Op::Sqrt, _) => over(a, r) * 0.5,
         (Op::Cbrt, _) => over(a, r * r * 3.0),
@@ -53,6 +53,7 @@ pub(crate) fn pull_back<T: Real>(
         (Op::Log2, _) => over(a, x) / LN_2,
         (Op::Log10, _) => over(a, x) / LN_10,
         (Op::Ln1p, _) => over(a, x + 1.0),
+        (Op::Softplus, _) => over(a, (-x).exp() + 1.0),
 
         (Op::Sin, _) => times(a, x.cos()),
         (Op::Cos, _) => -times(a, x.sin()),
@@ -86,7 +87,9 @@ pub(crate) fn pull_back<T: Real>(
             times(a, T::apply(Op::Custom(partial.differentiated(operand)), [x, y, z]))
         }
 
-        (Op::Signum | Op::Floor | Op::Ceil | Op::Round | Op::Trunc, _)
+        // A pick's adjoint goes to the entry that it picks: see `tables`.
+        (Op::Entry | Op::Pick, _)
+        | (Op::Signum | Op::Floor | Op::Cell | Op::Ceil | Op::Round | Op::Trunc, _)
         | (Op::Lt | Op::Le | Op::Eq | Op::Ne | Op::And | Op::Or | Op::Not, _)
         | (Op::Input | Op::Const | Op::Draw, _) => return None,
     })
@@ -100,8 +103,11 @@ impl Op {
         match self {
             Self::Signum | Self::Floor | Self::Ceil | Self::Round | Self::Trunc => false,
             Self::Lt | Self::Le | Self::Eq | Self::Ne | Self::And | Self::Or | Self::Not => false,
+            Self::Cell => false,
             Self::Copysign | Self::Share => operand == 0,
-            Self::Select => operand > 0,
+            Self::Select | Self::SelectContinuous => operand > 0,
+            // The last entry stands for the whole table, through the chain of entries.
+            Self::Pick => operand == 1,
             _ => operand < self.arity(),
         }
     }
@@ -111,6 +117,7 @@ impl Op {
     pub(crate) fn has_curvature(self, first: usize, second: usize) -> bool {
         let curved = match self {
             Self::Add | Self::Sub | Self::Neg | Self::Rem => false,
+            Self::SelectContinuous | Self::Entry | Self::Pick => false,
             Self::Abs | Self::Copysign | Self::Min | Self::Max | Self::Share | Self::Select => {
                 false
             }
@@ -164,12 +171,14 @@ pub(crate) fn accumulate<T: Number>(derivative: &mut T, part: T) {
 }
 
 #[inline(always)]
-fn times<T: Real>(a: T, factor: T) -> T {
+#[track_caller]
+pub(crate) fn times<T: Real>(a: T, factor: T) -> T {
     T::apply(Op::ChainMul, [a, factor, factor])
 }
 
 #[inline(always)]
-fn over<T: Real>(a: T, divisor: T) -> T {
+#[track_caller]
+pub(super) fn over<T: Real>(a: T, divisor: T) -> T {
     T::apply(Op::ChainDiv, [a, divisor, divisor])
 }
 

@@ -1,7 +1,7 @@
 //! A tape's derivatives, as other tapes.
 
 use super::{Var, recorder::record_function, recording::Recording};
-use crate::{Dual, Error, Real, Result, Tape, num::accumulate};
+use crate::{Dual, Error, Real, Result, Tape, num::accumulate, tape::Break};
 
 impl Tape {
     /// The tape of the Jacobian-vector product in these inputs, which runs and saves like any
@@ -20,6 +20,7 @@ impl Tape {
     /// # Ok::<(), respool::Error>(())
     /// ```
     pub fn jvp(&self, inputs: &[impl AsRef<str>]) -> Result<Self> {
+        self.check_regressed(&self.input_values)?;
         let (mut moving, mut input_names) = (Vec::new(), self.input_names.clone());
         for name in inputs.iter().map(AsRef::as_ref) {
             let span = self.input_names.span(name)?;
@@ -48,7 +49,8 @@ impl Tape {
             let outputs = || self.output_nodes().map(|node| values[node]);
             outputs().map(|y| y.value).chain(outputs().map(|y| y.tangents[0])).collect()
         })?;
-        Ok(Self { input_names, output_names, ..tape }.optimize())
+        let caveats = self.caveats_of_derivatives(&moving);
+        Ok(Self { input_names, output_names, caveats, ..tape }.optimize())
     }
 
     /// The tape of the Jacobian in these inputs, which runs and saves like any other.
@@ -67,10 +69,15 @@ impl Tape {
     /// ```
     #[doc(alias = "gradient_tape")]
     pub fn jacobian_tape(&self, inputs: &[impl AsRef<str>]) -> Result<Self> {
-        let inputs = self.input_names.positions(inputs)?;
+        self.check_regressed(&self.input_values)?;
+        self.slopes(&self.input_names.positions(inputs)?)
+    }
+
+    /// Likewise, for the inputs at these positions.
+    pub(crate) fn slopes(&self, inputs: &[usize]) -> Result<Self> {
         let rows = self.output_names.iter().enumerate().map(|(output, y)| Row {
             output,
-            inputs: &inputs,
+            inputs,
             prefix: format!("d_{y}"),
         });
         self.with_rows(rows.collect())
@@ -80,7 +87,8 @@ impl Tape {
     ///
     /// After the outputs of [`jacobian_tape`](Self::jacobian_tape), it has `d2_y/d_a/d_b` for each
     /// output `y`, each `a` named, and each `b` from `a` on. A kink has no curvature at any one
-    /// point, so the mean of this misses the gamma of a payoff such as `max`.
+    /// point, so the mean of this misses the gamma of a payoff such as `max`, and a run warns of
+    /// that. [`Simulation::gamma`](crate::Simulation::gamma) has it.
     ///
     /// ```
     /// let tape = respool::record(|rec| rec.output("y", (rec.input("x", 0.0) * rec.randn()).exp()))?;
@@ -129,7 +137,18 @@ impl Tape {
             };
             self.output_nodes().map(|node| values[node]).chain(slopes).collect()
         })?;
-        Ok(Self { input_names: names.clone(), output_names, ..derived }.optimize())
+        let caveats = self.caveats_of_derivatives(columns);
+        Ok(Self { input_names: names.clone(), output_names, caveats, ..derived }.optimize())
+    }
+
+    /// What a run of this tape's derivatives in these inputs must say, though it takes none itself.
+    fn caveats_of_derivatives(&self, inputs: &[usize]) -> Vec<String> {
+        let jumps = self.breaks(Break::Jump, inputs, &self.varying(), &self.output_nodes);
+        let missed = self.lines_of(&jumps).into_iter().map(|at| {
+            format!("{at}: the means of derivatives miss a jump or a kink here; for a kink, ask the run for `gamma`")
+        });
+        let new = missed.filter(|caveat| !self.caveats.contains(caveat));
+        self.caveats.iter().cloned().chain(new).collect()
     }
 
     /// The entries of `rows`, by a reverse sweep for each.
@@ -185,11 +204,11 @@ impl Tape {
         values
     }
 
-    fn record_guards(&self, value: impl Fn(usize) -> Var) {
+    pub(crate) fn record_guards(&self, value: impl Fn(usize) -> Var) {
         for guard in &self.guards {
             Recording::attribute_to(guard.line);
             // What the mask is at the draws of this recording does not matter.
-            Var::guard(value(guard.mask as usize), guard.expected, guard.pins);
+            Var::guard(value(guard.mask as usize), guard.expected, guard.pins, guard.demand);
         }
     }
 }

@@ -1,12 +1,12 @@
 //! Running a closure once, and keeping what it computed as a tape.
 
 mod derived;
+mod exercise;
 mod float;
 mod recorder;
 mod recording;
-
 mod var;
 
 pub(crate) use recorder::record_function;
-pub use recorder::{Recorder, record, record_at};
+pub use recorder::{Recorder, record, record_at, try_record};
 pub use var::Var;

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     Error, Result, Tape,
     error::check_finite,
-    sample::Law,
+    sample::{BrownianStep, Draw, Law},
     tape::{Names, Node, Operand},
 };
 
@@ -33,6 +33,24 @@ use crate::{
 pub fn record(model: impl FnOnce(&Recorder)) -> Result<Tape> {
     let tape = Recording::capture(|recording| model(&Recorder::new(recording)))?;
     if tape.num_outputs() == 0 { Err(Error::NoOutput) } else { Ok(tape) }
+}
+
+/// [`record`], for a model that can fail, as one that makes a [`Curve`](crate::Curve) can.
+///
+/// ```
+/// let tape = respool::try_record(|rec| {
+///     let curve = respool::Curve::new(&respool::Grid::new([0.0, 2.0])?, &rec.inputs("y", &[1.0, 5.0]))?;
+///     rec.output("between", curve.at(0.5));
+///     Ok(())
+/// })?;
+/// assert_eq!(tape.gradient(&[1.0, 5.0])?, [0.75, 0.25]);
+/// # Ok::<(), respool::Error>(())
+/// ```
+pub fn try_record(model: impl FnOnce(&Recorder) -> Result<()>) -> Result<Tape> {
+    record(|rec| {
+        let outcome = model(rec);
+        Recording::step(&[], |_, _| outcome);
+    })
 }
 
 /// Records a function of a plain slice, which gives one [`Var`] or several. The inputs are named
@@ -66,13 +84,13 @@ pub fn record_at<Y: AsRef<[Var]>>(
 }
 
 /// Records a function of the inputs of `like`, of `extra` more, and of its draws. The new tape has
-/// no names, and shares the sources of `like`.
+/// no names, and shares the sources of `like`. It claims no continuity, which a derivative may lack.
 pub(crate) fn record_function(
     like: &Tape,
     extra: usize,
     function: impl FnOnce(&[Var], &[Var]) -> Vec<Var>,
 ) -> Result<Tape> {
-    Recording::capture(|recording| {
+    let mut tape = Recording::capture(|recording| {
         Recording::attribute_to(0);
         Recording::step(&[], |recording, _| {
             recording.builder.tape.sources.clone_from(&like.sources);
@@ -86,16 +104,19 @@ pub(crate) fn record_function(
             .map(|value| rec.unnamed_input(value))
             .collect();
         let draws = like.draw_nodes.iter().map(at).zip(&like.draws);
-        let draws: Vec<_> =
-            draws.map(|((), draw)| rec.stream(draw.stream).sample(draw.law.clone())).collect();
+        let draws: Vec<_> = draws
+            .map(|((), draw)| rec.stream(draw.stream).sample(draw.law.clone(), draw.step))
+            .collect();
         function(&inputs, &draws).into_iter().for_each(|output| rec.unnamed_output(output));
-    })
+    })?;
+    tape.ops.iter_mut().for_each(|op| *op = op.unmarked());
+    Ok(tape)
 }
 
 /// Declares a model's inputs, draws and outputs, inside [`record`].
 #[derive(Debug)]
 pub struct Recorder {
-    recording: RecordingId,
+    pub(super) recording: RecordingId,
     stream: u32,
     not_send: PhantomData<*const ()>,
 }
@@ -138,13 +159,24 @@ impl Recorder {
     /// A standard normal draw.
     #[track_caller]
     pub fn randn(&self) -> Var {
-        self.sample(Law::Normal)
+        self.sample(Law::Normal, None)
+    }
+
+    /// A standard normal draw that drives a Brownian motion: the step of this `factor` from its
+    /// last time, or from 0, up to `time`, over the root of the step's length.
+    ///
+    /// It is the draw that [`randn`](Self::randn) would be, except that
+    /// [`Sampler::Sobol`](crate::Sampler::Sobol) then builds the path by a Brownian bridge. Each
+    /// stream has its own factors.
+    #[track_caller]
+    pub fn randn_at(&self, factor: u32, time: f64) -> Var {
+        self.sample(Law::Normal, Some(BrownianStep { factor, time }))
     }
 
     /// A uniform draw, strictly between 0 and 1.
     #[track_caller]
     pub fn randu(&self) -> Var {
-        self.sample(Law::Uniform)
+        self.sample(Law::Uniform, None)
     }
 
     /// A draw from any distribution, such as those of `rand_distr`. Its parameters are plain
@@ -163,7 +195,7 @@ impl Recorder {
     /// ```
     #[track_caller]
     pub fn draw(&self, distribution: impl Distribution<f64> + Send + Sync + 'static) -> Var {
-        self.sample(Law::Custom(Arc::new(distribution)))
+        self.sample(Law::Custom(Arc::new(distribution)), None)
     }
 
     /// A recorder for the same tape, whose draws come from another stream. The default is 0.
@@ -210,10 +242,10 @@ impl Recorder {
     }
 
     #[track_caller]
-    fn sample(&self, law: Law) -> Var {
+    fn sample(&self, law: Law, step: Option<BrownianStep>) -> Var {
         let recorded = Recording::step(&[self.recording], |recording, line| {
-            let draw = recording.next_draw(law, self.stream);
-            Ok((recording.builder.draw(draw.clone(), line), draw))
+            let draw = Draw { step, ..recording.next_draw(law, self.stream) };
+            Ok((recording.builder.draw(draw.clone(), line)?, draw))
         });
         // Outside the step, since this may run the user's code.
         let value = recorded.as_ref().map_or(0.5, |(_, draw)| draw.example());

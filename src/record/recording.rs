@@ -100,6 +100,6 @@ impl Recording {
     pub(super) fn next_draw(&mut self, law: Law, stream: u32) -> Draw {
         let count = self.draw_counts.entry((stream, law.tag())).or_default();
         *count += 1;
-        Draw { law, stream, index: *count - 1 }
+        Draw { law, stream, index: *count - 1, step: None }
     }
 }

@@ -5,7 +5,7 @@ use std::{fmt, marker::PhantomData};
 use super::recording::{NO_RECORDING, Recording, RecordingId, UNRECORDED};
 use crate::{
     Op, Real, Tape,
-    num::{Number, comparisons, operations, operators, real_methods},
+    num::{Demand, Number, comparisons, operations, operators, real_methods, tables::pick},
     tape::{Guard, Node, Operand},
 };
 
@@ -64,11 +64,11 @@ impl Var {
 
     /// Holds every replay to `mask` being as `expected`.
     #[track_caller]
-    pub(super) fn guard(mask: Self, expected: bool, pins: bool) {
+    pub(super) fn guard(mask: Self, expected: bool, pins: bool, demand: Option<Demand>) {
         Recording::step(&[mask.recording], |recording, line| {
             let node = recording.builder.node(mask.operand(), line);
             let line = users_line(&recording.builder.tape, node, line);
-            recording.builder.tape.guards.push(Guard { mask: node, expected, pins, line });
+            recording.builder.tape.guards.push(Guard { mask: node, expected, pins, demand, line });
             Ok(())
         });
     }
@@ -116,9 +116,26 @@ impl Number for Var {
     fn holds(mask: Self, pins: bool) -> bool {
         let holds = mask.value != 0.0;
         if mask.recording != NO_RECORDING {
-            Self::guard(mask, holds, pins);
+            Self::guard(mask, holds, pins, None);
         }
         holds
+    }
+
+    fn demand(mask: Self, demand: Demand) {
+        if Self::known(mask).is_none_or(|holds| holds == 0.0) {
+            Self::guard(mask, true, false, Some(demand));
+        }
+    }
+
+    fn pick(len: usize, entry: &dyn Fn(usize) -> Self, position: Self) -> Self {
+        let entries = Vec::from_iter((0..len).map(entry));
+        let mut owners = Vec::from_iter(entries.iter().chain([&position]).map(|x| x.recording));
+        owners.dedup();
+        let result = Recording::step(&owners, |recording, line| {
+            let operands = entries.iter().map(|entry| entry.operand());
+            recording.builder.pick(operands, position.operand(), line)
+        });
+        Self::new(pick(len, |i| entries[i].value, position.value), result, position.recording)
     }
 }
 

@@ -4,6 +4,8 @@ use std::{any::Any, fmt, sync::Arc};
 
 use rand::RngExt;
 use rand_distr::{Distribution, Open01, StandardNormal};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::ScenarioRng;
 
@@ -63,6 +65,36 @@ pub(crate) struct Draw {
     pub(crate) stream: u32,
     /// How many draws with this law's tag came before it on the stream.
     pub(crate) index: u32,
+    pub(crate) step: Option<BrownianStep>,
+}
+
+/// The part of a Brownian motion that a normal draw stands for.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct BrownianStep {
+    pub(crate) factor: u32,
+    /// Where it ends. It starts at the end of the factor's last, or at 0.
+    pub(crate) time: f64,
+}
+
+/// How far each factor of each stream has come.
+#[derive(Default)]
+pub(crate) struct Clocks(FxHashMap<(u32, u32), f64>);
+
+impl Clocks {
+    /// Takes the next draw, or says what is wrong with its step.
+    pub(crate) fn advance(&mut self, draw: &Draw) -> Result<(), String> {
+        let Some(BrownianStep { factor, time }) = draw.step else { return Ok(()) };
+        if !matches!(draw.law, Law::Normal) {
+            return Err("only a normal draw can be a Brownian step".into());
+        }
+        match self.0.insert((draw.stream, factor), time).unwrap_or(0.0) {
+            before if time > before && time.is_finite() => Ok(()),
+            before => Err(format!(
+                "the times of factor {factor} must be finite and increase, but {time} follows {before}"
+            )),
+        }
+    }
 }
 
 impl Draw {
@@ -80,7 +112,8 @@ impl Draw {
                 (0..SAMPLES).map(|_| self.sample(&mut rng).to_bits()).collect()
             }
         };
-        [law, vec![self.stream.into(), self.index.into()]].concat()
+        let step = self.step.iter().flat_map(|step| [step.factor.into(), step.time.to_bits()]);
+        [law, vec![self.stream.into(), self.index.into()], step.collect()].concat()
     }
 
     /// A value for the recorded run. It is random, since a round one would tie in comparisons that
@@ -104,6 +137,7 @@ impl Draw {
 
 impl fmt::Display for Draw {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} {} of stream {}", self.law, self.index, self.stream)
+        write!(f, "{:?} {} of stream {}", self.law, self.index, self.stream)?;
+        self.step.map_or(Ok(()), |step| write!(f, ", factor {} to {}", step.factor, step.time))
     }
 }

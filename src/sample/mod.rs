@@ -1,12 +1,19 @@
 //! Random draws, each a pure function of the seed, the scenario, the stream and its index.
 
+mod bridge;
+mod design;
 mod draw;
 mod families;
 mod philox;
-mod sampler;
+mod pseudo_random;
+mod quasi_random;
 mod scenario_rng;
+mod sobol;
+mod source;
 mod strip;
 
-pub(crate) use draw::{Draw, Law};
-pub(crate) use sampler::Sampler;
+pub use design::Sampler;
+pub(crate) use design::{Design, Scheme};
+pub(crate) use draw::{BrownianStep, Clocks, Draw, Law};
 pub use scenario_rng::ScenarioRng;
+pub(crate) use source::Source;

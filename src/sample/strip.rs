@@ -20,6 +20,13 @@ type Row = [f32; STRIP];
 /// The largest `f32` under 1.
 const NEARLY_ONE: f64 = 1_f32.next_down() as f64;
 
+/// The nearest number to a uniform draw that is still under 1.
+#[inline(always)]
+pub(super) fn uniform<E: Element>(u: f64) -> E {
+    let most = E::PRECISION.choose(1.0, NEARLY_ONE);
+    E::nearest(if u < most { u } else { most })
+}
+
 /// Each stage is a short loop over all the scenarios: one long loop would be a single chain of
 /// latencies, more than the processor can look past.
 pub(super) struct Strip<'a, S> {
@@ -61,11 +68,10 @@ impl<'a, S: Simd> Strip<'a, S> {
                 (from_one - (1.0 - f64::EPSILON / 2.0)).store(&mut uniforms[lane..]);
             }
         }
-        let most = E::PRECISION.choose(1.0, NEARLY_ONE);
         for (start, uniforms) in starts.into_iter().zip(&uniforms) {
             let Some(start) = start else { continue };
             for (to, &u) in columns[start..][..self.len].iter_mut().zip(uniforms) {
-                *to = E::nearest(if u < most { u } else { most });
+                *to = uniform(u);
             }
         }
     }

@@ -24,7 +24,6 @@ use crate::{Result, Table};
 /// # Ok::<(), respool::Error>(())
 /// ```
 #[derive(Debug)]
-
 pub struct Batch<'a> {
     pub(super) simulation: Simulation<'a>,
     pub(super) columns: Vec<String>,
@@ -78,8 +77,9 @@ impl Batch<'_> {
         inputs: Table,
         replay: impl FnOnce(&Run, std::ops::Range<u64>) -> Result<T>,
     ) -> Result<T> {
-        let mut feed = self.simulation.feed()?;
+        let simulation = &self.simulation;
+        let mut feed = simulation.feed(simulation.scenarios)?;
         let scenarios = feed.push_batch(inputs, self.first)?;
-        replay(&self.simulation.start(feed, &scenarios)?, scenarios)
+        replay(&simulation.start(feed, &scenarios, &simulation.inputs)?, scenarios)
     }
 }

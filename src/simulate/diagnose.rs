@@ -18,6 +18,13 @@ impl Run<'_> {
     ) -> Error {
         let layout = &self.prepared.layout;
         let explain = || {
+            if number >= layout.len() {
+                return Ok(Error::setting(format!(
+                    "{} is not finite in a scenario from {from} on: either the curvature is \
+                     infinite there, or a bump leaves the model's domain and must be smaller",
+                    layout.describe(number)
+                )));
+            }
             let Some(NonFiniteRows { count, first, column }) = self.census(from..scenarios.end)?
             else {
                 return Ok(Error::Overflow { what: layout.describe(number) });
@@ -37,7 +44,7 @@ impl Run<'_> {
     fn origin(&self, scenario: u64, number: usize) -> Result<Option<Box<Origin>>> {
         let job = self.prepared.job();
         let (tape, given) = (&job.tape, self.feed.scenario(scenario)?);
-        let (mut inputs, mut values) = (self.inputs.to_vec(), Vec::new());
+        let (mut inputs, mut values) = (self.inputs.clone(), Vec::new());
         job.sweep_forward(&given, &mut inputs, &mut values);
 
         let (output, input) = self.prepared.layout.locate(number);
@@ -66,17 +73,26 @@ impl Run<'_> {
 /// which does no harm, is not blamed.
 fn value_origin(tape: &Tape, values: &[f64], output: usize) -> Option<usize> {
     let cause = |&node: &usize| {
-        let suspects = tape.operands(node).enumerate().filter(|&(which, operand)| {
-            let matters = match tape.op(node) {
-                Op::Select => {
-                    which == if values[tape.operands[node][0] as usize] != 0.0 { 1 } else { 2 }
-                }
-                // These give NaN only if given it.
-                Op::Min | Op::Max => values[operand] == values[node] || values[operand].is_nan(),
-                _ => true,
-            };
-            matters && !values[operand].is_finite() && tape.op(operand) != Op::Const
-        });
+        let (op, operands) = tape.resolved(tape.op(node), node, values);
+        let operands = match tape.op(node) {
+            Op::Pick => [tape.table(node).1, operands[1] as usize, 0],
+            _ => operands.map(|operand| operand as usize),
+        };
+        let suspects =
+            operands.into_iter().take(op.arity()).enumerate().filter(|&(which, operand)| {
+                let matters = match tape.op(node).unmarked() {
+                    Op::Entry => which == 1,
+                    Op::Select => {
+                        which == if values[tape.operands[node][0] as usize] != 0.0 { 1 } else { 2 }
+                    }
+                    // These give NaN only if given it.
+                    Op::Min | Op::Max => {
+                        values[operand] == values[node] || values[operand].is_nan()
+                    }
+                    _ => true,
+                };
+                matters && !values[operand].is_finite() && tape.op(operand) != Op::Const
+            });
         suspects.map(|(_, operand)| operand).min_by_key(|&operand| !values[operand].is_nan())
     };
     std::iter::successors((!values[output].is_finite()).then_some(output), cause).last()

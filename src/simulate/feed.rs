@@ -3,7 +3,13 @@
 use std::ops::Range;
 
 use super::request::Prepared;
-use crate::{Error, Result, Table, engines::LANE_MULTIPLE, error::check_finite, lanes::Element};
+use crate::{
+    Error, Result, Sampler, Simulation, Table,
+    engines::LANE_MULTIPLE,
+    error::check_finite,
+    lanes::Element,
+    sample::{Design, Scheme},
+};
 
 /// What the caller gave for each scenario.
 #[derive(Clone, Debug, Default)]
@@ -15,7 +21,7 @@ pub(super) struct Given<'a> {
 
 pub(super) struct Feed<'a> {
     prepared: &'a Prepared,
-    seed: u64,
+    scheme: Scheme,
     /// Whether the sampler makes the draws.
     sampled: bool,
     parts: Vec<Part<'a>>,
@@ -35,10 +41,14 @@ impl<'a> Feed<'a> {
     pub(super) fn new(
         prepared: &'a Prepared,
         given: &Given<'a>,
-        seed: u64,
+        (design, seed): (Design, u64),
         asked: Option<u64>,
     ) -> Result<Self> {
-        let mut feed = Self { prepared, seed, sampled: given.draws.is_none(), parts: Vec::new() };
+        if given.draws.is_some() && design != Design::default() {
+            return Err(Error::setting("given draws cannot also be Sobol points or antithetic"));
+        }
+        let scheme = Scheme { design, seed, scenarios: 0 };
+        let mut feed = Self { prepared, scheme, sampled: given.draws.is_none(), parts: Vec::new() };
         let draws = given.draws.map(|table| (table, 0..prepared.tape().num_draws()));
         for (table, columns) in
             draws.into_iter().chain(given.inputs.iter().copied().zip(prepared.fed_columns.clone()))
@@ -47,7 +57,13 @@ impl<'a> Feed<'a> {
                 feed.rows().or(asked).map(|rows| usize::try_from(rows).unwrap_or(usize::MAX));
             feed.push(table, columns, 0, rows)?;
         }
+        feed.scheme.scenarios = feed.rows().or(asked).unwrap_or(Simulation::DEFAULT_SCENARIOS);
+        design.check_count(feed.scheme.scenarios)?;
         Ok(feed)
+    }
+
+    pub(super) fn scheme(&self) -> Scheme {
+        self.scheme
     }
 
     /// Adds the table for the last list of fed inputs, from scenario `first` on. Returns its
@@ -81,6 +97,12 @@ impl<'a> Feed<'a> {
     }
 
     pub(super) fn check_covers(&self, scenarios: &Range<u64>) -> Result<()> {
+        let Scheme { design, scenarios: count, .. } = self.scheme;
+        if design.sampler == Sampler::Sobol && scenarios.end > count {
+            return Err(Error::setting(format!(
+                "scenarios {scenarios:?} go past the {count} of the run, which decide its Sobol points"
+            )));
+        }
         match self.parts.iter().map(|part| part.scenarios.end).find(|&end| end < scenarios.end) {
             Some(rows) => {
                 Err(Error::setting(format!("scenarios {scenarios:?} go past the {rows} given")))
@@ -98,7 +120,7 @@ impl<'a> Feed<'a> {
         columns: &mut [E],
     ) -> Result<()> {
         if self.sampled {
-            self.prepared.sampler.fill(self.seed, first, count, lanes, columns);
+            self.prepared.source.fill(self.scheme, first, count, lanes, columns)?;
         }
         for part in &self.parts {
             let own = &mut columns[part.columns.start * lanes..part.columns.end * lanes];

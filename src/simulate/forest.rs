@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::moments::Moments;
+use super::{groups::Groups, moments::Moments};
 
 /// The moments of a node: of the outputs, and then of the sensitivities.
 #[derive(Clone, Debug)]
@@ -14,23 +14,33 @@ pub(super) struct Subtree {
     pub(super) moments: Vec<Moments>,
 }
 
+impl Subtree {
+    pub(super) fn new(node: Range<u64>, mut moments: Vec<Moments>, groups: &Groups) -> Self {
+        if groups.per_scramble().is_some_and(|most| node.end - node.start <= most) {
+            moments.iter_mut().for_each(|moments| moments.spread = 0.0);
+        }
+        Self { groups: node, moments }
+    }
+}
+
 /// Consecutive groups, as the largest nodes that they fill. All the groups of a run are one.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Forest(pub(super) Vec<Subtree>);
 
 impl Forest {
-    /// Adds the groups that come next, of `total` in the run.
-    pub(super) fn append(mut self, next: Self, total: u64) -> Self {
+    /// Adds the ones of the run's `groups` that come next, and makes no node of over `largest`.
+    pub(super) fn append(mut self, next: Self, groups: &Groups, largest: u64) -> Self {
+        let fits =
+            |node: Range<u64>| node.end - node.start <= largest && is_node(&node, groups.len());
         for mut right in next.0 {
             while let Some(mut left) =
-                self.0.pop_if(|left| is_node(&(left.groups.start..right.groups.end), total))
+                self.0.pop_if(|left| fits(left.groups.start..right.groups.end))
             {
                 left.moments
                     .iter_mut()
                     .zip(right.moments)
                     .for_each(|(left, right)| *left = left.merge(right));
-                right =
-                    Subtree { groups: left.groups.start..right.groups.end, moments: left.moments };
+                right = Subtree::new(left.groups.start..right.groups.end, left.moments, groups);
             }
             self.0.push(right);
         }
@@ -66,7 +76,9 @@ mod tests {
             let leaves = (start..end).map(|group| {
                 Forest(vec![Subtree { groups: group..group + 1, moments: Vec::new() }])
             });
-            let forest = leaves.fold(Forest::default(), |forest, leaf| forest.append(leaf, total));
+            let groups = Groups::of_run(total, 1, Default::default());
+            let forest =
+                leaves.fold(Forest::default(), |all, leaf| all.append(leaf, &groups, total));
             assert!(
                 forest.0.iter().map(|tree| tree.groups.clone()).eq(nodes(start..end, total)),
                 "{total} {start} {end}"

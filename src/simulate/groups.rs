@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use crate::sample::Design;
+
 /// With fewer groups, intervals from their spread cover too seldom: this many give 94.6%.
 const FEWEST: u64 = 64;
 /// With this many, a standard error is itself good to about 4%.
@@ -21,27 +23,57 @@ const LEAST_WORK: u64 = 1 << 16;
 pub(super) struct Groups {
     scenarios: Range<u64>,
     size: u64,
+    design: Design,
+    /// Under Sobol, the scrambles and the groups in each, a power of two. Groups are then as equal
+    /// as they can be, and from one to two times the size.
+    scrambles: Option<(u64, u64)>,
 }
 
 impl Groups {
     /// For statistics. The size depends on nothing but the count and the `work` in a scenario.
-    pub(super) fn for_statistics(count: u64, work: u64) -> Self {
-        let size = whole_blocks(count / PLENTY, work).min(count / FEWEST).max(1);
-        Self::of_size(0..count, size)
+    pub(super) fn for_statistics(count: u64, work: u64, design: Design) -> Self {
+        let each = design.scenarios_per_point();
+        let size = whole_blocks(count / PLENTY, work).min(count / FEWEST);
+        Self::of_run(count, (size / each).max(1) * each, design)
+    }
+
+    /// `size` and `count` are whole points of the design.
+    pub(super) fn of_run(count: u64, size: u64, design: Design) -> Self {
+        let each = |scrambles: u64| (scrambles, 1 << (count / scrambles / size).max(1).ilog2());
+        Self { scenarios: 0..count, size, design, scrambles: design.scrambles(count).map(each) }
     }
 
     /// Where there need only be enough to go round the threads.
     pub(super) fn for_rows(scenarios: Range<u64>, work: u64) -> Self {
-        let size = (scenarios.end - scenarios.start) / FEWEST;
-        Self::of_size(scenarios, whole_blocks(size.max(LEAST_WORK / work), work))
-    }
-
-    pub(super) fn of_size(scenarios: Range<u64>, size: u64) -> Self {
-        Self { scenarios, size }
+        let size = ((scenarios.end - scenarios.start) / FEWEST).max(LEAST_WORK / work);
+        Self {
+            scenarios,
+            size: whole_blocks(size, work),
+            design: Design::default(),
+            scrambles: None,
+        }
     }
 
     pub(super) fn size(&self) -> u64 {
         self.size
+    }
+
+    /// The scenarios that make one sample of an output, unless only scrambles are independent.
+    pub(super) fn scenarios_per_point(&self) -> u64 {
+        self.design.scenarios_per_point()
+    }
+
+    /// How many groups make one scramble, within which their spread says nothing of the error.
+    pub(super) fn per_scramble(&self) -> Option<u64> {
+        self.scrambles.map(|(_, groups)| groups)
+    }
+
+    /// The independent samples behind an output's spread, and those behind a derivative's.
+    pub(super) fn samples(&self) -> [u64; 2] {
+        match self.scrambles {
+            Some((scrambles, _)) => [scrambles; 2],
+            None => [self.scenarios.end / self.scenarios_per_point(), self.len()],
+        }
     }
 
     /// The groups of one of `count` shards, which are numbered from one.
@@ -57,10 +89,19 @@ impl Groups {
     }
 
     pub(super) fn len(&self) -> u64 {
-        (self.scenarios.end - self.scenarios.start).div_ceil(self.size)
+        match self.scrambles {
+            Some((scrambles, groups)) => scrambles * groups,
+            None => (self.scenarios.end - self.scenarios.start).div_ceil(self.size),
+        }
     }
 
     pub(super) fn get(&self, group: u64) -> Range<u64> {
+        if self.scrambles.is_some() {
+            let each = self.scenarios_per_point();
+            let points = u128::from(self.scenarios.end / each);
+            let start = |group: u64| (u128::from(group) * points / u128::from(self.len())) as u64;
+            return start(group) * each..start(group + 1) * each;
+        }
         let start = self.scenarios.start + group * self.size;
         start..start + self.size.min(self.scenarios.end - start)
     }
@@ -79,7 +120,7 @@ mod tests {
     fn groups_tile_the_run_and_are_never_too_few() {
         for count in (1..3000).chain([16_383, 16_385, 1_000_003, 50_000_000]) {
             for work in [1, 50_000, 1 << 28] {
-                let groups = Groups::for_statistics(count, work);
+                let groups = Groups::for_statistics(count, work, Design::default());
                 assert!(groups.len() >= FEWEST.min(count), "{groups:?}");
                 let end = (0..groups.len()).map(|g| groups.get(g)).fold(0, |next, group| {
                     assert!(group.start == next && !group.is_empty(), "{groups:?}");
@@ -92,7 +133,7 @@ mod tests {
 
     #[test]
     fn the_largest_run_does_not_overflow() {
-        let groups = Groups::for_statistics(u64::MAX, 1);
+        let groups = Groups::for_statistics(u64::MAX, 1, Design::default());
         assert_eq!(groups.get(groups.len() - 1).end, u64::MAX);
     }
 }

@@ -3,35 +3,56 @@
 use std::{ops::Range, path::Path};
 
 use super::{
-    Batch, NonFiniteRows, Partial, Report, ScenarioResults, Simulation, Warning,
+    Batch, NonFiniteRows, Partial, Report, ScenarioResults, Simulation,
+    distribution::check_level,
     feed::Feed,
-    partial::{Header, Identity},
+    gamma::check_bump,
+    groups::Groups,
+    layout::Layout,
+    means::{Stop, Tally},
     request::Prepared,
     run::Run,
 };
-use crate::{Error, Result, compile::Gradients, engines::Threads, error::cached};
+use crate::{Error, Result, engines::Threads, error::cached};
 
 impl<'a> Simulation<'a> {
     /// The means of the outputs and sensitivities, with their standard errors.
     ///
     /// A scenario that is not finite, or that takes another branch than the recording, is an error.
     pub fn run(&self) -> Result<Report> {
-        let (run, scenarios) = self.start_all()?;
-        let (prepared, groups) = (run.prepared, run.statistical_groups(scenarios));
-        let forest = run.means(scenarios, &groups, 0..groups.len())?;
-        let kernel = &run.stage(Gradients::Summed)?.kernel;
-        let as_asked = kernel.precision() == prepared.options.precision;
-        Ok(Report {
-            estimates: prepared.layout.estimates(&forest, prepared.all_alike())?,
-            layout: prepared.layout.clone(),
-            scenarios,
-            seed: self.seed,
-            draws_given: self.given.draws.is_some(),
-            engine: kernel.engine(),
-            instruction_set: prepared.options.instruction_set,
-            precision: kernel.precision(),
-            threads: run.threads.count(),
-            warnings: Vec::from_iter((!as_asked).then_some(Warning::SingleUnavailable)),
+        match &self.target {
+            Some((number, error)) => self.run_until(number, *error),
+            None => self.run_exactly(self.scenarios),
+        }
+    }
+
+    pub(super) fn run_exactly(&self, asked: Option<u64>) -> Result<Report> {
+        let run = self.start_all(asked, &self.inputs)?;
+        let groups = run.statistical_groups();
+        self.report(&run, self.tally(&run, &groups, 0..groups.len(), u64::MAX)?)
+    }
+
+    /// [`Run::tally`], with the error explained if a number is not finite.
+    pub(super) fn tally(
+        &self,
+        run: &Run,
+        groups: &Groups,
+        some: Range<u64>,
+        largest: u64,
+    ) -> Result<Tally> {
+        run.tally(groups, some.clone(), largest).map_err(|stop| match stop {
+            Stop::Error(error) => error,
+            Stop::NotFinite { from, number } => {
+                let all = 0..run.num_scenarios;
+                let scenarios = if run.prepared.all_alike() { all } else { groups.span(some) };
+                run.explain_not_finite(scenarios, from, number)
+            }
+            Stop::BadDistribution(which) => {
+                let name = &run.prepared.distributions[which];
+                let alone = self.values_of(vec![name.clone()], &run.inputs);
+                let unexplained = Error::setting(format!("output `{name}` is not always finite"));
+                alone.run_exactly(Some(run.num_scenarios)).err().unwrap_or(unexplained)
+            }
         })
     }
 
@@ -43,40 +64,17 @@ impl<'a> Simulation<'a> {
                 "there is no shard {shard} of {shards}; they count from 1"
             )));
         }
-        let (run, scenarios) = self.start_all()?;
-        let (prepared, groups) = (run.prepared, run.statistical_groups(scenarios));
-        let (job, kernel) = (prepared.job(), &run.stage(Gradients::Summed)?.kernel);
-        let identity = Identity {
-            model: job.tape.fingerprint(),
-            data: run.feed.fingerprint(),
-            outputs: job.tape.output_names().to_vec(),
-            inputs: job
-                .tape
-                .input_names()
-                .iter()
-                .cloned()
-                .zip(self.inputs.iter().copied())
-                .collect(),
-            wanted: job.wanted.clone(),
-            fed: job.fed.clone(),
-            scenarios,
-            seed: self.seed,
-            draws_given: self.given.draws.is_some(),
-            precision: kernel.precision(),
-            all_alike: prepared.all_alike(),
-            group_size: groups.size(),
-            shards,
-        };
-
-        Ok(Partial {
-            header: Header {
-                run: identity,
-                shard,
-                engine: kernel.engine(),
-                instruction_set: prepared.options.instruction_set,
-            },
-            forest: run.means(scenarios, &groups, groups.of_shard(shard, shards))?,
-        })
+        if !self.request.distributions.is_empty() {
+            return Err(Error::setting("a shard cannot keep distributions; run it in one piece"));
+        }
+        let run = self.start_all(self.fixed_count("a shard")?, &self.inputs)?;
+        let (mut header, groups) = (self.header(&run)?, run.statistical_groups());
+        header.shard = shard;
+        header.run.shards = shards;
+        header.run.model = run.prepared.tape().fingerprint();
+        header.run.data = run.feed.fingerprint();
+        let tally = self.tally(&run, &groups, groups.of_shard(shard, shards), u64::MAX)?;
+        Ok(Partial { header, forest: tally.forest })
     }
 
     /// The outputs and sensitivities of each of these scenarios, as they are, finite or not.
@@ -86,46 +84,59 @@ impl<'a> Simulation<'a> {
         if scenarios.is_empty() {
             return Err(Error::NoScenarios);
         }
-        let run = self.start(self.feed()?, &scenarios)?;
+        let run =
+            self.start(self.feed(self.fixed_count("a replay")?)?, &scenarios, &self.inputs)?;
         Ok(ScenarioResults {
             columns: run.columns(scenarios.clone())?,
-            layout: run.prepared.layout.clone(),
+            layout: Layout::clone(&run.prepared.layout),
             scenarios,
         })
     }
 
     /// Writes the results of every scenario to a mapped `.npy` file, a row each as in a [`Batch`].
     pub fn replay_to_npy(&self, path: impl AsRef<Path>) -> Result<Option<NonFiniteRows>> {
-        let (run, scenarios) = self.start_all()?;
-        run.rows_to_npy(0..scenarios, path.as_ref())
+        let run = self.start_all(self.fixed_count("a replay")?, &self.inputs)?;
+        run.rows_to_npy(0..run.num_scenarios, path.as_ref())
     }
 
     /// A batch for tables whose columns are these inputs. The others keep their values here, and
     /// work that depends on them alone is not done for each row.
     pub fn batch(self, inputs: impl IntoIterator<Item: Into<String>>) -> Result<Batch<'a>> {
+        if !self.request.controls.is_empty() {
+            return Err(Error::setting("a batch has no means, so it takes no control variates"));
+        }
         let simulation = self
             .recompile(|request| request.fed.push(inputs.into_iter().map(Into::into).collect()));
-        Ok(Batch { columns: simulation.prepared()?.layout.columns(), simulation, first: 0 })
+        let layout = &simulation.prepared()?.layout;
+        let columns = (0..layout.len()).map(|number| layout.column(number)).collect();
+        Ok(Batch { columns, simulation, first: 0 })
     }
 
-    fn prepared(&self) -> Result<&Prepared> {
+    pub(super) fn prepared(&self) -> Result<&Prepared> {
         cached(&self.prepared, || self.request.prepare(&self.tape))
     }
 
-    pub(super) fn feed(&self) -> Result<Feed<'_>> {
-        Feed::new(self.prepared()?, &self.given, self.seed, self.scenarios)
+    pub(super) fn feed(&self, asked: Option<u64>) -> Result<Feed<'_>> {
+        Feed::new(self.prepared()?, &self.given, (self.design, self.seed), asked)
     }
 
-    /// A pass over every scenario, and their number.
-    fn start_all(&self) -> Result<(Run<'_>, u64)> {
-        let feed = self.feed()?;
-        match feed.rows().or(self.scenarios).unwrap_or(Self::DEFAULT_SCENARIOS) {
+    /// A pass over every scenario, at these `inputs`.
+    pub(super) fn start_all(&self, asked: Option<u64>, inputs: &[f64]) -> Result<Run<'_>> {
+        check_bump(self.gamma_bump)?;
+        self.levels.iter().try_for_each(|&level| check_level(level))?;
+        let feed = self.feed(asked)?;
+        match feed.scheme().scenarios {
             0 => Err(Error::NoScenarios),
-            count => Ok((self.start(feed, &(0..count))?, count)),
+            count => self.start(feed, &(0..count), inputs),
         }
     }
 
-    pub(super) fn start<'r>(&'r self, feed: Feed<'r>, scenarios: &Range<u64>) -> Result<Run<'r>> {
+    pub(super) fn start<'r>(
+        &'r self,
+        feed: Feed<'r>,
+        scenarios: &Range<u64>,
+        inputs: &[f64],
+    ) -> Result<Run<'r>> {
         feed.check_covers(scenarios)?;
         let (prepared, engine) = (self.prepared()?, self.request.options.engine);
         let num_scenarios = scenarios.end - scenarios.start;
@@ -146,9 +157,18 @@ impl<'a> Simulation<'a> {
         } else {
             &Threads::Caller
         };
+        let mut inputs = inputs.to_vec();
+        if !prepared.job().fed.is_empty() {
+            // A regression could not know how those inputs vary.
+            prepared.tape().check_regressed(&inputs)?;
+        }
+        self.regress_open(prepared.tape(), &mut inputs)?;
+        inputs.extend(self.control_weights(&inputs, feed.rows())?);
         Ok(Run {
             prepared,
-            inputs: &self.inputs,
+            inputs,
+            gamma_bump: self.gamma_bump,
+            passes: [0, 1],
             feed,
             num_scenarios,
             threads,

@@ -1,9 +1,11 @@
 //! Where a result keeps each of its numbers, and what each is called.
 
-use super::{Estimate, forest::Forest, moments::Moments};
+use serde::{Deserialize, Serialize};
+
 use crate::{Error, Result, tape::Names};
 
-/// The outputs come first, and then the sensitivities of each output in turn.
+/// The outputs come first, and then the sensitivities of each output in turn. A report goes on
+/// with as many again for each row of gammas.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Layout {
     pub(super) outputs: Names,
@@ -11,11 +13,34 @@ pub(super) struct Layout {
     pub(super) inputs: Names,
     /// Those and the others.
     pub(super) all_inputs: Names,
+    pub(super) gammas: Vec<GammaRow>,
+}
+
+/// The derivatives of all the sensitivities in one input.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct GammaRow {
+    /// Its place among the inputs that have sensitivities.
+    pub(super) input: usize,
+    /// The outputs in which it moves a kink.
+    pub(super) kinked: Vec<usize>,
+}
+
+impl GammaRow {
+    /// Whether second-order adjoints will not do.
+    pub(super) fn is_bumped(&self) -> bool {
+        !self.kinked.is_empty()
+    }
 }
 
 impl Layout {
+    /// Without the gammas.
     pub(super) fn len(&self) -> usize {
         self.gradient(self.outputs.len())
+    }
+
+    pub(super) fn len_with_gammas(&self) -> usize {
+        self.gamma_row(self.gammas.len(), 0)
     }
 
     pub(super) fn value(&self, output: &str) -> Result<usize> {
@@ -35,46 +60,55 @@ impl Layout {
         Ok(gradient + self.inputs.position(input).map_err(left_out)?)
     }
 
-    /// A number's output, and for a sensitivity its place in `inputs`.
+    /// The first of the second derivatives of an output in the input of this row of `gammas`.
+    pub(super) fn gamma_row(&self, row: usize, output: usize) -> usize {
+        self.len() + (row * self.outputs.len() + output) * self.inputs.len()
+    }
+
+    pub(super) fn gamma(&self, output: &str, first: &str, second: &str) -> Result<usize> {
+        let gradient = self.gradient(self.value(output)?);
+        let place = |input| self.sensitivity(output, input).map(|number| number - gradient);
+        let (a, b) = (place(first)?, place(second)?);
+        let row = |a: usize, b| Some((self.gammas.iter().position(|row| row.input == a)?, b));
+        let (row, column) = row(a, b).or(row(b, a)).ok_or_else(|| {
+            Error::setting(format!("the run was not asked for gamma in `{first}` or `{second}`"))
+        })?;
+        Ok(self.gamma_row(row, self.value(output)?) + column)
+    }
+
+    /// A number's output, and for a derivative the place in `inputs` of its last input.
     pub(super) fn locate(&self, number: usize) -> (usize, Option<usize>) {
         match number.checked_sub(self.outputs.len()) {
             None => (number, None),
-            Some(entry) => (entry / self.inputs.len(), Some(entry % self.inputs.len())),
+            Some(entry) => {
+                (entry / self.inputs.len() % self.outputs.len(), Some(entry % self.inputs.len()))
+            }
         }
     }
 
     /// A number's name in a message.
     pub(super) fn describe(&self, number: usize) -> String {
         match self.names(number) {
-            (output, None) => format!("output `{output}`"),
-            (output, Some(input)) => format!("the sensitivity of `{output}` to `{input}`"),
+            (output, _, None) => format!("output `{output}`"),
+            (output, None, Some(input)) => format!("the sensitivity of `{output}` to `{input}`"),
+            (output, Some(a), Some(b)) => format!("the gamma of `{output}` in `{a}` and `{b}`"),
         }
     }
 
-    /// The numbers' names as the columns of a table.
-    pub(super) fn columns(&self) -> Vec<String> {
-        let column = |number| match self.names(number) {
-            (output, None) => output.into(),
-            (output, Some(input)) => format!("d_{output}/d_{input}"),
-        };
-        (0..self.len()).map(column).collect()
+    /// A number's name as the column of a table.
+    pub(super) fn column(&self, number: usize) -> String {
+        match self.names(number) {
+            (output, _, None) => output.into(),
+            (output, None, Some(input)) => format!("d_{output}/d_{input}"),
+            (output, Some(a), Some(b)) => format!("d2_{output}/d_{a}/d_{b}"),
+        }
     }
 
-    fn names(&self, number: usize) -> (&str, Option<&str>) {
+    /// Its output, the input of its row of gammas, and its last input.
+    fn names(&self, number: usize) -> (&str, Option<&str>, Option<&str>) {
         let (output, input) = self.locate(number);
-        (&self.outputs[output], input.map(|input| &*self.inputs[input]))
-    }
-
-    /// From the `forest` of a whole run, which is one tree. If it is `exact`, there is no error.
-    pub(super) fn estimates(&self, forest: &Forest, exact: bool) -> Result<Vec<Estimate>> {
-        let moments = forest.0.iter().flat_map(|tree| &tree.moments);
-        let estimate = |(number, moments): (usize, &Moments)| match moments.estimate() {
-            Estimate { value, .. } if !value.is_finite() => {
-                Err(Error::Overflow { what: self.describe(number) })
-            }
-            Estimate { value, .. } if exact => Ok(Estimate { value, std_error: Some(0.0) }),
-            estimate => Ok(estimate),
-        };
-        moments.enumerate().map(estimate).collect()
+        let row = number.checked_sub(self.len()).map(|i| i / (self.len() - self.outputs.len()));
+        let name = |input: usize| &*self.inputs[input];
+        (&self.outputs[output], row.map(|row| name(self.gammas[row].input)), input.map(name))
     }
 }

@@ -6,7 +6,6 @@ use super::Estimate;
 /// costs no digits.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Moments {
-    pub(super) samples: u64,
     /// The scenarios behind the samples. A sample that is a mean of n has weight n.
     pub(super) weight: u64,
     pub(super) mean: f64,
@@ -17,15 +16,16 @@ pub(super) struct Moments {
 impl Moments {
     /// One sample: the mean of `count` scenarios that add up to `sum`.
     pub(super) fn of_sum(sum: f64, count: u64) -> Self {
-        Self { samples: 1, weight: count, mean: sum / count as f64, spread: 0.0 }
+        Self { weight: count, mean: sum / count as f64, spread: 0.0 }
     }
 
-    /// A sample for each of `values`, which must not be empty.
-    pub(super) fn of_each(values: &[f64]) -> Self {
+    /// A sample for each of `values`, which must not be empty, and are each a mean of `weight`.
+    pub(super) fn of_each(values: &[f64], weight: u64) -> Self {
         let count = values.len() as u64;
         // From the first value, so that equal values have no spread at all.
         let mean = values[0] + sum(values, |x| x - values[0]) / count as f64;
-        Self { samples: count, weight: count, mean, spread: norm(values, |x| x - mean) }
+        let spread = norm(values, |x| x - mean) * (weight as f64).sqrt();
+        Self { weight: count * weight, mean, spread }
     }
 
     /// The moments of both sets of samples, by the formula of Chan, Golub and LeVeque.
@@ -34,15 +34,15 @@ impl Moments {
         let (gap, share) = (other.mean - self.mean, other.weight as f64 / weight as f64);
         let between = gap * (self.weight as f64 * share).sqrt();
         Self {
-            samples: self.samples + other.samples,
             weight,
             mean: self.mean + gap * share,
             spread: norm(&[self.spread, other.spread, between], |x| x),
         }
     }
 
-    pub(super) fn estimate(self) -> Estimate {
-        let std_error = self.spread / ((self.samples - 1) as f64 * self.weight as f64).sqrt();
+    /// Where the spread is that of this many independent `samples`.
+    pub(super) fn estimate(self, samples: u64) -> Estimate {
+        let std_error = self.spread / ((samples - 1) as f64 * self.weight as f64).sqrt();
         Estimate { value: self.mean, std_error: std_error.is_finite().then_some(std_error) }
     }
 }

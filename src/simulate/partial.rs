@@ -8,12 +8,13 @@ use super::{
     Report, Warning,
     forest::{Forest, Subtree, nodes},
     groups::Groups,
-    layout::Layout,
+    layout::{GammaRow, Layout},
     moments::Moments,
 };
 use crate::{
     Engine, Error, InstructionSet, Precision, Result,
     io::{Format, words},
+    sample::Design,
     tape::Names,
 };
 
@@ -43,6 +44,10 @@ pub(super) struct Header {
     pub(super) shard: u32,
     pub(super) engine: Engine,
     pub(super) instruction_set: InstructionSet,
+    /// For the report's warnings. Machines may name the files of jumps differently.
+    pub(super) jumps: Vec<(String, u32)>,
+    pub(super) caveats: Vec<String>,
+    pub(super) single_unavailable: bool,
 }
 
 /// What all shards of a run have in common.
@@ -57,8 +62,14 @@ pub(super) struct Identity {
     /// Indices into the inputs.
     pub(super) wanted: Vec<usize>,
     pub(super) fed: Vec<usize>,
+    pub(super) gammas: Vec<GammaRow>,
+    pub(super) gamma_bump: f64,
+    /// Indices into the outputs: one that is controlled, and a control of it.
+    pub(super) controls: Vec<[usize; 2]>,
+    pub(super) regression_paths: usize,
     pub(super) scenarios: u64,
     pub(super) seed: u64,
+    pub(super) design: Design,
     pub(super) draws_given: bool,
     pub(super) precision: Precision,
     /// Nothing varies, so one scenario stands for all.
@@ -83,7 +94,7 @@ impl Partial {
         shards.sort_by_key(|shard| shard.header.shard);
         check_complete(&shards).map_err(|reason| Error::ShardMismatch { reason })?;
 
-        let Header { run, engine, instruction_set, .. } = shards[0].header.clone();
+        let header = shards[0].header.clone();
         let mut kernels: Vec<_> = shards
             .iter()
             .map(|s| format!("{} on {}", s.header.engine, s.header.instruction_set))
@@ -91,24 +102,12 @@ impl Partial {
         kernels.sort();
         kernels.dedup();
 
-        let (layout, total) = (run.layout()?, run.groups().len());
-        let forest = shards
-            .into_iter()
-            .fold(Forest::default(), |forest, shard| forest.append(shard.forest, total));
-        Ok(Report {
-            estimates: layout.estimates(&forest, run.all_alike)?,
-            layout,
-            scenarios: run.scenarios,
-            seed: run.seed,
-            draws_given: run.draws_given,
-            engine,
-            instruction_set,
-            precision: run.precision,
-            threads: 1,
-            warnings: Vec::from_iter(
-                (kernels.len() > 1).then_some(Warning::MixedKernels { kernels }),
-            ),
-        })
+        let groups = header.run.groups();
+        let append = |forest: Forest, shard: Self| forest.append(shard.forest, &groups, u64::MAX);
+        let forest = shards.into_iter().fold(Forest::default(), append);
+        let mut report = header.report(header.run.layout()?.into(), &forest.0[0].moments)?;
+        report.warnings.extend((kernels.len() > 1).then_some(Warning::MixedKernels { kernels }));
+        Ok(report)
     }
 
     /// Writes a file. An old one is replaced only once the new one is whole.
@@ -144,10 +143,20 @@ impl Header {
             && run.scenarios > 0
             && run.scenarios / run.group_size < 1 << 60
             && !run.outputs.is_empty()
-            && run.wanted.iter().all(|&input| input < run.inputs.len());
+            && run.wanted.iter().all(|&input| input < run.inputs.len())
+            && run.design.check_count(run.scenarios).is_ok()
+            && (run.all_alike || run.group_size.is_multiple_of(run.design.scenarios_per_point()))
+            && run.gammas.iter().all(|row| row.input < run.wanted.len())
+            && run
+                .gammas
+                .iter()
+                .flat_map(|row| &row.kinked)
+                .chain(run.controls.as_flattened())
+                .all(|&output| output < run.outputs.len());
         let groups = sound.then(|| run.groups())?;
         let nodes: Vec<_> = nodes(groups.of_shard(self.shard, run.shards), groups.len()).collect();
-        let node_bytes = run.outputs.len().checked_mul(run.wanted.len() + 1)?.checked_mul(16)?;
+        let derivatives = run.wanted.len().checked_mul(run.gammas.len() + 1)?;
+        let node_bytes = run.outputs.len().checked_mul(derivatives + 1)?.checked_mul(16)?;
         if node_bytes.checked_mul(nodes.len())? != body.len() {
             return None;
         }
@@ -155,12 +164,11 @@ impl Header {
             let Range { start, end } = groups.span(node.clone());
             let weight = end - start;
             let numbers = words(bytes, f64::from_le_bytes);
-            let moments =
-                numbers.as_chunks().0.iter().enumerate().map(|(number, &[mean, spread])| {
-                    let samples =
-                        if number < run.outputs.len() { weight } else { node.end - node.start };
-                    Moments { samples, weight, mean, spread }
-                });
+            let moments = numbers.as_chunks().0.iter().map(|&[mean, spread]| Moments {
+                weight,
+                mean,
+                spread,
+            });
             Subtree { moments: moments.collect(), groups: node }
         };
         Some(Forest(nodes.into_iter().zip(body.chunks(node_bytes)).map(subtree).collect()))
@@ -168,8 +176,11 @@ impl Header {
 }
 
 impl Identity {
-    fn groups(&self) -> Groups {
-        Groups::of_size(0..if self.all_alike { 1 } else { self.scenarios }, self.group_size)
+    pub(super) fn groups(&self) -> Groups {
+        match self.all_alike {
+            true => Groups::of_run(1, 1, Design::default()),
+            false => Groups::of_run(self.scenarios, self.group_size, self.design),
+        }
     }
 
     fn layout(&self) -> Result<Layout> {
@@ -178,6 +189,7 @@ impl Identity {
             outputs: Names::from_list("output", &self.outputs)?,
             inputs: all_inputs.subset(&self.wanted)?,
             all_inputs,
+            gammas: self.gammas.clone(),
         })
     }
 
@@ -187,6 +199,7 @@ impl Identity {
             ("number of shards", self.shards.into(), other.shards.into()),
             ("number of scenarios", self.scenarios, other.scenarios),
             ("seed", self.seed, other.seed),
+            ("regression paths", self.regression_paths as u64, other.regression_paths as u64),
         ];
         let changed_input = self.inputs.iter().zip(&other.inputs).find(|(a, b)| a != b);
         Some(match (numbers.iter().find(|(_, a, b)| a != b), changed_input) {
@@ -199,7 +212,11 @@ impl Identity {
             _ if self.precision != other.precision => {
                 format!("precision: {} and {}", self.precision, other.precision)
             }
+            _ if self.design != other.design => "sampler or antithetic pairs".into(),
             _ if self.wanted != other.wanted => "choice of sensitivities".into(),
+            _ if (&self.gammas, self.gamma_bump) != (&other.gammas, other.gamma_bump) => {
+                "gammas".into()
+            }
             _ if self.group_size != other.group_size && self.fed == other.fed => {
                 "version of respool".into()
             }

@@ -24,8 +24,8 @@ pub(super) struct Meter<'a> {
 }
 
 impl<'a> Meter<'a> {
-    pub(super) fn new(report: Option<&'a Progress<'a>>, total: u64) -> Self {
-        Self { report, total, done: 0.into(), reported: 0.into(), cancelled: false.into() }
+    pub(super) fn new(report: Option<&'a Progress<'a>>, [done, total]: [u64; 2]) -> Self {
+        Self { report, total, done: done.into(), reported: done.into(), cancelled: false.into() }
     }
 
     pub(super) fn advance(&self, count: u64) -> Result<()> {

@@ -1,11 +1,11 @@
 //! The result of a run.
 
-use std::fmt;
+use std::sync::Arc;
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
-use super::layout::Layout;
-use crate::{Engine, InstructionSet, Precision, Result};
+use super::{Distribution, Warning, layout::Layout};
+use crate::{Engine, Error, InstructionSet, Precision, Result, Sampler, sample::Design};
 
 /// A mean over scenarios.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -15,36 +15,6 @@ pub struct Estimate {
     pub value: f64,
     /// Its standard error. One random scenario has none.
     pub std_error: Option<f64>,
-}
-
-/// Something to know about a report, whose numbers stand all the same.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Warning {
-    /// Its shards came from different engines or instruction sets.
-    #[non_exhaustive]
-    MixedKernels {
-        /// Each, such as `simd on avx2`.
-        kernels: Vec<String>,
-    },
-    /// [`Precision::F32`] was asked for, but the JIT cannot run here, so the run was in `f64`.
-    SingleUnavailable,
-}
-
-impl fmt::Display for Warning {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::MixedKernels { kernels } => write!(
-                f,
-                "the shards come from different kernels ({}), \
-                 so the last bits may differ from those of one run",
-                kernels.join(", ")
-            ),
-            Self::SingleUnavailable => {
-                f.write_str("f32 needs the jit engine, which cannot run here, so this is in f64")
-            }
-        }
-    }
 }
 
 /// The means of a run's outputs and sensitivities.
@@ -63,12 +33,17 @@ pub struct Report {
     pub(super) scenarios: u64,
     pub(super) seed: u64,
     pub(super) draws_given: bool,
+    pub(super) design: Design,
     pub(super) engine: Engine,
     pub(super) instruction_set: InstructionSet,
     pub(super) precision: Precision,
     pub(super) threads: usize,
-    pub(super) layout: Layout,
+    pub(super) layout: Arc<Layout>,
     pub(super) estimates: Vec<Estimate>,
+    pub(super) gamma_bump: f64,
+    pub(super) distributions: Vec<(String, Distribution)>,
+    /// Those at which it prints the distributions.
+    pub(super) levels: Arc<[f64]>,
     pub(super) warnings: Vec<Warning>,
 }
 
@@ -81,6 +56,38 @@ impl Report {
     /// The derivative of an output's mean in an input, such as `spot` or `forward[3]`.
     pub fn sensitivity(&self, output: &str, input: &str) -> Result<Estimate> {
         Ok(self.estimates[self.layout.sensitivity(output, input)?])
+    }
+
+    /// The second derivative of an output's mean in two inputs, of which
+    /// [`Simulation::gamma`](crate::Simulation::gamma) named at least one.
+    pub fn gamma(&self, output: &str, first: &str, second: &str) -> Result<Estimate> {
+        Ok(self.estimates[self.layout.gamma(output, first, second)?])
+    }
+
+    /// Each input that gamma was asked in, with the share by which it was bumped. That is `None`
+    /// where second-order adjoints served.
+    pub fn gamma_inputs(&self) -> impl ExactSizeIterator<Item = (&str, Option<f64>)> {
+        let rows = self.layout.gammas.iter();
+        rows.map(|row| {
+            (&*self.layout.inputs[row.input], row.is_bumped().then_some(self.gamma_bump))
+        })
+    }
+
+    /// An output that [`Simulation::distributions`](crate::Simulation::distributions) named.
+    pub fn distribution(&self, output: &str) -> Result<&Distribution> {
+        let found = self.distributions().find(|&(name, _)| name == output);
+        let names = self.distributions().map(|(name, _)| name);
+        found.map(|(_, found)| found).ok_or_else(|| Error::unknown("distribution", output, names))
+    }
+
+    /// Each of those, with its name.
+    pub fn distributions(&self) -> impl ExactSizeIterator<Item = (&str, &Distribution)> {
+        self.distributions.iter().map(|(name, distribution)| (&**name, distribution))
+    }
+
+    /// Every mean, by its name as a column: `price`, `d_price/d_spot` or `d2_price/d_spot/d_vol`.
+    pub fn estimates(&self) -> impl ExactSizeIterator<Item = (String, Estimate)> {
+        self.estimates.iter().enumerate().map(|(number, &mean)| (self.layout.column(number), mean))
     }
 
     /// Each output's name and mean.
@@ -104,6 +111,16 @@ impl Report {
     /// The seed.
     pub fn seed(&self) -> u64 {
         self.seed
+    }
+
+    /// The sampler, unless the draws were given.
+    pub fn sampler(&self) -> Option<Sampler> {
+        (!self.draws_given).then_some(self.design.sampler)
+    }
+
+    /// Whether the scenarios were antithetic pairs.
+    pub fn antithetic(&self) -> bool {
+        self.design.antithetic
     }
 
     /// The engine that did the arithmetic. So it is not one of those that choose another.
@@ -135,59 +152,11 @@ impl Report {
         &self,
         output: usize,
     ) -> impl ExactSizeIterator<Item = (&str, Estimate)> {
-        let estimates = &self.estimates[self.layout.gradient(output)..];
-        self.layout.inputs.iter().map(String::as_str).zip(estimates.iter().copied())
+        self.by_input(self.layout.gradient(output))
     }
-}
 
-impl Serialize for Report {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        #[derive(Serialize)]
-        struct Document<'a> {
-            scenarios: u64,
-            seed: u64,
-            sampler: &'a str,
-            engine: &'a str,
-            instruction_set: &'a str,
-            precision: Precision,
-            outputs: InOrder<'a, Output<'a>>,
-            #[serde(skip_serializing_if = "Vec::is_empty")]
-            warnings: Vec<String>,
-        }
-
-        #[derive(Serialize)]
-        struct Output<'a> {
-            value: f64,
-            std_error: Option<f64>,
-            gradient: InOrder<'a, Estimate>,
-        }
-
-        let outputs =
-            self.outputs().enumerate().map(|(i, (name, Estimate { value, std_error }))| {
-                (
-                    name,
-                    Output { value, std_error, gradient: InOrder(self.gradient_of(i).collect()) },
-                )
-            });
-        Document {
-            scenarios: self.scenarios,
-            seed: self.seed,
-            sampler: if self.draws_given { "given" } else { "philox" },
-            engine: self.engine.name(),
-            instruction_set: self.instruction_set.name(),
-            precision: self.precision,
-            outputs: InOrder(outputs.collect()),
-            warnings: self.warnings.iter().map(Warning::to_string).collect(),
-        }
-        .serialize(serializer)
-    }
-}
-
-/// A map that keeps its order.
-struct InOrder<'a, T>(Vec<(&'a str, T)>);
-
-impl<T: Serialize> Serialize for InOrder<'_, T> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|(name, value)| (name, value)))
+    /// The derivatives in each input, from this number on.
+    pub(super) fn by_input(&self, first: usize) -> impl ExactSizeIterator<Item = (&str, Estimate)> {
+        self.layout.inputs.iter().map(String::as_str).zip(self.estimates[first..].iter().copied())
     }
 }

@@ -1,18 +1,20 @@
 //! The settings that decide what is compiled, and what compiling them gives.
 
 use std::{
+    borrow::Cow,
     ops::Range,
     sync::{Arc, OnceLock},
 };
 
-use super::layout::Layout;
+use super::{controls::Control, gamma, layout::Layout};
 use crate::{
-    Error, Op, Result, Tape,
+    Error, Op, Result, SourceLine, Tape,
     compile::{Gradients, Job},
     engines::{Kernel, Options},
     error::{cached, check_finite},
     lanes::Target,
-    sample::Sampler,
+    sample::Source,
+    tape::Break,
 };
 
 /// Each has its statistics in every group, so more would take many gigabytes.
@@ -28,6 +30,11 @@ pub(super) struct Request {
     pub(super) wanted: Option<Vec<String>>,
     /// The inputs that each table gives.
     pub(super) fed: Vec<Vec<String>>,
+    pub(super) controls: Vec<Control>,
+    /// The inputs of the rows of gammas.
+    pub(super) gammas: Vec<String>,
+    /// The outputs whose distributions are kept.
+    pub(super) distributions: Vec<String>,
     pub(super) options: Options,
 }
 
@@ -39,17 +46,35 @@ pub(super) struct WeightedSum {
 
 /// Everything about a run that does not depend on the inputs' values, the seed or the count.
 pub(super) struct Prepared {
-    pub(super) sampler: Sampler,
+    pub(super) source: Source,
     pub(super) options: Options,
     pub(super) target: Target,
-    pub(super) layout: Layout,
+    pub(super) layout: Arc<Layout>,
+    /// The names of the job's outputs past the reported ones.
+    pub(super) distributions: Vec<String>,
+    /// Those that the sensitivities miss.
+    pub(super) jumps: Vec<SourceLine>,
     /// The given columns that each table of inputs fills.
     pub(super) fed_columns: Vec<Range<usize>>,
     /// The nodes that each scenario computes.
     pub(super) work: u64,
     job: Arc<Job>,
-    /// By [`Gradients`], and then by whether machine code is wanted.
-    stages: [[OnceLock<Result<Stage>>; 2]; 2],
+    /// By [`Purpose`], and then by whether machine code is wanted.
+    stages: [[OnceLock<Result<Stage>>; 2]; 3],
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    Means,
+    Rows,
+    /// The rows of gammas that are not bumped.
+    Curvature,
+}
+
+impl From<Gradients> for Purpose {
+    fn from(gradients: Gradients) -> Self {
+        if gradients == Gradients::Summed { Self::Means } else { Self::Rows }
+    }
 }
 
 /// A job, and its kernel.
@@ -61,7 +86,6 @@ pub(super) struct Stage {
 impl Request {
     pub(super) fn prepare(&self, tape: &Tape) -> Result<Prepared> {
         let target = self.options.instruction_set.target()?;
-        let tape = self.chosen_outputs(tape)?;
         let names = &tape.input_names;
         let (mut fed, mut fed_columns, mut is_fed) =
             (Vec::new(), Vec::new(), vec![false; names.len()]);
@@ -79,48 +103,82 @@ impl Request {
         {
             return Err(Error::DuplicateName { kind: "input", name: names[twice].clone() });
         }
-        let wanted = match &self.wanted {
-            Some(wanted) => names.positions(wanted)?,
-            None => (0..tape.num_inputs()).collect(),
-        };
-        if tape.num_outputs().saturating_mul(wanted.len()) > MAX_SENSITIVITIES {
+        let rows = names.positions(&self.gammas)?;
+        let wanted = self.wanted_inputs(tape, &rows)?;
+        let (tape, distributions) = self.chosen_outputs(tape)?;
+        let num_reported = tape.output_names.len();
+        let numbers = num_reported.saturating_mul(wanted.len()).saturating_mul(1 + rows.len());
+        if numbers > MAX_SENSITIVITIES {
+            let gammas = if rows.is_empty() { "" } else { ", with its gammas," };
             let what =
-                format!("a Jacobian of {} outputs by {} inputs", tape.num_outputs(), wanted.len());
+                format!("a Jacobian of {num_reported} outputs by {} inputs{gammas}", wanted.len());
             return Err(Error::TooLarge { what });
         }
 
         tape.check_differentiable(&tape.moved_by(&wanted), 1)?;
-        let varying = tape
-            .downstream(fed.iter().map(|&i| tape.input_nodes[i]).chain(tape.draw_nodes.clone()));
-
+        let varying = tape.varying_with(&fed);
+        let job = Job { tape, num_reported, fed, wanted, gradients: Gradients::Summed };
+        let Job { tape, wanted, .. } = &job;
+        let jumps = tape.breaks(Break::Jump, wanted, &varying, &tape.output_nodes[..num_reported]);
         Ok(Prepared {
-            sampler: Sampler::new(&tape.draws, target),
+            source: Source::new(&tape.draws, target),
             options: self.options,
             target,
-            layout: Layout {
+            layout: Arc::new(Layout {
                 outputs: tape.output_names.clone(),
-                inputs: names.subset(&wanted)?,
+                inputs: names.subset(wanted)?,
                 all_inputs: names.clone(),
-            },
+                gammas: gamma::rows(&job, &rows, &varying)?,
+            }),
+            distributions,
+            jumps: tape.lines_of(&jumps),
             fed_columns,
             work: varying.iter().filter(|&&varies| varies).count().max(1) as u64,
-
-            job: Arc::new(Job { tape, fed, wanted, gradients: Gradients::Summed }),
+            job: Arc::new(job),
             stages: Default::default(),
         })
     }
 
-    fn chosen_outputs(&self, tape: &Tape) -> Result<Tape> {
-        if self.sums.is_empty() {
-            return tape.keep_outputs(self.outputs.as_deref().unwrap_or(tape.output_names()));
-        }
-        let mut tape = tape.clone();
-        let mut chosen = self.outputs.clone().unwrap_or_default();
+    /// Those that have sensitivities, which the `rows` of gammas must.
+    fn wanted_inputs(&self, tape: &Tape, rows: &[usize]) -> Result<Vec<usize>> {
+        let mut wanted = match &self.wanted {
+            Some(wanted) => tape.input_names.positions(wanted)?,
+            None => {
+                let mut own = vec![true; tape.num_inputs()];
+                tape.decisions.iter().for_each(|decision| own[decision.inputs()].fill(false));
+                (0..own.len()).filter(|&input| own[input]).collect()
+            }
+        };
+        let missing = Vec::from_iter(rows.iter().filter(|input| !wanted.contains(input)));
+        wanted.extend(missing);
+        Ok(wanted)
+    }
+
+    /// The tape with the outputs to report, and then those whose distributions are kept. Only the
+    /// former have their names on it, so it gives the others' too.
+    fn chosen_outputs(&self, tape: &Tape) -> Result<(Tape, Vec<String>)> {
+        let all = || if self.sums.is_empty() { tape.output_names.to_vec() } else { Vec::new() };
+        let (mut tape, mut chosen) =
+            (Cow::Borrowed(tape), self.outputs.clone().unwrap_or_else(all));
         for sum in &self.sums {
-            sum.append_to(&mut tape)?;
+            sum.append_to(tape.to_mut())?;
             chosen.push(sum.name.clone());
         }
-        tape.keep_outputs(&chosen)
+        let kept = tape.output_names.positions(&self.distributions)?;
+        let raw = tape.output_nodes.clone();
+        for control in &self.controls {
+            control.apply_to(tape.to_mut(), &raw)?;
+            chosen.extend(control.names().cloned());
+        }
+        let chosen = tape.output_names.positions(&chosen)?;
+        if chosen.is_empty() {
+            return Err(Error::NoOutput);
+        }
+        let reported = chosen.iter().map(|&output| tape.output_nodes[output]);
+        let nodes = Vec::from_iter(reported.chain(kept.iter().map(|&output| raw[output])));
+        let output_names = tape.output_names.subset(&chosen)?;
+        let distributions = kept.iter().map(|&output| tape.output_names[output].clone()).collect();
+        Ok((Tape { output_names, ..tape.with_outputs(&nodes) }, distributions))
     }
 }
 
@@ -156,12 +214,14 @@ impl Prepared {
     }
 
     /// What a whole run of this many scenarios takes. Compiles on first use.
-    pub(super) fn stage(&self, gradients: Gradients, scenarios: u64) -> Result<&Stage> {
+    pub(super) fn stage(&self, purpose: Purpose, scenarios: u64) -> Result<&Stage> {
         let jit = self.options.wants_jit(if self.all_alike() { 1 } else { scenarios }, self.work);
-        cached(&self.stages[gradients as usize][usize::from(jit)], || {
-            let job = match gradients {
-                Gradients::Summed => Arc::clone(&self.job),
-                Gradients::PerScenario => Arc::new(Job { gradients, ..Job::clone(&self.job) }),
+        cached(&self.stages[purpose as usize][usize::from(jit)], || {
+            let gradients = Gradients::PerScenario;
+            let job = match purpose {
+                Purpose::Means => Arc::clone(&self.job),
+                Purpose::Rows => Arc::new(Job { gradients, ..Job::clone(&self.job) }),
+                Purpose::Curvature => Arc::new(gamma::curvature(&self.job, &self.layout.gammas)?),
             };
             Ok(Stage { kernel: self.options.kernel(&job, jit)?, job })
         })

@@ -6,7 +6,7 @@ use super::{
     feed::Feed,
     groups::Groups,
     progress::{Meter, Progress},
-    request::{Prepared, Stage},
+    request::{Prepared, Purpose, Stage},
 };
 use crate::{
     Error, Result,
@@ -17,12 +17,17 @@ use crate::{
 /// One pass over some scenarios.
 pub(super) struct Run<'r> {
     pub(super) prepared: &'r Prepared,
-    pub(super) inputs: &'r [f64],
+    /// With the coefficients of exercises, and then the weights of controls.
+    pub(super) inputs: Vec<f64>,
+    /// The share of an input by which a gamma bumps it.
+    pub(super) gamma_bump: f64,
     pub(super) feed: Feed<'r>,
     /// Of the whole run, even where this pass takes only a shard.
     pub(super) num_scenarios: u64,
     pub(super) threads: &'r Threads,
     pub(super) progress: Option<&'r Progress<'r>>,
+    /// For that: the passes before this one, and all that the call makes.
+    pub(super) passes: [u64; 2],
 }
 
 /// The results of some consecutive scenarios.
@@ -45,7 +50,7 @@ impl Block<'_> {
 
 impl Run<'_> {
     pub(super) fn stage(&self, gradients: Gradients) -> Result<&Stage> {
-        self.prepared.stage(gradients, self.num_scenarios)
+        self.prepared.stage(Purpose::from(gradients), self.num_scenarios)
     }
 
     /// Runs `task` on the number of `some` of the groups, on the run's threads, and reports
@@ -59,7 +64,7 @@ impl Run<'_> {
         merge: impl Fn(T, T) -> T + Sync,
     ) -> Result<T, E> {
         let Range { start, end } = groups.span(some.clone());
-        let meter = Meter::new(self.progress, end - start);
+        let meter = Meter::new(self.progress, self.passes.map(|n| n.saturating_mul(end - start)));
         let run_group = |worker: &mut Box<dyn Worker + '_>, index| -> Result<T, E> {
             let group = groups.get(index);
             let result = task(&mut **worker, index)?;
@@ -67,7 +72,7 @@ impl Run<'_> {
             meter.advance(group.end - group.start)?;
             Ok(result)
         };
-        let worker = || stage.kernel.worker(self.inputs);
+        let worker = || stage.kernel.worker(&self.inputs);
         let result = self.threads.reduce(some, worker, run_group, merge)?;
         // The last group may have found the callback busy.
         meter.advance(0)?;
@@ -102,8 +107,7 @@ impl Run<'_> {
             let block = Block { first, count, lanes, results: worker.replay(count, &ahead)? };
             let guards = job.guard_column().map_or(&[][..], |column| block.column(column));
             if let Some(lane) = guards.iter().position(|&guard| guard != Job::NO_BROKEN_GUARD) {
-                let at = job.tape.guard_source(guards[lane] as usize);
-                return Err(Error::BranchChanged { at, scenario: Some(first + lane as u64) });
+                return Err(job.tape.guard_error(guards[lane] as usize, Some(first + lane as u64)));
             }
             visit(&block);
         }

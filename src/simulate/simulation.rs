@@ -3,8 +3,8 @@
 use std::{
     borrow::Cow,
     fmt,
-    ops::ControlFlow,
-    sync::{Mutex, OnceLock, TryLockError},
+    ops::{ControlFlow, Range},
+    sync::{Arc, Mutex, OnceLock, TryLockError},
 };
 
 use super::{
@@ -13,9 +13,8 @@ use super::{
     request::{Prepared, Request, WeightedSum},
 };
 use crate::{
-    Engine, Error, InstructionSet, Precision, Result, Table, Tape,
-    engines::Threads,
-    error::{check_finite, check_length},
+    Engine, Error, InstructionSet, Precision, Result, Sampler, Table, Tape, engines::Threads,
+    sample::Design,
 };
 
 /// Replays a tape over many scenarios.
@@ -45,7 +44,13 @@ pub struct Simulation<'a> {
     pub(super) inputs: Vec<f64>,
     pub(super) scenarios: Option<u64>,
     pub(super) seed: u64,
+    pub(super) design: Design,
     pub(super) given: Given<'a>,
+    /// A number's name as a column, and the standard error that it is to reach.
+    pub(super) target: Option<(String, f64)>,
+    pub(super) gamma_bump: f64,
+    pub(super) levels: Arc<[f64]>,
+    pub(super) regression_paths: usize,
     pub(super) progress: Option<Box<Progress<'a>>>,
 
     pub(super) request: Request,
@@ -83,7 +88,12 @@ impl<'a> Simulation<'a> {
             tape,
             scenarios: None,
             seed: 0,
+            design: Design::default(),
             given: Given::default(),
+            target: None,
+            gamma_bump: Self::DEFAULT_GAMMA_BUMP,
+            levels: Self::DEFAULT_LEVELS.into(),
+            regression_paths: Self::DEFAULT_REGRESSION_PATHS,
             progress: None,
             request: Request::default(),
             prepared: OnceLock::new(),
@@ -104,6 +114,27 @@ impl<'a> Simulation<'a> {
         Self { seed, ..self }
     }
 
+    /// Where the draws come from. The default is [`Sampler::Philox`].
+    pub fn sampler(self, sampler: Sampler) -> Self {
+        Self { design: Design { sampler, ..self.design }, ..self }
+    }
+
+    /// Whether each odd scenario mirrors the normal and uniform draws of the one before. The number
+    /// of scenarios must then be even, and in standard errors a pair counts as one.
+    pub fn antithetic(self, antithetic: bool) -> Self {
+        Self { design: Design { antithetic, ..self.design }, ..self }
+    }
+
+    /// The values of an input, or of an array's entries, as they are now.
+    pub fn get(&self, input: &str) -> Result<&[f64]> {
+        Ok(&self.inputs[self.tape.input_names.span(input)?])
+    }
+
+    /// The tape, as if it had been recorded at the inputs as they are now.
+    pub fn to_tape(&self) -> Tape {
+        Tape { input_values: self.inputs.clone(), ..Tape::clone(&self.tape) }
+    }
+
     /// Changes an input, or one entry of an array such as `forward[3]`, for the runs that follow.
     pub fn set(&mut self, input: &str, value: f64) -> Result<&mut Self> {
         self.set_array(input, &[value])
@@ -111,20 +142,23 @@ impl<'a> Simulation<'a> {
 
     /// Changes every entry of an array input. On an error, none changes.
     pub fn set_array(&mut self, input: &str, values: &[f64]) -> Result<&mut Self> {
+        self.settable(input)?;
+        let span = self.tape.check_assignment(input, values)?;
+        self.inputs[span].copy_from_slice(values);
+        Ok(self)
+    }
+
+    /// The positions of an input that all scenarios share.
+    pub(super) fn settable(&self, input: &str) -> Result<Range<usize>> {
         let names = &self.tape.input_names;
         let span = names.span(input)?;
-        check_length(format_args!("input `{input}`"), span.len(), values.len())?;
         let mut fed = self.request.fed.iter().flatten().filter_map(|name| names.span(name).ok());
         if fed.any(|fed| fed.start < span.end && span.start < fed.end) {
             return Err(Error::setting(format!(
                 "input `{input}` varies by scenario, so it cannot be set"
             )));
         }
-        for (name, &value) in names[span.clone()].iter().zip(values) {
-            check_finite(value, || format!("input `{name}`"))?;
-        }
-        self.inputs[span].copy_from_slice(values);
-        Ok(self)
+        Ok(span)
     }
 
     /// Gives an input a value of its own in each scenario. Its sensitivity in a

@@ -1,8 +1,9 @@
-//! A report as text.
+//! Reports and ladders as text.
 
 use std::fmt;
 
-use super::{Estimate, Report};
+use super::{Estimate, Ladder, Report, Statistic};
+use crate::Sampler;
 
 impl Estimate {
     /// The value to six digits, or to the error's second if that is finer, and the error to two.
@@ -40,32 +41,111 @@ impl fmt::Display for Estimate {
     }
 }
 
+impl Statistic {
+    fn estimate(self) -> Estimate {
+        Estimate { value: self.value, std_error: self.std_error }
+    }
+}
+
+/// With its standard error.
+impl fmt::Display for Statistic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.estimate().fmt(f)
+    }
+}
+
+impl Report {
+    fn write_heading(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} scenario{}", self.scenarios, if self.scenarios == 1 { "" } else { "s" })?;
+        f.write_str(if self.antithetic() { " in antithetic pairs" } else { "" })?;
+        match self.sampler() {
+            None => f.write_str(", draws given"),
+            Some(Sampler::Philox) => write!(f, ", seed {}", self.seed),
+            Some(sampler) => write!(f, ", {sampler} with seed {}", self.seed),
+        }?;
+        write!(f, ", {} engine on {}", self.engine, self.instruction_set)?;
+        f.write_str(self.precision.choose("", ", in f32"))
+    }
+}
+
+/// A name, and the two cells of each estimate.
+fn row(name: impl Into<String>, estimates: &[Estimate]) -> Vec<String> {
+    [name.into()].into_iter().chain(estimates.iter().flat_map(|e| e.cells())).collect()
+}
+
+/// Each row on a new line, with its name to the left and its numbers to the right.
+fn write_table(f: &mut fmt::Formatter<'_>, rows: &[Vec<String>]) -> fmt::Result {
+    let width = |column: usize| {
+        let cells = rows.iter().filter_map(|row| row.get(column));
+        cells.map(|cell| cell.chars().count()).max().unwrap_or(0).min(80)
+    };
+    let widths = Vec::from_iter((0..rows[0].len()).map(width));
+    for row in rows {
+        write!(f, "\n{:<1$}", row[0], if row.len() > 1 { widths[0] } else { 0 })?;
+        row.iter()
+            .zip(&widths)
+            .skip(1)
+            .try_for_each(|(cell, width)| write!(f, "  {cell:>width$}"))?;
+    }
+    Ok(())
+}
+
+/// A table, and under it any warnings. With `{:#}`, the table alone.
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut rows = vec![(String::new(), ["value".into(), "std error".into()])];
-        for (output, (name, estimate)) in self.outputs().enumerate() {
-            rows.push((name.into(), estimate.cells()));
-            rows.extend(
-                self.gradient_of(output).map(|(input, e)| (format!("  d/d {input}"), e.cells())),
-            );
+        let mut rows = vec![["", "value", "std error"].map(String::from).to_vec()];
+        for (output, (name, mean)) in self.outputs().enumerate() {
+            rows.push(row(name, &[mean]));
+            rows.extend(self.gradient_of(output).map(|(x, e)| row(format!("  d/d {x}"), &[e])));
+            for (number, (first, _)) in self.gamma_inputs().enumerate() {
+                let gammas = self.by_input(self.layout.gamma_row(number, output));
+                rows.extend(gammas.map(|(x, e)| row(format!("  d2/d {first} d {x}"), &[e])));
+            }
         }
-        let width = |cell: fn(&(String, [String; 2])) -> &String| {
-            rows.iter().map(|row| cell(row).chars().count()).max().unwrap_or(0).min(80)
-        };
-        let (names, values, errors) =
-            (width(|row| &row.0), width(|row| &row.1[0]), width(|row| &row.1[1]));
-
-        let plural = if self.scenarios == 1 { "" } else { "s" };
-        let draws =
-            if self.draws_given { "draws given".into() } else { format!("seed {}", self.seed) };
-        write!(
-            f,
-            "{} scenario{plural}, {draws}, {} engine on {}",
-            self.scenarios, self.engine, self.instruction_set
-        )?;
-        f.write_str(self.precision.choose("", ", in f32"))?;
-        rows.iter().try_for_each(|(name, [value, error])| {
-            write!(f, "\n{name:<names$}  {value:>values$}  {error:>errors$}")
-        })
+        for (name, distribution) in self.distributions() {
+            rows.push(row(format!("{name}: mean"), &[distribution.mean()]));
+            for &level in self.levels.iter() {
+                let both = [
+                    ("quantile", distribution.quantile(level)),
+                    ("shortfall", distribution.shortfall(level)),
+                ];
+                for (kind, statistic) in both {
+                    rows.extend(
+                        statistic.map(|own| row(format!("  {kind} {level}"), &[own.estimate()])),
+                    );
+                }
+            }
+        }
+        self.write_heading(f)?;
+        write_table(f, &rows)?;
+        write_warnings(f, self.warnings.iter())
     }
+}
+
+/// A block for each number, with a row for each shock, and then any warnings. With `{:#}`, none.
+impl fmt::Display for Ladder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut rows =
+            vec![["", "value", "std error", "change", "std error"].map(String::from).to_vec()];
+        for (number, (name, base)) in self.base().estimates().enumerate() {
+            rows.push(row(name, &[base]));
+            rows.extend(self.rungs().iter().map(|rung| {
+                let both = [rung.report.estimates[number], rung.change.estimates[number]];
+                row(format!("  {}", rung.shock), &both)
+            }));
+        }
+        self.base().write_heading(f)?;
+        write_table(f, &rows)?;
+        write_warnings(f, self.warnings().into_iter())
+    }
+}
+
+fn write_warnings<'a>(
+    f: &mut fmt::Formatter<'_>,
+    mut warnings: impl Iterator<Item = &'a super::Warning>,
+) -> fmt::Result {
+    if f.alternate() {
+        return Ok(());
+    }
+    warnings.try_for_each(|warning| write!(f, "\nwarning: {warning}"))
 }

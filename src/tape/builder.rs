@@ -6,7 +6,10 @@ use std::panic::Location;
 use rustc_hash::FxHashMap;
 
 use super::{Node, Tape, padded};
-use crate::{Error, Op, Result, SourceLine, sample::Draw};
+use crate::{
+    Error, Op, Result, SourceLine,
+    sample::{Clocks, Draw},
+};
 
 /// A node, or a constant that gets a node only once an operation needs it.
 #[derive(Clone, Copy, Debug)]
@@ -31,6 +34,9 @@ pub(crate) struct Builder {
     constants: FxHashMap<u64, Node>,
     /// Indices into the tape's sources, by the address of the `Location`.
     lines: FxHashMap<usize, u32>,
+    /// The first entry of the table of these nodes.
+    tables: FxHashMap<Vec<Node>, Node>,
+    clocks: Clocks,
 }
 
 impl Builder {
@@ -41,13 +47,19 @@ impl Builder {
             other_users: Vec::new(),
             constants: FxHashMap::default(),
             lines: FxHashMap::default(),
+            tables: FxHashMap::default(),
+            clocks: Clocks::default(),
         }
     }
 
     /// Refuses to go past the node limit. Callers ask before each step.
     pub(crate) fn check_room(&self) -> Result<()> {
         const MOST_PER_STEP: usize = 4;
-        if self.tape.num_nodes() + MOST_PER_STEP <= Tape::MAX_NODES {
+        self.check_room_for(MOST_PER_STEP)
+    }
+
+    pub(crate) fn check_room_for(&self, nodes: usize) -> Result<()> {
+        if self.tape.num_nodes() + nodes <= Tape::MAX_NODES {
             return Ok(());
         }
         Err(Error::TooLarge { what: format!("a tape of over {} nodes", Tape::MAX_NODES) })
@@ -64,17 +76,16 @@ impl Builder {
     }
 
     pub(crate) fn input(&mut self, value: f64, line: u32) -> Node {
-        let node = self.tape.push(Op::Input, &[self.tape.num_inputs() as u32], line);
-        self.tape.input_nodes.push(node);
-        self.tape.input_values.push(value);
-        node
+        self.tape.push_input(value, line)
     }
 
-    pub(crate) fn draw(&mut self, draw: Draw, line: u32) -> Node {
+    pub(crate) fn draw(&mut self, draw: Draw, line: u32) -> Result<Node> {
+        let at = &self.tape.sources[line as usize];
+        self.clocks.advance(&draw).map_err(|reason| Error::setting(format!("{at}: {reason}")))?;
         let node = self.tape.push(Op::Draw, &[self.tape.num_draws() as u32], line);
         self.tape.draw_nodes.push(node);
         self.tape.draws.push(draw);
-        node
+        Ok(node)
     }
 
     pub(crate) fn output(&mut self, value: Operand, line: u32) {
@@ -93,6 +104,28 @@ impl Builder {
             *node = self.node(operand, line);
         }
         Operand::Node(self.find_or_push(op, nodes, line))
+    }
+
+    /// An [`Op::Pick`] among `entries`. Equal tables are one.
+    pub(crate) fn pick(
+        &mut self,
+        entries: impl ExactSizeIterator<Item = Operand>,
+        position: Operand,
+        line: u32,
+    ) -> Result<Operand> {
+        let len = entries.len();
+        self.check_room_for(2 * len + 2)?;
+        let nodes = Vec::from_iter(entries.map(|entry| self.node(entry, line)));
+        let tape = &mut self.tape;
+        let first = *self.tables.entry(nodes).or_insert_with_key(|nodes| {
+            let first = tape.num_nodes() as Node;
+            nodes
+                .iter()
+                .fold(nodes[0], |before, &node| tape.push(Op::Entry, &[before, node], line));
+            first
+        });
+        let operands = [first, first + len as Node - 1, self.node(position, line)];
+        Ok(Operand::Node(self.find_or_push(Op::Pick, &operands, line)))
     }
 
     fn find_or_push(&mut self, op: Op, operands: &[Node], line: u32) -> Node {
@@ -140,8 +173,12 @@ impl Builder {
             (Op::Add, &[x, Const(c)]) if c.to_bits() == (-0.0_f64).to_bits() => return Some(x),
             (Op::Sub, &[x, Const(c)]) if c.to_bits() == 0 => return Some(x),
             (Op::Mul | Op::Div | Op::Powf, &[x, Const(1.0)]) => return Some(x),
-            (Op::Select, &[Const(mask), x, y]) => return Some(if mask != 0.0 { x } else { y }),
-            (Op::Select, &[_, x @ Node(a), Node(b)]) if a == b => return Some(x),
+            (Op::Select | Op::SelectContinuous, &[Const(mask), x, y]) => {
+                return Some(if mask != 0.0 { x } else { y });
+            }
+            (Op::Select | Op::SelectContinuous, &[_, x @ Node(a), Node(b)]) if a == b => {
+                return Some(x);
+            }
             (Op::Mul, &[x, Const(-1.0)]) => (Op::Neg, &[x]),
             (Op::Div, &[x, Const(c)]) if has_exact_inverse(c) => (Op::Mul, &[x, Const(1.0 / c)]),
             // A factor that is neither zero nor infinite has nothing to absorb.

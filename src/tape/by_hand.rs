@@ -77,6 +77,9 @@ impl TapeBuilder {
                 "`{op}` is not an operation; see `new_input` and `push_const`"
             )));
         }
+        if matches!(op, Op::Entry | Op::Pick) {
+            return Err(Error::setting(format!("`{op}` is a part of a look-up; record a `Curve`")));
+        }
         check_length(format_args!("the operands of `{op}`"), op.arity(), operands.len())?;
         self.builder.check_room()?;
         let mut resolved = [Operand::Const(0.0); 3];

@@ -36,23 +36,41 @@ impl Tape {
         Ok(Self { output_names: self.output_names.subset(&kept)?, ..self.with_outputs(&nodes) })
     }
 
-    fn with_outputs(&self, outputs: &[Node]) -> Self {
+    /// The outputs have no names. A decision stays if they depend on it.
+    pub(crate) fn with_outputs(&self, outputs: &[Node]) -> Self {
+        let needed = match self.decisions.is_empty() {
+            true => Vec::new(),
+            false => self.upstream(outputs.iter().copied(), |_| true),
+        };
+        let is_needed = |input: u32| needed[self.input_nodes[input as usize] as usize];
+        let decisions = Vec::from_iter(self.decisions.iter().filter(|d| is_needed(d.coefficients)));
+        let roots = decisions.iter().flat_map(|decision| decision.nodes());
+        let roots = Vec::from_iter(outputs.iter().copied().chain(roots));
+        let (mut part, moved) = self.cut(&self.input_nodes, &self.draw_nodes, &roots, &self.guards);
+        part.output_nodes.truncate(outputs.len());
         Self {
             input_names: self.input_names.clone(),
             input_values: self.input_values.clone(),
-            ..self.extract(&self.input_nodes, &self.draw_nodes, outputs, &self.guards)
+            decisions: decisions.iter().map(|decision| decision.relocated(&moved)).collect(),
+            caveats: self.caveats.clone(),
+            ..part
         }
     }
 
-    /// The unnamed tape that computes `outputs` and `guards` from `inputs`, which may be any nodes,
+    /// The unnamed tape that computes `outputs` from `inputs`, which may be any nodes,
     /// and from `draws`. Together those must cut off every other input and draw.
-    pub(crate) fn extract(
+    pub(crate) fn extract(&self, inputs: &[Node], draws: &[Node], outputs: &[Node]) -> Self {
+        self.cut(inputs, draws, outputs, &[]).0
+    }
+
+    /// Likewise with `guards`. Also gives where each node that is kept has gone.
+    pub(crate) fn cut(
         &self,
         inputs: &[Node],
         draws: &[Node],
         outputs: &[Node],
         guards: &[Guard],
-    ) -> Self {
+    ) -> (Self, Vec<Node>) {
         let mut leaves = vec![None; self.num_nodes()];
         for (op, nodes) in [(Op::Input, inputs), (Op::Draw, draws)] {
             for (index, &node) in (0..).zip(nodes) {
@@ -78,7 +96,7 @@ impl Tape {
         }
 
         let relocate = |nodes: &[Node]| nodes.iter().map(|&node| moved[node as usize]).collect();
-        Self {
+        let part = Self {
             input_nodes: relocate(inputs),
             input_values: vec![0.0; inputs.len()],
             draw_nodes: relocate(draws),
@@ -86,6 +104,7 @@ impl Tape {
             output_nodes: relocate(outputs),
             guards: guards.iter().map(|g| Guard { mask: moved[g.mask as usize], ..*g }).collect(),
             ..part
-        }
+        };
+        (part, moved)
     }
 }

@@ -1,19 +1,26 @@
 //! The frozen tape: parallel arrays with an entry for each node, in recording order.
 
+mod breaks;
 mod builder;
 mod by_hand;
+mod compose;
+mod decision;
 mod extract;
 mod listing;
 mod names;
 mod validate;
 
+pub(crate) use breaks::Break;
 pub(crate) use builder::{Builder, Operand};
 pub use by_hand::TapeBuilder;
+pub(crate) use decision::Decision;
 pub(crate) use names::Names;
+
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Op, SourceLine, sample::Draw};
+use crate::{Error, Op, SourceLine, num::Demand, sample::Draw};
 
 /// The position of a node.
 pub(crate) type Node = u32;
@@ -56,6 +63,10 @@ pub struct Tape {
     pub(crate) custom_nodes: Vec<Node>,
     /// In the order in which the model branched.
     pub(crate) guards: Vec<Guard>,
+    /// In the order of recording.
+    pub(crate) decisions: Vec<Decision>,
+    /// What every report of it must say, because of how it was made.
+    pub(crate) caveats: Vec<String>,
     /// Both are empty on the tapes that the compiler makes for itself.
     pub(crate) input_names: Names,
     pub(crate) output_names: Names,
@@ -69,6 +80,9 @@ pub(crate) struct Guard {
     pub(crate) expected: bool,
     /// The mask compares a node with the plain number that the model read from it.
     pub(crate) pins: bool,
+    /// What it stands for, if library code asked for it and no branch did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) demand: Option<Demand>,
     /// An index into `sources`.
     pub(crate) line: u32,
 }
@@ -179,7 +193,7 @@ impl Tape {
 
     /// For each node, whether it depends on a draw. A run computes the others once.
     pub fn varying(&self) -> Vec<bool> {
-        self.downstream(self.draw_nodes.iter().copied())
+        self.varying_with(&[])
     }
 
     /// The bytes that the nodes and constants take.
@@ -219,6 +233,27 @@ impl Tape {
 
     pub(crate) fn guard_source(&self, guard: usize) -> SourceLine {
         self.sources[self.guards[guard].line as usize].clone()
+    }
+
+    /// The error of a replay that breaks this guard.
+    pub(crate) fn guard_error(&self, guard: usize, scenario: Option<u64>) -> Error {
+        let at = self.guard_source(guard);
+        match self.guards[guard].demand {
+            Some(demand) => Error::OutOfDomain { at, reason: demand.complaint(), scenario },
+            None => Error::BranchChanged { at, scenario },
+        }
+    }
+
+    /// The entries that an [`Op::Pick`] chooses from, and the node of its position.
+    pub(crate) fn table(&self, pick: usize) -> (Range<usize>, usize) {
+        let [first, last, position] = self.operands[pick].map(|node| node as usize);
+        (first..last + 1, position)
+    }
+
+    /// For each node, whether it depends on a draw or on one of the `fed` inputs.
+    pub(crate) fn varying_with(&self, fed: &[usize]) -> Vec<bool> {
+        let fed = fed.iter().map(|&input| self.input_nodes[input]);
+        self.downstream(fed.chain(self.draw_nodes.iter().copied()))
     }
 
     /// For each node, whether it is one of `roots` or depends on one.
@@ -274,6 +309,8 @@ impl Tape {
             output_nodes: Vec::new(),
             custom_nodes: Vec::new(),
             guards: Vec::new(),
+            decisions: Vec::new(),
+            caveats: Vec::new(),
             input_names: Names::new("input"),
             output_names: Names::new("output"),
         }
@@ -290,6 +327,14 @@ impl Tape {
         self.active.push(active);
         self.lines.push(line);
         (self.ops.len() - 1) as Node
+    }
+
+    /// An input, which still needs its name.
+    pub(crate) fn push_input(&mut self, value: f64, line: u32) -> Node {
+        let node = self.push(Op::Input, &[self.num_inputs() as u32], line);
+        self.input_nodes.push(node);
+        self.input_values.push(value);
+        node
     }
 
     #[inline]

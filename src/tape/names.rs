@@ -4,7 +4,10 @@ use std::ops::{Deref, Range};
 
 use rustc_hash::FxHashMap;
 
-use crate::{Error, Result, Tape, error::check_finite};
+use crate::{
+    Error, Result, Tape,
+    error::{check_finite, check_length},
+};
 
 /// Distinct names in order. An array's own name stands for the run of its entries.
 #[derive(Clone, Debug, PartialEq)]
@@ -71,6 +74,27 @@ impl Names {
         self.spans.get(name).cloned().ok_or_else(|| Error::unknown(self.kind, name, known))
     }
 
+    /// The position of an entry with just this name.
+    pub(crate) fn find(&self, name: &str) -> Option<usize> {
+        self.spans
+            .get(name)
+            .map(|span| span.start)
+            .filter(|&i| self.list.get(i).is_some_and(|n| n == name))
+    }
+
+    /// Adds the names of `other` at these ascending positions. A whole array stays one.
+    pub(crate) fn extend(&mut self, other: &Self, positions: &[usize]) -> Result<()> {
+        for (name, array, span) in other.declared() {
+            let kept = Vec::from_iter(span.clone().filter(|i| positions.binary_search(i).is_ok()));
+            if array && kept.len() == span.len() {
+                self.push_array(name, kept.len())?;
+            } else {
+                kept.into_iter().try_for_each(|i| self.push(&other[i]))?;
+            }
+        }
+        Ok(())
+    }
+
     /// The position of a name that stands for one number.
     pub(crate) fn position(&self, name: &str) -> Result<usize> {
         match self.span(name)? {
@@ -109,6 +133,16 @@ impl Deref for Names {
 }
 
 impl Tape {
+    /// The positions of an input or an array, if `values` will do for them.
+    pub(crate) fn check_assignment(&self, input: &str, values: &[f64]) -> Result<Range<usize>> {
+        let span = self.input_names.span(input)?;
+        check_length(format_args!("input `{input}`"), span.len(), values.len())?;
+        for (name, &value) in self.input_names[span.clone()].iter().zip(values) {
+            check_finite(value, || format!("input `{name}`"))?;
+        }
+        Ok(span)
+    }
+
     /// Names an unnamed tape's inputs `x[0]`, `x[1]` and so on, and its outputs `y` or `y[0]`,
     /// `y[1]`. It must have an output, and finite inputs.
     pub(crate) fn with_plain_names(mut self) -> Result<Self> {

@@ -3,7 +3,11 @@
 use rustc_hash::FxHashMap;
 
 use super::{Node, Tape, padded};
-use crate::{Error, Op, Result, sample::Draw};
+use crate::{
+    Error, Op, Result,
+    num::tables::MAX_ENTRIES,
+    sample::{Clocks, Draw},
+};
 
 impl Tape {
     /// Checks everything that sweeps and engines assume of a tape. A recorded or loaded tape
@@ -28,6 +32,7 @@ impl Tape {
         })?;
 
         (0..nodes).try_for_each(|node| self.validate_node(node))?;
+        self.validate_tables()?;
 
         for (op, listed) in [(Op::Input, &self.input_nodes), (Op::Draw, &self.draw_nodes)] {
             for (index, &node) in listed.iter().enumerate() {
@@ -40,7 +45,9 @@ impl Tape {
         }
         // The sampler fills a stream's draws in order, each once.
         let mut counts = FxHashMap::<_, u32>::default();
-        for (number, Draw { law, stream, index }) in self.draws.iter().enumerate() {
+        let mut clocks = Clocks::default();
+        for (number, draw @ Draw { law, stream, index, .. }) in self.draws.iter().enumerate() {
+            clocks.advance(draw).map_err(|reason| Error::InvalidTape { reason })?;
             let count = counts.entry((stream, law.tag())).or_default();
             require(index == count, || format!("draw {number} is out of order on its stream"))?;
             *count += 1;
@@ -50,10 +57,39 @@ impl Tape {
                 format!("an output or guard is the missing node {node}")
             })?;
         }
+        let mut next_input = 0;
+        for (number, decision) in self.decisions.iter().enumerate() {
+            let inputs = decision.inputs();
+            let coefficients = self.input_nodes.get(inputs.clone());
+            let sound = coefficients.is_some_and(|own| decision.nodes().all(|node| node < own[0]));
+            require(sound && inputs.start >= next_input, || {
+                format!("exercise {number} is out of place")
+            })?;
+            next_input = inputs.end;
+        }
         let mut lines = self.lines.iter().chain(self.guards.iter().map(|guard| &guard.line));
         require(lines.all(|&line| (line as usize) < self.sources.len()), || {
             "a source line is missing".into()
         })
+    }
+
+    /// A pick's entries are one unbroken chain, so they stay together whatever is cut out.
+    fn validate_tables(&self) -> Result<()> {
+        let mut chain_starts = vec![0; self.num_nodes()];
+        for (node, (&op, &[first, last, _])) in (0..).zip(self.ops.iter().zip(&self.operands)) {
+            let is_entry = |node: Node| self.op(node as usize) == Op::Entry;
+            if op == Op::Entry {
+                let continues = first + 1 == node && is_entry(first);
+                chain_starts[node as usize] =
+                    if continues { chain_starts[first as usize] } else { node };
+            }
+            let sound = op != Op::Pick
+                || is_entry(last)
+                    && (chain_starts[last as usize]..=last).contains(&first)
+                    && ((last - first) as usize) < MAX_ENTRIES;
+            require(sound, || format!("node {node} (pick) has no table"))?;
+        }
+        Ok(())
     }
 
     fn validate_node(&self, node: usize) -> Result<()> {

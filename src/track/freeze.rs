@@ -64,7 +64,7 @@ impl Window {
         for &Branch { mask, expected, pins, at } in &transcript.branches {
             if let Operand::Node(mask) = moved[mask as usize] {
                 let line = builder.line(at);
-                builder.tape.guards.push(Guard { mask, expected, pins, line });
+                builder.tape.guards.push(Guard { mask, expected, pins, demand: None, line });
             }
         }
 

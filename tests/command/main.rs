@@ -2,5 +2,6 @@
 
 mod batch;
 mod check;
+mod desk;
 mod run;
 mod support;

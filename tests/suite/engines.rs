@@ -17,9 +17,10 @@ fn every_engine_matches_the_reference_workloads() {
         let model: Model = name.parse().unwrap();
         let tape = model.record().unwrap();
         tape.validate().unwrap();
-        let inputs =
-            tape.input_names().iter().map(String::as_str).zip(tape.input_values().iter().copied());
-        assert!(inputs.eq(entries("inputs")), "{name}");
+        assert!(tape.input_names().iter().eq(entries("inputs").map(|(input, _)| input)), "{name}");
+        for (&found, (input, expected)) in tape.input_values().iter().zip(entries("inputs")) {
+            assert_close(found, expected, 1e-15, 0.0, (name, input));
+        }
 
         let draws = reference_draws(100 * expected["draws"].as_u64().unwrap() as usize);
         let price = expected["price"].as_f64().unwrap();

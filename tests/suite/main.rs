@@ -7,6 +7,7 @@ mod branches;
 mod by_hand;
 mod custom_ops;
 mod derivatives;
+mod desk;
 mod draws;
 mod edge_cases;
 mod engines;

@@ -20,12 +20,13 @@ pub fn operations<T: Real>() -> Vec<(&'static str, Function<T>)> {
     }
     table!(x, y, z;
         abs signum floor ceil round trunc fract recip sqrt cbrt exp exp2 exp_m1 ln log2 log10 ln_1p
-        sin cos tan asin acos atan sinh cosh tanh asinh atanh erf erfc norm_cdf norm_pdf norm_inv;
+        sin cos tan asin acos atan sinh cosh tanh asinh atanh erf erfc norm_cdf norm_pdf norm_inv
+        softplus;
         x + y, x - y, x * y, x / y, z % y, -x, z.acosh(), (-x).abs(), x.powi(5), x.powi(-3), x.log(z),
         x.min(y), y.min(x), x.max(y), y.max(x), x.clamp(y, z), x.copysign(-y), (-x).copysign(y),
         x.hypot(y), x.atan2(y), x.powf(y), x.mul_add(y, z),
         x.lt(y).select(z, x), x.le(y).select(1.0, z), x.gt(y).select(z, y), x.ge(y).select(x, z),
-        x.eq(y).select(x, z), x.ne(y).select(z, 2.0),
+        x.lt(y).select_continuous(z, x), x.eq(y).select(x, z), x.ne(y).select(z, 2.0),
         (x.lt(y) & y.lt(z)).select(x, z), (x.gt(y) | y.gt(z)).select(x, z),
         (x.lt(y) ^ y.lt(z)).select(y, z), (!x.lt(y)).select(x, z)
     )

@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::{
     args::{self, Format, ModelArg},
     output::{self, Destination},
-    run::{Row, rows},
+    report::{Row, rows},
     settings::Point,
 };
 
@@ -59,6 +59,8 @@ pub fn check(args: &Args) -> Result<()> {
     let draws = args.point.draws(&tape)?;
     let affordable = 10_000_000_000 / (tape.num_nodes() * tape.num_inputs().max(1)) as u64;
     let scenarios = args.scenarios.or(draws.is_none().then_some(affordable.clamp(1_000, 20_000)));
+    // Bumps and adjoints then see one rule of exercise.
+    let tape = args.point.simulation(&tape, None, None)?.regress()?.to_tape();
     let simulation = || args.point.simulation(&tape, draws.as_ref(), scenarios);
 
     let mut checks = Vec::new();
@@ -89,9 +91,7 @@ pub fn check(args: &Args) -> Result<()> {
         adjoints: adjoint.replay(0..scenarios)?,
         report: &report,
     };
-    for (name, &recorded) in tape.input_names().iter().zip(tape.input_values()) {
-        let value =
-            args.point.set.iter().rev().find_map(|flag| flag.entry(name)).unwrap_or(recorded);
+    for (name, &value) in tape.input_names().iter().zip(tape.input_values()) {
         checks.extend(bumper.check(name, value)?);
     }
 
@@ -112,7 +112,7 @@ pub fn check(args: &Args) -> Result<()> {
 
 /// Whether two reports differ only by rounding, and by how much.
 fn compare(found: &Report, reference: &Report) -> Result<(bool, String)> {
-    let (found, reference) = (rows(found)?, rows(reference)?);
+    let (found, reference) = (rows(found, &[])?, rows(reference, &[])?);
     let mut worst = (0.0, &reference[0]);
     for (found, reference) in found
         .chunk_by(|a, b| a.output == b.output)

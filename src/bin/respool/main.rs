@@ -3,11 +3,15 @@
 mod args;
 mod batch;
 mod bench;
+mod chart;
 mod check;
+mod estimates;
 mod files;
 mod inspect;
+mod ladder;
 mod output;
 mod progress;
+mod report;
 mod run;
 mod settings;
 #[path = "../../io/staged_file.rs"]
@@ -30,6 +34,8 @@ enum Command {
     Run(run::Args),
     /// A row of outputs and sensitivities for each row of a file of inputs
     Batch(batch::Args),
+    /// A run for each of a set of shocks, on common draws, with the error of each change
+    Ladder(ladder::Args),
     /// Combine the partial results of `run --shard`
     Merge(run::MergeArgs),
     /// Write a model's tape to a file
@@ -51,6 +57,7 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Run(args) => run::run(&args),
         Command::Batch(args) => batch::batch(&args),
+        Command::Ladder(args) => ladder::ladder(&args),
         Command::Merge(args) => run::merge(&args),
         Command::Save { model, file } => model.tape().and_then(|tape| Ok(tape.save(file)?)),
         Command::Check(args) => check::check(&args),

@@ -2,16 +2,15 @@
 
 use std::{path::PathBuf, time::Instant};
 
-use anyhow::{Context, Result};
-use clap::ValueEnum;
-use respool::{Partial, Report, Simulation};
-use serde::Serialize;
+use anyhow::{Context, Result, ensure};
+use respool::Partial;
 
 use crate::{
-    args::{self, Format, ModelArg},
-    note,
-    output::{self, Destination},
+    args::{self, ModelArg},
+    estimates::Estimates,
+    note, output,
     progress::{self, LONG, Progress},
+    report::{Format, NO_HISTOGRAM, ReportArgs},
     settings::Settings,
 };
 
@@ -19,9 +18,13 @@ use crate::{
 pub struct Args {
     #[command(flatten)]
     model: ModelArg,
-    #[arg(long, value_name = "N", value_parser = args::count, allow_negative_numbers = true)]
-    #[arg(help = format!("Such as 1e7 or 10_000_000 [default: {}]", Simulation::DEFAULT_SCENARIOS))]
-    scenarios: Option<u64>,
+    #[command(flatten)]
+    estimates: Estimates,
+    /// Go on until this standard error, of the first output or of a number such as d_price/d_spot.
+    /// --scenarios is then the most to take
+    #[arg(long, value_name = "[NAME=]ERROR", value_parser = target)]
+    #[arg(conflicts_with_all = ["shard", "per_scenario", "draws"])]
+    target_error: Option<(Option<String>, f64)>,
     #[command(flatten)]
     settings: Settings,
     /// Run part I of N, counted from 1, and write a partial result for `merge` to --out
@@ -43,13 +46,12 @@ pub struct MergeArgs {
     report: ReportArgs,
 }
 
-#[derive(clap::Args)]
-struct ReportArgs {
-    /// The form of the report [default: by the name of --out, or table]
-    #[arg(long, value_enum)]
-    format: Option<Format>,
-    #[command(flatten)]
-    destination: Destination,
+fn target(text: &str) -> Result<(Option<String>, f64), &'static str> {
+    let (name, error) =
+        text.rsplit_once('=').map_or((None, text), |(name, error)| (Some(name), error));
+    let error =
+        error.trim().parse().map_err(|_| "expected ERROR or NAME=ERROR, such as price=0.01")?;
+    Ok((name.map(|name| name.trim().into()), error))
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -60,7 +62,14 @@ pub fn run(args: &Args) -> Result<()> {
     args.report.destination.check()?;
     let tape = args.model.tape()?;
     let draws = args.settings.point.draws(&tape)?;
-    let simulation = args.settings.simulation(&tape, draws.as_ref(), args.scenarios)?;
+    let Estimates { scenarios, distributions, levels, .. } = &args.estimates;
+    ensure!(args.report.format() != Format::Svg || !distributions.is_empty(), NO_HISTOGRAM);
+    let mut simulation =
+        args.estimates.apply(args.settings.simulation(&tape, draws.as_ref(), *scenarios)?);
+    if let Some((name, error)) = &args.target_error {
+        let first = args.settings.point.first_output(&tape);
+        simulation = simulation.target_error(name.as_deref().unwrap_or(first), *error);
+    }
     progress::catch_interrupts()?;
     let mut simulation = simulation.progress(Progress::new("scenarios")?.callback());
 
@@ -77,7 +86,7 @@ pub fn run(args: &Args) -> Result<()> {
     let report = simulation.run()?;
     let elapsed = started.elapsed();
     drop(simulation);
-    args.report.write(&report)?;
+    args.report.write(&report, levels)?;
     if elapsed > LONG {
         let plural = if report.threads() == 1 { "" } else { "s" };
         note(format_args!("{elapsed:.1?} on {} thread{plural}", report.threads()));
@@ -89,42 +98,5 @@ pub fn merge(args: &MergeArgs) -> Result<()> {
     let files: Vec<_> = args.files.iter().map(|path| Some(&**path)).collect();
     output::check_apart(args.report.destination.path(), &files)?;
     let shards = args.files.iter().map(Partial::load).collect::<Result<Vec<_>, _>>()?;
-    args.report.write(&Partial::merge(shards)?)
-}
-
-impl ReportArgs {
-    fn write(&self, report: &Report) -> Result<()> {
-        report.warnings().iter().for_each(|warning| note(format_args!("warning: {warning}")));
-        let extension = self.destination.path().and_then(|path| path.extension()?.to_str());
-        let by_name = extension.and_then(|name| Format::from_str(name, true).ok());
-        self.destination.write(&match self.format.or(by_name).unwrap_or(Format::Table) {
-            Format::Table => format!("{report}\n"),
-            Format::Json => output::json(report)?,
-            Format::Csv => output::csv(rows(report)?)?,
-        })
-    }
-}
-
-/// A number of a report.
-#[derive(Serialize)]
-pub struct Row<'a> {
-    pub output: &'a str,
-    /// Empty in the row of the output itself.
-    pub input: &'a str,
-    pub value: f64,
-    pub std_error: Option<f64>,
-}
-
-pub fn rows(report: &Report) -> Result<Vec<Row<'_>>> {
-    let mut rows = Vec::new();
-    for (output, mean) in report.outputs() {
-        let estimates = [("", mean)].into_iter().chain(report.gradient(output)?);
-        rows.extend(estimates.map(|(input, e)| Row {
-            output,
-            input,
-            value: e.value,
-            std_error: e.std_error,
-        }));
-    }
-    Ok(rows)
+    args.report.write(&Partial::merge(shards)?, &[])
 }

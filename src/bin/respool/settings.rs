@@ -1,9 +1,9 @@
-//! The flags that `run` and `batch` share.
+//! The flags that the commands which replay a model share.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
-use respool::{Engine, InstructionSet, MappedArray, Precision, Simulation, Tape};
+use respool::{Engine, InstructionSet, MappedArray, Precision, Sampler, Simulation, Tape};
 
 use crate::{
     args::{self, Assignment},
@@ -17,6 +17,16 @@ pub struct Point {
     #[arg(long, value_name = "S", value_parser = args::count, default_value_t = 0)]
     #[arg(allow_negative_numbers = true)]
     seed: u64,
+    /// philox, or sobol for scrambled Sobol points with a Brownian bridge
+    #[arg(long, default_value_t, conflicts_with = "draws")]
+    sampler: Sampler,
+    /// Take scenarios in pairs, of which the second mirrors the first
+    #[arg(long, conflicts_with = "draws")]
+    antithetic: bool,
+    /// The number of paths that early exercise is regressed on
+    #[arg(long, value_name = "N", value_parser = args::count)]
+    #[arg(default_value_t = Simulation::DEFAULT_REGRESSION_PATHS as u64)]
+    regression_paths: u64,
     /// Change an input: spot=101, 'forward[3]=0.04', or a whole array as a list. Repeats
     #[arg(long, value_name = "NAME=VALUE")]
     pub set: Vec<Assignment>,
@@ -51,6 +61,9 @@ pub struct Settings {
     /// The most bytes that each thread may take for its scenarios' values, such as 5e7
     #[arg(long, value_name = "BYTES", value_parser = args::count)]
     memory_budget: Option<u64>,
+    /// Regress early exercise once, and hold its rule in every row or under every shock
+    #[arg(long)]
+    regress: bool,
     /// Keep each thread on one core
     #[arg(long)]
     pin_threads: bool,
@@ -60,6 +73,10 @@ pub struct Settings {
 }
 
 impl Point {
+    pub fn first_output<'a>(&'a self, tape: &'a Tape) -> &'a str {
+        self.outputs.iter().flatten().next().map_or(&tape.output_names()[0], |name| name.trim())
+    }
+
     pub fn draws(&self, tape: &Tape) -> Result<Option<MappedArray>> {
         self.draws.as_ref().map(|path| files::read_draws(path, tape.num_draws())).transpose()
     }
@@ -71,7 +88,11 @@ impl Point {
         draws: Option<&'a MappedArray>,
         scenarios: Option<u64>,
     ) -> Result<Simulation<'a>> {
-        let mut simulation = Simulation::new(tape).seed(self.seed);
+        let mut simulation = Simulation::new(tape)
+            .seed(self.seed)
+            .sampler(self.sampler)
+            .antithetic(self.antithetic)
+            .regression_paths(usize::try_from(self.regression_paths).unwrap_or(usize::MAX));
         if let Some(draws) = draws {
             let rows = draws.rows() as u64;
             let asked = scenarios.unwrap_or(rows);
@@ -115,6 +136,9 @@ impl Settings {
             .pin_threads(self.pin_threads);
         if let Some(bytes) = self.memory_budget {
             simulation = simulation.memory_budget(usize::try_from(bytes).unwrap_or(usize::MAX));
+        }
+        if self.regress {
+            simulation.regress()?;
         }
         Ok(if self.prices_only { simulation.prices_only() } else { simulation })
     }

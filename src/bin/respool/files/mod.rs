@@ -9,12 +9,14 @@ mod number;
 mod parquet;
 mod results;
 mod sheet;
+mod shocks;
 
 use std::{fs::File, io::Read, path::Path};
 
 pub use draws::read_draws;
 pub use inputs::{Chunk, InputFile, Reading};
 pub use results::ResultFile;
+pub use shocks::{ShockColumn, read_shocks};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Kind {

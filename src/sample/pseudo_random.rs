@@ -1,22 +1,20 @@
-//! Making a tape's draws for a block of scenarios at a time.
+//! A tape's normals and uniforms from Philox, for a block of scenarios at a time.
 
 use fearless_simd::Simd;
 use rustc_hash::FxHashMap;
 
 use super::{
-    Draw, Law, ScenarioRng,
+    Draw, Law,
     philox::{Philox, counter},
     strip::{STRIP, Strip},
 };
 use crate::lanes::{Element, Target, Vectorised};
 
 /// The draws of a tape, arranged by the Philox block that each comes from.
-pub(crate) struct Sampler {
+pub(super) struct PseudoRandom {
     target: Target,
     normals: Vec<Block<4>>,
     uniforms: Vec<Block<2>>,
-    /// Each with its column.
-    custom: Vec<(usize, Draw)>,
 }
 
 /// The `N` consecutive draws that one call of Philox gives.
@@ -25,20 +23,18 @@ struct Block<const N: usize> {
     columns: [Option<usize>; N],
 }
 
-impl Sampler {
-    pub(crate) fn new(draws: &[Draw], target: Target) -> Self {
-        let custom = draws.iter().cloned().enumerate();
+impl PseudoRandom {
+    pub(super) fn new(draws: &[Draw], target: Target) -> Self {
         Self {
             target,
             normals: blocks(draws, &Law::Normal),
             uniforms: blocks(draws, &Law::Uniform),
-            custom: custom.filter(|(_, draw)| matches!(draw.law, Law::Custom(_))).collect(),
         }
     }
 
     /// Writes draw `d` of scenario `first + i` to `columns[d * lanes + i]`, for `i` below `count`.
     /// `lanes` is a multiple of 32, and those from `count` on may be written too.
-    pub(crate) fn fill<E: Element>(
+    pub(super) fn fill<E: Element>(
         &self,
         seed: u64,
         first: u64,
@@ -47,13 +43,6 @@ impl Sampler {
         columns: &mut [E],
     ) {
         self.target.call(Fill { sampler: self, seed, first, count, lanes, columns });
-        for (column, Draw { law, stream, index }) in &self.custom {
-            let Law::Custom(law) = law else { continue };
-            let mut rng = ScenarioRng::new(seed, first, *stream, *index);
-            for (lane, value) in columns[column * lanes..][..count].iter_mut().enumerate() {
-                *value = E::nearest(law.draw(rng.restart(first + lane as u64)));
-            }
-        }
     }
 }
 
@@ -72,7 +61,7 @@ fn blocks<const N: usize>(draws: &[Draw], law: &Law) -> Vec<Block<N>> {
 }
 
 struct Fill<'a, E> {
-    sampler: &'a Sampler,
+    sampler: &'a PseudoRandom,
     seed: u64,
     first: u64,
     count: usize,

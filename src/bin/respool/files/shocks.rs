@@ -1,0 +1,89 @@
+//! A file of shocks.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use respool::Shock;
+
+use super::{
+    cannot_read,
+    number::{Numbers, is_number},
+    sheet::{Row, Sheet},
+};
+
+/// An input, and how numbers shock it: `spot` sets, `spot+` adds, and `spot%` adds a percentage.
+pub struct ShockColumn {
+    input: String,
+    kind: Option<char>,
+}
+
+impl ShockColumn {
+    pub fn new(heading: &str) -> Self {
+        let heading = heading.trim();
+        let input = heading.strip_suffix(['+', '%']);
+        Self {
+            input: input.unwrap_or(heading).trim().into(),
+            kind: input.and(heading.chars().last()),
+        }
+    }
+
+    pub fn shock(&self, number: f64) -> Shock {
+        match self.kind {
+            None => Shock::absolute(&self.input, number),
+            Some('+') => Shock::additive(&self.input, number),
+            Some(_) => Shock::relative(&self.input, number / 100.0),
+        }
+    }
+}
+
+/// A shock for each row. An empty cell leaves its input alone.
+pub fn read_shocks(path: &Path) -> Result<Vec<Shock>> {
+    read(path).with_context(cannot_read(path))
+}
+
+fn read(path: &Path) -> Result<Vec<Shock>> {
+    let is_comment = |row: &Row| row.cell(0).starts_with('#') || row.cell(0).starts_with("sep=");
+    let width =
+        |rows: &[Row]| rows.iter().find(|row| !is_comment(row)).map_or(0, |row| row.cells().len());
+    let mut sheet = Sheet::open(path, b"\t;|,", |rows| width(rows).max(1))?;
+    let comments = sheet.sample.iter().take_while(|row| is_comment(row)).count();
+    let header =
+        sheet.sample.drain(..comments.saturating_add(1).min(sheet.sample.len())).nth(comments);
+    let header = header.context("it is empty")?;
+    let (headings, width) = (Vec::from_iter(header.cells()), header.cells().len());
+    ensure!(!headings.iter().any(|cell| is_number(cell)), "its first row must name the inputs");
+    for (column, heading) in headings.iter().enumerate() {
+        ensure!(!headings[..column].contains(heading), "it has the column `{heading}` twice");
+    }
+
+    // A first column without a heading is the index that pandas writes.
+    let names = headings.iter().position(|heading| heading.eq_ignore_ascii_case("name"));
+    let is_shock =
+        |&column: &usize| Some(column) != names && (column > 0 || !headings[0].is_empty());
+    let columns = Vec::from_iter((0..width).filter(is_shock));
+    ensure!(!columns.is_empty(), "it names no input");
+    let mut numbers = Numbers::new(&sheet, &columns, None);
+    let (mut row, mut shocks) = (Row::default(), Vec::new());
+    while sheet.read(&mut row, width)? {
+        let (found, place) = (row.width(width), sheet.place(row.number));
+        if is_comment(&row) && found < width.max(2) {
+            continue;
+        }
+        ensure!(found == width, "{place} has {found} cells, but there are {width} columns");
+        ensure!(shocks.len() < Shock::MAX_GRID, "it has over {} shocks", Shock::MAX_GRID);
+        let mut shock = Shock::default();
+        for &column in columns.iter().filter(|&&column| !row.cell(column).is_empty()) {
+            let (heading, own) = (headings[column], ShockColumn::new(headings[column]));
+            let read = numbers
+                .read(&row, column)
+                .with_context(|| format!("{place}, column `{heading}`"))?;
+            // The reader has made 10% a tenth, but this column counts in percent already.
+            let percent = own.kind == Some('%') && row.cell(column).contains('%');
+            shock = shock.and(own.shock(if percent { 100.0 * read } else { read }));
+        }
+        let name = names.map(|column| row.cell(column)).filter(|name| !name.is_empty());
+        shocks.push(name.into_iter().fold(shock, Shock::named));
+    }
+    ensure!(!shocks.is_empty(), "it has no shocks");
+    Ok(shocks)
+}

@@ -1,0 +1,110 @@
+//! A tape of residuals as a function of its parameters.
+
+use levenberg_marquardt::LeastSquaresProblem;
+use nalgebra::{DMatrix, DVector, Dyn, storage::Owned};
+
+use crate::{Dual, Error, Real, Result, Tape};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Goal {
+    /// Every residual is zero.
+    Root,
+    /// The gradient of half their sum of squares is.
+    LeastSquares,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Equations {
+    pub(super) tape: Tape,
+    pub(super) goal: Goal,
+    /// The inputs that are fitted.
+    pub(super) parameters: Vec<usize>,
+    pub(super) inputs: Vec<f64>,
+}
+
+impl Equations {
+    /// What is zero at the fit, with an entry for each parameter. Guards are the caller's.
+    pub(super) fn conditions<T: Real>(&self, inputs: &[T], values: &mut Vec<T>) -> Vec<T> {
+        self.tape.sweep_forward(inputs, &[], values);
+        let residuals = self.tape.output_nodes().map(|node| values[node]);
+        if self.goal == Goal::Root {
+            return residuals.collect();
+        }
+        let mut adjoints = Vec::new();
+        self.tape.sweep_back(values, residuals.enumerate(), &mut adjoints);
+        self.parameters
+            .iter()
+            .map(|&input| adjoints[self.tape.input_nodes[input] as usize])
+            .collect()
+    }
+
+    /// The derivatives of the conditions in these inputs, a column for each. For least squares they
+    /// have the residuals' own curvature, which matters where the fit is not exact.
+    pub(super) fn slopes(&self, inputs: &[usize]) -> DMatrix<f64> {
+        let mut values = Vec::new();
+        let columns = inputs.iter().flat_map(|&moving| {
+            let dual = |(input, &x)| Dual::new(x, [f64::from(input == moving)]);
+            let duals = Vec::from_iter(self.inputs.iter().enumerate().map(dual));
+            self.conditions(&duals, &mut values).into_iter().map(|entry| entry.tangents[0])
+        });
+        DMatrix::from_vec(self.parameters.len(), inputs.len(), columns.collect())
+    }
+
+    pub(super) fn finite_residuals(&self) -> Result<DVector<f64>> {
+        let residuals = self.tape.forward(&self.inputs)?;
+        match residuals.iter().position(|residual| !residual.is_finite()) {
+            None => Ok(DVector::from_vec(residuals)),
+            Some(i) => {
+                Err(self.failure(format!("`{}` is {}", self.tape.output_names[i], residuals[i])))
+            }
+        }
+    }
+
+    /// The residuals' derivatives in the parameters.
+    pub(super) fn finite_jacobian(&self) -> Result<DMatrix<f64>> {
+        let (full, parameters) = (self.tape.jacobian(&self.inputs)?, &self.parameters);
+        let jacobian =
+            DMatrix::from_fn(full.shape().0, parameters.len(), |i, j| full[i][parameters[j]]);
+        match jacobian.column_iter().position(|column| column.iter().any(|x| !x.is_finite())) {
+            None => Ok(jacobian),
+            Some(j) => Err(self.failure(format!("a slope in `{}` is not finite", self.name(j)))),
+        }
+    }
+
+    pub(super) fn name(&self, parameter: usize) -> &str {
+        &self.tape.input_names[self.parameters[parameter]]
+    }
+
+    /// The error for a `problem` at the parameters as they are.
+    pub(super) fn failure(&self, problem: impl std::fmt::Display) -> Error {
+        const LISTED: usize = 8;
+        let value = |j: usize| format!("{} = {:?}", self.name(j), self.inputs[self.parameters[j]]);
+        let values = Vec::from_iter((0..self.parameters.len()).take(LISTED).map(value)).join(", ");
+        let more = if self.parameters.len() > LISTED { ", …" } else { "" };
+        Error::FitFailed { reason: format!("{problem}, at {values}{more}") }
+    }
+}
+
+impl LeastSquaresProblem<f64, Dyn, Dyn> for Equations {
+    type ResidualStorage = Owned<f64, Dyn>;
+    type JacobianStorage = Owned<f64, Dyn, Dyn>;
+    type ParameterStorage = Owned<f64, Dyn>;
+
+    fn set_params(&mut self, values: &DVector<f64>) {
+        self.parameters.iter().zip(values).for_each(|(&input, &value)| self.inputs[input] = value);
+    }
+
+    fn params(&self) -> DVector<f64> {
+        DVector::from_fn(self.parameters.len(), |j, _| self.inputs[self.parameters[j]])
+    }
+
+    /// Outside the model's domain they are huge, so that the solver takes a shorter step.
+    fn residuals(&self) -> Option<DVector<f64>> {
+        let outside = |_| DVector::repeat(self.tape.num_outputs(), 1e150);
+        Some(self.finite_residuals().unwrap_or_else(outside))
+    }
+
+    fn jacobian(&self) -> Option<DMatrix<f64>> {
+        self.finite_jacobian().ok()
+    }
+}

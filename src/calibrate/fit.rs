@@ -1,0 +1,128 @@
+//! A fit, and its derivatives in the quotes by the implicit function theorem.
+
+use nalgebra::{DMatrix, DVector};
+
+use super::equations::Equations;
+use crate::{
+    Error, Result, Tape, Var, Warning,
+    num::{Demand, Number},
+    record::record_function,
+};
+
+/// The parameters that a [`Calibration`](crate::Calibration) found.
+#[derive(Clone, Debug)]
+pub struct Fit {
+    equations: Equations,
+    residuals: Vec<f64>,
+    /// Of the conditions' derivatives in the parameters.
+    inverse: DMatrix<f64>,
+    /// How much a unit of each parameter moves the residuals.
+    scales: DVector<f64>,
+    warnings: Vec<Warning>,
+}
+
+impl Fit {
+    pub(super) fn new(
+        equations: Equations,
+        inverse: DMatrix<f64>,
+        scales: DVector<f64>,
+        warnings: Vec<Warning>,
+    ) -> Result<Self> {
+        let residuals = equations.finite_residuals()?.as_slice().to_vec();
+        Ok(Self { equations, residuals, inverse, scales, warnings })
+    }
+
+    /// The value of a parameter or a quote, or those of an array's entries.
+    pub fn get(&self, input: &str) -> Result<&[f64]> {
+        Ok(&self.equations.inputs[self.equations.tape.input_names.span(input)?])
+    }
+
+    /// Each parameter's name and value.
+    pub fn parameters(&self) -> impl ExactSizeIterator<Item = (&str, f64)> {
+        let Equations { tape, parameters, inputs, .. } = &self.equations;
+        parameters.iter().map(|&input| (&*tape.input_names[input], inputs[input]))
+    }
+
+    /// Each residual's name, and what is left of it.
+    pub fn residuals(&self) -> impl ExactSizeIterator<Item = (&str, f64)> {
+        let names = self.equations.tape.output_names.iter();
+        names.map(String::as_str).zip(self.residuals.iter().copied())
+    }
+
+    /// What to know about it. The reports of [`by_quote`](Self::by_quote) repeat these.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    /// The derivative of a fitted parameter in a quote.
+    pub fn sensitivity(&self, parameter: &str, quote: &str) -> Result<f64> {
+        let Equations { tape, parameters, .. } = &self.equations;
+        let (input, moved) =
+            (tape.input_names.position(parameter)?, tape.input_names.position(quote)?);
+        match parameters.iter().position(|&own| own == input) {
+            None => Err(Error::setting(format!("`{parameter}` is not a parameter of the fit"))),
+            Some(_) if parameters.contains(&moved) => {
+                Err(Error::setting(format!("`{quote}` is a parameter of the fit, not a quote")))
+            }
+            Some(row) => Ok(-(self.inverse.row(row) * self.equations.slopes(&[moved]))[0]),
+        }
+    }
+
+    /// `model`, with the fit in place of each input that has a parameter's name. The quotes become
+    /// its first inputs, and one that it shares with them by name takes the quote's value.
+    ///
+    /// So its runs give Greeks by quote, with their standard errors, and it saves like any tape. It
+    /// follows a small change of the quotes as a new fit would, to a thousandth of the parameters'
+    /// move. A larger one is an [`Error::OutOfDomain`].
+    pub fn by_quote(&self, model: &Tape) -> Result<Tape> {
+        if self.parameters().all(|(name, _)| model.input_names.find(name).is_none()) {
+            let name = self.equations.name(0);
+            return Err(Error::setting(format!(
+                "the model has none of the fit's parameters, such as `{name}`, as an input"
+            )));
+        }
+        Ok(model.after(&self.tape()?)?.optimize())
+    }
+
+    /// From the quotes to the parameters, by steps of the chord method from the fit. At the fitted
+    /// quotes they go nowhere, but each makes one more order of derivative exact.
+    fn tape(&self) -> Result<Tape> {
+        const STEPS: usize = 3;
+        let Equations { tape, parameters, inputs: fitted, .. } = &self.equations;
+        let quotes = Vec::from_iter((0..fitted.len()).filter(|input| !parameters.contains(input)));
+        let at_fit = Tape { input_values: fitted.clone(), ..tape.clone() };
+        let steps = record_function(&at_fit, 0, |inputs, _| {
+            let (mut inputs, mut values) = (inputs.to_vec(), Vec::new());
+            parameters.iter().for_each(|&input| inputs[input] = Var::from(fitted[input]));
+            let sizes: [Var; STEPS] = std::array::from_fn(|_| {
+                let conditions = self.equations.conditions(&inputs, &mut values);
+                let mut size = Var::from(0.0);
+                for ((&input, row), scale) in
+                    parameters.iter().zip(self.inverse.row_iter()).zip(&self.scales)
+                {
+                    let terms = row.iter().zip(&conditions).filter(|(weight, _)| **weight != 0.0);
+                    let step: Var = terms.map(|(&weight, &condition)| weight * condition).sum();
+                    inputs[input] -= step;
+                    size = size.max(step.abs() * *scale);
+                }
+                size
+            });
+            let whole = parameters
+                .iter()
+                .zip(&self.scales)
+                .map(|(&input, scale)| (fitted[input] * scale).abs());
+            let allowed =
+                1e-3 * sizes[0] + (1e-9 * whole.fold(0.0, f64::max) + 10.0 * Var::primal(sizes[0]));
+            Var::demand(sizes[STEPS - 1].le(allowed).0, Demand::NearTheFit);
+            tape.record_guards(|mask| values[mask]);
+            parameters.iter().map(|&input| inputs[input]).collect()
+        })?;
+        let kept = Vec::from_iter(quotes.iter().map(|&input| steps.input_nodes[input]));
+        let mut steps = steps.cut(&kept, &[], &steps.output_nodes, &steps.guards).0;
+        steps.input_values = quotes.iter().map(|&input| fitted[input]).collect();
+        steps.input_names.extend(&tape.input_names, &quotes)?;
+        steps.output_names = tape.input_names.subset(parameters)?;
+        steps.caveats = self.warnings.iter().map(Warning::to_string).collect();
+        Ok(steps)
+    }
+}

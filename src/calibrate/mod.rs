@@ -1,0 +1,8 @@
+//! Fitting parameters to quotes, and differentiating the fit.
+
+mod equations;
+mod fit;
+mod solve;
+
+pub use fit::Fit;
+pub use solve::Calibration;

@@ -1,0 +1,23 @@
+//! What library code asks of a model's values.
+
+use serde::{Deserialize, Serialize};
+
+/// A condition that a tape checks in every replay, since a change of inputs may break it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Demand {
+    PositiveWidth,
+    PositiveDefinite,
+    NearTheFit,
+}
+
+impl Demand {
+    /// What is wrong where it is not met.
+    pub(crate) fn complaint(self) -> &'static str {
+        match self {
+            Self::PositiveWidth => "the width of the step is not positive",
+            Self::PositiveDefinite => "the matrix is not positive definite",
+            Self::NearTheFit => "the quotes are too far from those that were fitted; fit again",
+        }
+    }
+}

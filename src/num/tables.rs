@@ -1,0 +1,58 @@
+//! Picking one of many numbers, at a position that is itself a number.
+
+use super::{Number, Op};
+
+/// Every position in a table this long is exact in `f32`.
+pub(crate) const MAX_ENTRIES: usize = 1 << 24;
+
+/// The index nearest to `position`, from 0 to `last`. Halves go to the even one, and NaN to 0.
+#[inline(always)]
+pub(crate) fn nearest(position: f64, last: usize) -> usize {
+    /// In a sum with this, the lowest bits hold a whole number.
+    const ROUNDER: f64 = (1_u64 << 52) as f64;
+    let (position, top) = (if position > 0.0 { position } else { 0.0 }, last as u32 as f64);
+    let position = if position < top { position } else { top };
+    ((position + ROUNDER).to_bits() as u32 as usize).min(last)
+}
+
+/// The `entry` of a table of `len` that is [`nearest`] to `position`, or NaN if that is.
+#[inline]
+#[track_caller]
+pub(crate) fn pick<T: Number>(len: usize, entry: impl Fn(usize) -> T, position: T) -> T {
+    match T::known(position) {
+        Some(known) if known.is_nan() => position,
+        Some(known) => entry(nearest(known, len - 1)),
+        None => T::pick(len, &entry, position),
+    }
+}
+
+/// [`pick`] on any number, at a cost that grows with the table.
+#[track_caller]
+pub(crate) fn pick_by_selects<T: Number>(len: usize, entry: &dyn Fn(usize) -> T, position: T) -> T {
+    let mut picked = entry(len - 1);
+    for index in (0..len - 1).rev() {
+        let (op, border) = ([Op::Le, Op::Lt][index % 2], T::from(index as f64 + 0.5));
+        let below = T::apply(op, [position, border, border]);
+        picked = T::apply(Op::SelectContinuous, [below, entry(index), picked]);
+    }
+    T::apply(Op::Select, [T::apply(Op::Eq, [position; 3]), picked, f64::NAN.into()])
+}
+
+/// Gives `receive` the index of each entry that a [`pick`] may have taken, with its part of the
+/// `adjoint`.
+pub(crate) fn pull_back_pick<T: Number>(
+    len: usize,
+    position: T,
+    adjoint: T,
+    mut receive: impl FnMut(usize, T),
+) {
+    let picked = pick(len, |index| T::from(index as f64), position);
+    match T::known(picked) {
+        Some(index) if index.is_nan() => {}
+        Some(index) => receive(index as usize, adjoint),
+        None => (0..len).for_each(|index| {
+            let here = T::apply(Op::Eq, [picked, T::from(index as f64), picked]);
+            receive(index, T::apply(Op::Select, [here, adjoint, T::from(0.0)]));
+        }),
+    }
+}

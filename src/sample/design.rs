@@ -1,0 +1,109 @@
+//! Which points a run's scenarios are, and which of them are independent.
+
+use std::{fmt, ops::Range, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result, by_name};
+
+/// Where a run's normal and uniform draws come from.
+///
+/// ```
+/// use respool::{Sampler, Simulation};
+///
+/// let tape = respool::record(|rec| rec.output("y", rec.randn().exp()))?;
+/// let error = |sampler| Simulation::new(&tape).sampler(sampler).run()?.value("y").map(|y| y.std_error);
+/// assert!(error(Sampler::Sobol)? < error(Sampler::Philox)?);
+/// # Ok::<(), respool::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Sampler {
+    /// Independent pseudo-random numbers.
+    #[default]
+    Philox,
+    /// Sobol points in 32 independent scrambles, with a Brownian bridge for the draws of
+    /// [`Recorder::randn_at`](crate::Recorder::randn_at). A power of two is the best count.
+    Sobol,
+}
+
+impl Sampler {
+    /// Every sampler.
+    pub const ALL: &[Self] = &[Self::Philox, Self::Sobol];
+
+    /// The name in reports and on the command line.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Philox => "philox",
+            Self::Sobol => "sobol",
+        }
+    }
+}
+
+impl fmt::Display for Sampler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Sampler {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        by_name("sampler", name, Self::ALL, Self::name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Design {
+    pub(crate) sampler: Sampler,
+    /// Each point is two scenarios: itself, and its mirror image.
+    pub(crate) antithetic: bool,
+}
+
+/// With fewer, intervals from their spread cover too seldom. With more, each is a poorer net.
+const SCRAMBLES: u64 = 32;
+
+impl Design {
+    pub(crate) fn scenarios_per_point(self) -> u64 {
+        1 + u64::from(self.antithetic)
+    }
+
+    /// The scrambles that a Sobol run of this many scenarios shares its points between.
+    pub(crate) fn scrambles(self, scenarios: u64) -> Option<u64> {
+        let points = scenarios / self.scenarios_per_point();
+        (self.sampler == Sampler::Sobol).then(|| points.clamp(1, SCRAMBLES))
+    }
+
+    pub(crate) fn check_count(self, scenarios: u64) -> Result<()> {
+        if !scenarios.is_multiple_of(self.scenarios_per_point()) {
+            return Err(Error::setting(format!(
+                "antithetic scenarios come in pairs, so their number cannot be {scenarios}"
+            )));
+        }
+        if self.sampler == Sampler::Sobol && scenarios > SCRAMBLES << u32::BITS {
+            return Err(Error::TooLarge { what: "a Sobol run of over 2^37 scenarios".into() });
+        }
+        Ok(())
+    }
+}
+
+/// All that decides the draws of a run.
+#[derive(Clone, Copy)]
+pub(crate) struct Scheme {
+    pub(crate) design: Design,
+    pub(crate) seed: u64,
+    pub(crate) scenarios: u64,
+}
+
+impl Scheme {
+    /// The Sobol scramble that a point belongs to, and all the points of that.
+    pub(super) fn scramble_of(self, point: u64) -> (u64, Range<u64>) {
+        let points = self.scenarios / self.design.scenarios_per_point();
+        let scrambles = self.design.scrambles(self.scenarios).unwrap_or(1);
+        let scramble = ((point + 1) * scrambles - 1) / points;
+        (scramble, scramble * points / scrambles..(scramble + 1) * points / scrambles)
+    }
+}

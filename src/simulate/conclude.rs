@@ -1,0 +1,161 @@
+//! From the sums of a whole run, in one piece or in shards, to its report.
+
+use std::sync::Arc;
+
+use super::{
+    Estimate, Report, Simulation, Warning, gamma,
+    layout::Layout,
+    means::Tally,
+    moments::Moments,
+    partial::{Header, Identity},
+    run::Run,
+};
+use crate::{Error, Result, SourceLine, compile::Gradients};
+
+impl Simulation<'_> {
+    /// That of the only shard of a run, without its checksums.
+    pub(super) fn header(&self, run: &Run) -> Result<Header> {
+        let (prepared, kernel) = (run.prepared, &run.stage(Gradients::Summed)?.kernel);
+        let (job, layout) = (prepared.job(), &prepared.layout);
+        let pairs = self
+            .request
+            .controls
+            .iter()
+            .flat_map(|own| own.controls.iter().map(|c| [&own.output, c]));
+        let controls =
+            pairs.map(|[output, control]| Ok([layout.value(output)?, layout.value(control)?]));
+        let identity = Identity {
+            model: 0,
+            data: 0,
+            outputs: layout.outputs.to_vec(),
+            inputs: layout.all_inputs.iter().cloned().zip(self.inputs.iter().copied()).collect(),
+            wanted: job.wanted.clone(),
+            fed: job.fed.clone(),
+            gammas: layout.gammas.clone(),
+            gamma_bump: self.gamma_bump,
+            controls: controls.collect::<Result<_>>()?,
+            regression_paths: self.regression_paths,
+            scenarios: run.num_scenarios,
+            seed: self.seed,
+            design: self.design,
+            draws_given: self.given.draws.is_some(),
+            precision: kernel.precision(),
+            all_alike: prepared.all_alike(),
+            group_size: run.statistical_groups().size(),
+            shards: 1,
+        };
+        Ok(Header {
+            run: identity,
+            shard: 1,
+            engine: kernel.engine(),
+            instruction_set: prepared.options.instruction_set,
+            jumps: prepared.jumps.iter().map(|at| (at.file().into(), at.line())).collect(),
+            caveats: job.tape.caveats.clone(),
+            single_unavailable: kernel.precision() != prepared.options.precision,
+        })
+    }
+
+    /// `tally` is of all the run's groups, as one tree.
+    pub(super) fn report(&self, run: &Run, tally: Tally) -> Result<Report> {
+        let layout = Arc::clone(&run.prepared.layout);
+        let names = run.prepared.distributions.iter().cloned();
+        Ok(Report {
+            threads: run.threads.count(),
+            distributions: names.zip(tally.distributions).collect(),
+            levels: Arc::clone(&self.levels),
+            ..self.header(run)?.report(layout, &tally.forest.0[0].moments)?
+        })
+    }
+}
+
+impl Header {
+    pub(super) fn report(&self, layout: Arc<Layout>, moments: &[Moments]) -> Result<Report> {
+        let run = &self.run;
+        let estimates = estimates(&layout, moments, run.groups().samples(), run.all_alike)?;
+        let jumps = self
+            .jumps
+            .iter()
+            .map(|(file, line)| Warning::Jump { at: SourceLine::new(file, *line) });
+        let caveats = self.caveats.iter().map(|text| Warning::Inherited { text: text.clone() });
+        let warnings = jumps
+            .chain(caveats)
+            .chain(run.flat_gammas(&layout, &estimates))
+            .chain(run.biased_controls(&layout, &estimates))
+            .chain(self.single_unavailable.then_some(Warning::SingleUnavailable))
+            .collect();
+        Ok(Report {
+            scenarios: run.scenarios,
+            seed: run.seed,
+            design: run.design,
+            draws_given: run.draws_given,
+            engine: self.engine,
+            instruction_set: self.instruction_set,
+            precision: run.precision,
+            threads: 1,
+            gamma_bump: run.gamma_bump,
+            distributions: Vec::new(),
+            levels: Arc::default(),
+            layout,
+            estimates,
+            warnings,
+        })
+    }
+}
+
+impl Identity {
+    /// The bumps that changed a sensitivity by no more than rounding does.
+    fn flat_gammas(&self, layout: &Layout, estimates: &[Estimate]) -> Vec<Warning> {
+        let mut warnings = Vec::new();
+        for (number, row) in layout.gammas.iter().enumerate() {
+            let (input, value) = &self.inputs[self.wanted[row.input]];
+            for &output in &row.kinked {
+                let slope = estimates[layout.gradient(output) + row.input].value;
+                let gamma = estimates[layout.gamma_row(number, output) + row.input];
+                let size = gamma.value.abs() + gamma.std_error.unwrap_or(0.0);
+                let rounding = self.precision.choose(1e-12, 1e-7) * slope.abs();
+                if size * gamma::step(*value, self.gamma_bump) <= rounding {
+                    warnings.push(Warning::FlatGamma {
+                        output: layout.outputs[output].clone(),
+                        input: input.clone(),
+                    });
+                }
+            }
+        }
+        warnings
+    }
+
+    /// For each control, the first of its numbers that chance and rounding cannot explain.
+    fn biased_controls(&self, layout: &Layout, estimates: &[Estimate]) -> Vec<Warning> {
+        let numbers = |output| {
+            [output].into_iter().chain(layout.gradient(output)..layout.gradient(output + 1))
+        };
+        let is_off = |&(own, control): &(usize, usize)| {
+            let rounding = self.precision.choose(1e-10, 1e-5) * estimates[own].value.abs();
+            let chance = estimates[control].std_error.map_or(f64::INFINITY, |error| 6.0 * error);
+            estimates[control].value.abs() > chance + rounding
+        };
+        let off =
+            |&[output, control]: &[usize; 2]| numbers(output).zip(numbers(control)).find(is_off);
+        let warning = |(_, number)| Warning::BiasedControl { what: layout.describe(number) };
+        self.controls.iter().filter_map(off).map(warning).collect()
+    }
+}
+
+/// `samples` are those of an output, and of a derivative. If the run is `exact`, there is no error.
+pub(super) fn estimates(
+    layout: &Layout,
+    moments: &[Moments],
+    samples: [u64; 2],
+    exact: bool,
+) -> Result<Vec<Estimate>> {
+    let estimate = |(number, moments): (usize, &Moments)| match moments
+        .estimate(samples[usize::from(number >= layout.outputs.len())])
+    {
+        Estimate { value, .. } if !value.is_finite() => {
+            Err(Error::Overflow { what: layout.describe(number) })
+        }
+        Estimate { value, .. } if exact => Ok(Estimate { value, std_error: Some(0.0) }),
+        estimate => Ok(estimate),
+    };
+    moments.iter().enumerate().map(estimate).collect()
+}

@@ -1,0 +1,59 @@
+//! Feeding one tape's outputs to another's inputs.
+
+use super::{Decision, Guard, Node, Tape};
+use crate::{Error, Op, Result};
+
+impl Tape {
+    /// This tape, with each input that `source` has as an output or an input taken from there. The
+    /// inputs are those of `source`, which has no draws, and then the rest of this tape's.
+    pub(crate) fn after(&self, source: &Self) -> Result<Self> {
+        if source.num_nodes() + self.num_nodes() > Self::MAX_NODES {
+            return Err(Error::TooLarge { what: "the model with its calibration".into() });
+        }
+        let given = Vec::from_iter(self.input_names.iter().map(|name| {
+            let output = source.output_names.find(name).map(|i| source.output_nodes[i]);
+            output.or_else(|| source.input_names.find(name).map(|i| source.input_nodes[i]))
+        }));
+        let kept = Vec::from_iter((0..self.num_inputs()).filter(|&input| given[input].is_none()));
+
+        let mut tape = source.clone();
+        tape.input_names.extend(&self.input_names, &kept)?;
+        let first_line = tape.sources.len() as u32;
+        tape.sources.extend_from_slice(&self.sources);
+        let mut moved: Vec<Node> = Vec::with_capacity(self.num_nodes());
+        for node in 0..self.num_nodes() {
+            let (index, line) = (self.leaf_index(node), first_line + self.lines[node]);
+            moved.push(match self.op(node) {
+                Op::Input => {
+                    given[index].unwrap_or_else(|| tape.push_input(self.input_values[index], line))
+                }
+                Op::Const => tape.push_constant(self.constants[index], line),
+                Op::Draw => tape.push(Op::Draw, &[index as u32], line),
+                op => tape.push(op, &self.operands[node].map(|n| moved[n as usize]), line),
+            });
+        }
+
+        let relocate = |nodes: &[Node]| nodes.iter().map(|&node| moved[node as usize]).collect();
+        tape.guards.extend(self.guards.iter().map(|guard| Guard {
+            mask: moved[guard.mask as usize],
+            line: first_line + guard.line,
+            ..*guard
+        }));
+        tape.caveats.extend_from_slice(&self.caveats);
+        let own =
+            self.decisions.iter().filter(|decision| decision.inputs().all(|i| given[i].is_none()));
+        let decisions = own.map(|decision| {
+            let constant = moved[self.input_nodes[decision.coefficients as usize] as usize];
+            let coefficients = tape.leaf_index(constant as usize) as u32;
+            Decision { coefficients, ..decision.relocated(&moved) }
+        });
+        Ok(Self {
+            decisions: decisions.collect(),
+            draw_nodes: relocate(&self.draw_nodes),
+            draws: self.draws.clone(),
+            output_nodes: relocate(&self.output_nodes),
+            output_names: self.output_names.clone(),
+            ..tape
+        })
+    }
+}

@@ -1,0 +1,56 @@
+//! What a tape keeps of a right to exercise, for the regression.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Node, Tape};
+use crate::{Error, Result};
+
+/// One call of [`Recorder::exercise`](crate::Recorder::exercise). Its nodes come before those of its
+/// coefficients.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Decision {
+    /// The input that is the constant term. Those of the basis follow it.
+    pub(crate) coefficients: u32,
+    pub(crate) payoff: Node,
+    pub(crate) hold: Node,
+    pub(crate) basis: Vec<Node>,
+}
+
+impl Decision {
+    pub(crate) fn inputs(&self) -> Range<usize> {
+        let first = self.coefficients as usize;
+        first..first + 1 + self.basis.len()
+    }
+
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = Node> {
+        [self.payoff, self.hold].into_iter().chain(self.basis.iter().copied())
+    }
+
+    /// Whether its coefficients are still the zeros that it was recorded with.
+    pub(crate) fn is_open(&self, inputs: &[f64]) -> bool {
+        inputs[self.inputs()].iter().all(|&coefficient| coefficient == 0.0)
+    }
+
+    pub(super) fn relocated(&self, moved: &[Node]) -> Self {
+        let node = |node: &Node| moved[*node as usize];
+        let basis = self.basis.iter().map(node).collect();
+        Self { payoff: node(&self.payoff), hold: node(&self.hold), basis, ..*self }
+    }
+}
+
+impl Tape {
+    /// For what cannot regress, and would otherwise exercise at the first chance.
+    pub(crate) fn check_regressed(&self, inputs: &[f64]) -> Result<()> {
+        let Some(open) = self.decisions.iter().find(|decision| decision.is_open(inputs)) else {
+            return Ok(());
+        };
+        Err(Error::setting(format!(
+            "{}: this exercise has no coefficients yet, and they cannot be regressed here; \
+             call `Simulation::regress` first",
+            self.source(self.input_nodes[open.coefficients as usize] as usize)
+        )))
+    }
+}

@@ -1,0 +1,95 @@
+//! Gamma and cross-gamma.
+
+use respool::{Engine, Sampler, Simulation, Warning, models::Model, record};
+
+use super::{assert_near, closed_form, lognormal};
+use crate::support::{assert_close, refused, setups};
+
+#[test]
+fn a_call_has_its_closed_form_gamma_and_vanna_by_bumps() {
+    let tape = Model::European.record().unwrap();
+    let simulation = Simulation::new(&tape).scenarios(1 << 20).sampler(Sampler::Sobol);
+    let report = simulation.gamma(["spot", "vol"]).run().unwrap();
+    println!("{report}");
+    assert!(report.gamma_inputs().eq([("spot", Some(0.01)), ("vol", Some(0.01))]));
+    assert_eq!(report.warnings(), []);
+    assert_near(
+        report.gamma("price", "spot", "spot").unwrap(),
+        closed_form("european", "gamma"),
+        1e-5,
+    );
+
+    let formula = Model::BlackScholes.record().unwrap();
+    let exact = formula.hessian(formula.input_values()).unwrap().matrix;
+    for (first, row) in [("spot", 0), ("vol", 2)] {
+        for (second, &truth) in tape.input_names().iter().zip(&exact[row]) {
+            assert_near(report.gamma("price", first, second).unwrap(), truth, 2e-3 * truth.abs());
+        }
+    }
+    assert_eq!(report.gamma("price", "rate", "spot"), report.gamma("price", "spot", "rate"));
+    refused!(report.gamma("price", "rate", "rate"), InvalidSetting, "not asked for gamma");
+}
+
+#[test]
+fn smooth_and_kinked_rows_mix_on_every_engine() {
+    let tape = record(|rec| {
+        let (end, discount) = lognormal(rec);
+        let [a, b] = [rec.input("a", 2.0), rec.input("b", 0.5)];
+        rec.output("call", a * a * b * discount * (end - 100.0).max(0.0));
+        rec.output("wave", a * (b * rec.randn()).cos());
+    })
+    .unwrap();
+    let run = |simulation: Simulation| {
+        simulation.scenarios(30_000).sensitivities(["b"]).gamma(["a", "spot", "b"]).run().unwrap()
+    };
+    let expected = run(Simulation::new(&tape).engine(Engine::Scalar));
+    assert!(expected.gamma_inputs().eq([("a", None), ("spot", Some(0.01)), ("b", None)]));
+    assert_eq!(expected.warnings(), []);
+    let (price, bell) = (closed_form("european", "price"), (-0.125_f64).exp());
+    for (output, first, second, truth) in [
+        ("call", "a", "a", price),
+        ("call", "b", "a", 4.0 * price),
+        ("call", "a", "spot", 2.0 * closed_form("european", "delta")),
+        ("call", "spot", "spot", 2.0 * closed_form("european", "gamma")),
+        ("wave", "a", "b", -0.5 * bell),
+        ("wave", "b", "b", -1.5 * bell),
+    ] {
+        assert_near(expected.gamma(output, first, second).unwrap(), truth, 0.0);
+    }
+    for setup in setups() {
+        for ((name, found), (_, expected)) in
+            run(setup.simulate(&tape)).estimates().zip(expected.estimates())
+        {
+            assert_close(found.value, expected.value, 1e-10, 1.0, (setup, name));
+        }
+    }
+}
+
+#[test]
+fn a_gamma_of_zero_is_never_silent() {
+    let tape = Model::European.record().unwrap();
+    for (strike, bump) in [(1000.0, 0.01), (10.0, 0.01), (100.0, 1e-9)] {
+        let mut simulation =
+            Simulation::new(&tape).scenarios(1000).gamma(["spot"]).gamma_bump(bump);
+        let report = simulation.set("strike", strike).unwrap().run().unwrap();
+        assert!(matches!(report.warnings(), [Warning::FlatGamma { .. }]), "{report}");
+    }
+    let by_hand =
+        Simulation::new(tape.hessian_tape(&["spot"]).unwrap()).prices_only().run().unwrap();
+    assert!(by_hand.to_string().contains("ask the run for `gamma`"), "{by_hand}");
+}
+
+#[test]
+fn a_gamma_that_cannot_be_had_is_refused() {
+    let tape = record(|rec| {
+        let rho = rec.input("rho", 0.999);
+        rec.output("y", ((1.0 - rho * rho).sqrt() + rec.randn()).max(0.0));
+    })
+    .unwrap();
+    let gamma = || Simulation::new(&tape).gamma(["rho"]);
+    refused!(gamma().run(), InvalidSetting, "a bump leaves the model's domain");
+    gamma().gamma_bump(1e-4).run().unwrap();
+    refused!(gamma().gamma_bump(0.0).run(), InvalidSetting, "the bump for gamma is 0");
+    refused!(gamma().vary("rho", &[0.1, 0.2]).run(), InvalidSetting, "varies by scenario");
+    refused!(gamma().gamma(["row"]).run(), UnknownName, "did you mean `rho`");
+}
