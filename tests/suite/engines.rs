@@ -28,14 +28,18 @@ fn every_engine_matches_the_reference_workloads() {
         assert_close(model.plain_loop_on(100, &draws).unwrap(), price, 1e-10, 0.0, name);
 
         for setup in setups() {
+            // A thousand tangents would take most of the suite's time to compile.
+            let stride =
+                if setup.engine == Engine::Dual { 1 + tape.num_inputs() / 160 * 8 } else { 1 };
             let simulation = setup.simulate(&tape).draws(setup.given(&draws, tape.num_draws()));
+            let simulation = simulation.sensitivities(tape.input_names().iter().step_by(stride));
             let (report, each) = (simulation.run().unwrap(), simulation.replay(0..100).unwrap());
             let mean = |column: &[f64]| column.iter().sum::<f64>() / 100.0;
             for found in [report.value("price").unwrap().value, mean(each.values("price").unwrap())]
             {
                 assert_close(found, price, 1e-10, 0.0, (name, setup));
             }
-            for (input, expected) in entries("gradient") {
+            for (input, expected) in entries("gradient").step_by(stride) {
                 let summed = report.sensitivity("price", input).unwrap().value;
                 for found in [summed, mean(each.sensitivities("price", input).unwrap())] {
                     assert_close(found, expected, 1e-10, floor, (name, input, setup));

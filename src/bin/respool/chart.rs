@@ -83,7 +83,8 @@ pub fn ladder(ladder: &Ladder, number: &str, axes: &[Vec<Shock>], joined: bool) 
         let longest = along.iter().map(|shock| shock.to_string().len()).max().unwrap_or(1);
         chart
             .configure_mesh()
-            .max_light_lines(0)
+            .max_light_lines(1)
+            .light_line_style(TRANSPARENT)
             .x_labels((110 / longest.max(1)).clamp(3, along.len() + 2))
             .x_label_formatter(&label)
             .y_label_formatter(&tick)
@@ -132,7 +133,8 @@ fn histogram(name: &str, distribution: &Distribution, area: &Area) -> Result<()>
     let mut chart =
         frame(area, &title).build_cartesian_2d(span(edges.into_iter())?, 0.0..1.05 * tallest)?;
     let mut mesh = chart.configure_mesh();
-    mesh.max_light_lines(0)
+    mesh.max_light_lines(1)
+        .light_line_style(TRANSPARENT)
         .y_desc("share of scenarios")
         .x_label_formatter(&tick)
         .y_label_formatter(&tick)

@@ -27,7 +27,8 @@ fn every_statistic_is_within_its_resolution_of_sorting_every_scenario() {
         let report = simulation.run().unwrap();
         let y = report.distribution("y").unwrap();
         let mean = |values: &[f64]| {
-            values[0] + values.iter().map(|x| x - values[0]).sum::<f64>() / values.len() as f64
+            let middle = values[values.len() / 2];
+            middle + values.iter().map(|x| x - middle).sum::<f64>() / values.len() as f64
         };
         for rank in [1, 200, 5000, 60_000, 100_000, 195_000, 199_800, COUNT - 1] {
             let level = rank as f64 / COUNT as f64;

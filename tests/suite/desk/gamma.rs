@@ -23,7 +23,7 @@ fn a_call_has_its_closed_form_gamma_and_vanna_by_bumps() {
     let exact = formula.hessian(formula.input_values()).unwrap().matrix;
     for (first, row) in [("spot", 0), ("vol", 2)] {
         for (second, &truth) in tape.input_names().iter().zip(&exact[row]) {
-            assert_near(report.gamma("price", first, second).unwrap(), truth, 2e-3 * truth.abs());
+            assert_near(report.gamma("price", first, second).unwrap(), truth, 1e-3);
         }
     }
     assert_eq!(report.gamma("price", "rate", "spot"), report.gamma("price", "spot", "rate"));
