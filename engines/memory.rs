@@ -1,8 +1,8 @@
-//! Getting memory for a block of scenarios, and reading it out of order.
+//! Getting memory for a block of scenarios.
 
-use std::{cell::Cell, ops::Range};
+use std::ops::Range;
 
-use crate::{Error, Result, lanes::Element, num::tables::nearest};
+use crate::{Error, Result, lanes::Element};
 
 /// The bytes in a cache line, and in the widest vector.
 pub(super) const LINE_BYTES: usize = 64;
@@ -30,15 +30,5 @@ impl Aligned {
 
     pub(super) fn numbers<E: Element>(&mut self) -> &mut [E] {
         bytemuck::cast_slice_mut(&mut self.buffer[self.used.clone()])
-    }
-}
-
-/// [`Op::Pick`](crate::Op::Pick) for a column of `positions`, which may be the `target` too.
-#[inline]
-pub(super) fn gather<E: Element>(table: &[Cell<E>], positions: &[Cell<E>], target: &[Cell<E>]) {
-    let Some(last) = table.len().checked_sub(1) else { return };
-    for (position, target) in positions.iter().map(Cell::get).zip(target) {
-        let wide: f64 = position.into();
-        target.set(if wide.is_nan() { position } else { table[nearest(wide, last)].get() });
     }
 }

@@ -111,8 +111,8 @@ impl Code {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: The entry starts a whole function of this type, for instructions that `probe`
         // found. Its addresses are entries of the pool, or come from the layout, which keeps them
-        // inside the memory in every turn that starts before the end of a column. It reads
-        // no more of the list than was counted, and a prefetch cannot fault.
+        // inside the memory in every turn that starts before the end of a column. A gather's
+        // indices are clamped to its table, which the layout checked. It reads no more of the list than was counted, and a prefetch cannot fault.
         unsafe {
             type Function = extern "sysv64" fn(*mut u8, *mut u8, *const u64, *const usize);
             std::mem::transmute::<*const u8, Function>(address)(

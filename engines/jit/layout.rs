@@ -13,9 +13,9 @@ use crate::{Result, compile::Program};
 pub(super) const INTERLEAVE: usize = 2;
 
 /// The cells that are not sums come first.
-const WATCHES: usize = 2;
+const WATCHES: usize = 3;
 
-/// An instruction leaves at most its value and that value as a mask, and needs a few temporaries.
+/// An instruction leaves at most its value and one more, as a mask or an index, and needs a few temporaries.
 const SPILLS: usize = (2 * MOST_INSTRUCTIONS + 32) * INTERLEAVE;
 
 /// A vector in which the lanes of a whole block meet.
@@ -27,6 +27,8 @@ pub(super) enum Cell {
     ExpArgument,
     /// The greatest argument of `ln` less the least normal number, as unsigned integers.
     LnArgument,
+    /// NaN where a result has been.
+    Results,
 }
 
 /// Memory holds the spilled registers, the cells, the slots, a column that marks the lanes in use,
@@ -80,7 +82,7 @@ impl Layout {
     }
 
     pub(super) fn sums(&self) -> Range<usize> {
-        let start = self.cell(Cell::LnArgument).end;
+        let start = self.cell(Cell::Results).end;
         start..start + self.num_sums * self.vectors.lanes()
     }
 
@@ -88,6 +90,7 @@ impl Layout {
         let index = match cell {
             Cell::ExpArgument => 0,
             Cell::LnArgument => 1,
+            Cell::Results => 2,
             Cell::Sum(sum) => WATCHES + checked(sum as usize, self.num_sums),
         };
         let start = (SPILLS + index) * self.vectors.lanes();
@@ -120,6 +123,12 @@ impl Layout {
 
     pub(super) fn uniform_address(&self, uniform: usize) -> Address {
         self.address(Base::Memory, self.uniforms().start + checked(uniform, self.num_uniforms))
+    }
+
+    /// That of the first of `len` uniforms.
+    pub(super) fn table_address(&self, first: usize, len: usize) -> Address {
+        checked(first + len - 1, self.num_uniforms);
+        self.uniform_address(first)
     }
 
     fn address(&self, base: Base, position: usize) -> Address {

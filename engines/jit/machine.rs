@@ -12,7 +12,7 @@ use crate::{
     compile::{Instruction, Source},
     engines::{
         Columns, Worker,
-        memory::{Aligned, LINE_BYTES, gather},
+        memory::{Aligned, LINE_BYTES},
         simd, zeros,
     },
     lanes::{Element, convert},
@@ -77,25 +77,10 @@ impl<'a, E: Element> Machine<'a, E> {
         for part in code.parts() {
             match *part {
                 Part::Function(ref entry) => code.run(entry, &mut self.memory, count, &self.lines),
-                Part::Call(at, Op::Pick) => self.pick(&self.jit.program.instructions[at], count),
                 Part::Call(at, op) => self.call(op, &self.jit.program.instructions[at], count),
             }
         }
         Ok(())
-    }
-
-    fn pick(&mut self, instruction: &Instruction, count: usize) {
-        let [Source::Uniform(first), Source::Uniform(last), Source::Slot(positions)] =
-            instruction.sources
-        else {
-            unreachable!("a table is shared, and a position is not")
-        };
-        let layout = &self.jit.layout;
-        let memory = std::cell::Cell::from_mut(self.memory.numbers::<E>()).as_slice_of_cells();
-        let count = count.next_multiple_of(layout.turn());
-        let column = |slot: u32| &memory[layout.columns(slot as usize, 1)][..count];
-        let table = &memory[layout.uniforms()][first as usize..=last as usize];
-        gather(table, column(positions), column(instruction.target));
     }
 
     /// Has the interpreter compute one instruction, in `f64`.
@@ -120,8 +105,8 @@ impl<'a, E: Element> Machine<'a, E> {
     }
 
     /// Whether hopeful code has just given what exact code would.
-    fn hope_held(&mut self, count: usize) -> bool {
-        let (layout, results) = (&self.jit.layout, self.result_columns());
+    fn hope_held(&mut self) -> bool {
+        let layout = &self.jit.layout;
         let memory = self.memory.numbers::<E>();
         // A lane's highest word has its sign and exponent, and decides.
         let precision = E::PRECISION;
@@ -134,8 +119,7 @@ impl<'a, E: Element> Machine<'a, E> {
             precision.encode(f64::INFINITY) - precision.encode(precision.least_normal());
         below(Cell::ExpArgument, precision.encode(precision.exp_range()))
             && below(Cell::LnArgument, normal_span)
-            && !any_nan(&memory[layout.sums()])
-            && !memory[results].chunks_exact(layout.lanes).any(|column| any_nan(&column[..count]))
+            && !any_nan(&memory[layout.cell(Cell::Results).start..layout.sums().end])
     }
 
     fn result_columns(&self) -> Range<usize> {
@@ -184,7 +168,7 @@ impl<E: Element> Worker for Machine<'_, E> {
             self.wait -= 1;
         } else if whole || self.totals.is_empty() {
             self.run(Care::Hopeful, count, ahead)?;
-            done = self.hope_held(count);
+            done = self.hope_held();
             self.wait = if done { 0 } else { self.next_wait };
             self.next_wait = if done { 0 } else { (2 * self.wait + 1).min(LONGEST_WAIT) };
         }

@@ -88,7 +88,6 @@ impl Evaluator for Jit {
         let mut kernels = Vec::new();
         for segment in &segments {
             if let Segment::Call(_, op) = *segment
-                && op != Op::Pick
                 && kernels.iter().all(|&(known, _)| known != op)
             {
                 let target = instruction_set.target()?;

@@ -118,6 +118,14 @@ impl Allocator {
                 }
                 self.release(step);
             }
+            Kind::Gather(table) => {
+                let (indices, target) = (self.in_register(x, code), self.vacate(code));
+                self.assign(result, target);
+                self.pin(result);
+                let spare = self.vacate(code);
+                code.gather(target, table, indices, spare);
+                self.release(step);
+            }
             Kind::Unary(op) => {
                 let source = self.anywhere(x, code);
                 let target = self.target(result, step, code);

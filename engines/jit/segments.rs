@@ -41,6 +41,7 @@ pub(super) fn cut(program: &Program) -> Vec<Segment> {
                 continue;
             }
             Action::Op(Op::Exp | Op::Ln) => 16,
+            Action::Op(Op::Pick) => 4,
             _ => 1,
         };
         match segments.last_mut() {
@@ -91,6 +92,7 @@ fn passes_nan(action: Action, source: usize) -> bool {
     match op {
         Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Neg | Op::MulAdd | Op::Sqrt | Op::Abs => true,
         Op::ChainMul | Op::ChainDiv => true,
+        Op::Floor | Op::Pick => true,
         Op::Select => source > 0,
         Op::Share => source == 0,
         _ => false,

@@ -6,7 +6,7 @@ use super::{
     Care,
     layout::Cell,
     segments::Use,
-    trace::{Kind, Trace, Traced},
+    trace::{Index, Kind, Trace, Traced},
     x86::{Binary, Fused, Test, Unary},
 };
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
 /// Whether [`Selector`] writes the operation out. The others call the interpreter's kernels.
 pub(super) fn is_inline(op: Op) -> bool {
     use Op::*;
-    matches!(op, Add | Sub | Mul | Div | Neg | MulAdd | Sqrt | Exp | Ln)
+    matches!(op, Add | Sub | Mul | Div | Neg | MulAdd | Sqrt | Exp | Ln | Pick)
         || matches!(op, Abs | Min | Max | Copysign | Signum | Floor | Ceil | Trunc | Round)
         || matches!(op, Lt | Le | Eq | Ne | And | Or | Not | Select | ChainMul | ChainDiv | Share)
 }
@@ -29,6 +29,8 @@ struct Known<'a> {
     value: Traced<'a>,
     /// The same number as a mask, if it came from one.
     mask: Option<Traced<'a>>,
+    /// And as an index, if it has been a position in a table.
+    index: Option<Index<'a>>,
 }
 
 pub(super) struct Selector<'a> {
@@ -56,7 +58,12 @@ impl<'a> Selector<'a> {
             let absorbs = hides_nan || self.care == Care::Exact;
             let [x, y, z] = sources.map(|source| self.read(source));
             let result = match action {
+                Action::Copy if self.care == Care::Hopeful => {
+                    self.watch_result(x.value);
+                    x
+                }
                 Action::Copy => x,
+                Action::Op(Op::Pick) => number(self.pick(sources, z)),
                 Action::Op(op) => self.operation(op, [x, y, z], sources, absorbs),
                 Action::Fused { chain, product, term } => {
                     number(fused([x, y, z].map(|x| x.value), [product, term], chain && absorbs))
@@ -98,7 +105,7 @@ impl<'a> Selector<'a> {
     ) -> Known<'a> {
         let [x, y, z] = operands.map(|operand| operand.value);
         let mask = |which: usize| {
-            let Known { value, mask } = operands[which];
+            let Known { value, mask, .. } = operands[which];
             mask.unwrap_or_else(|| value.test(Test::Ne, value.constant(0.0)))
         };
         let is_zero =
@@ -118,7 +125,18 @@ impl<'a> Selector<'a> {
             Op::Ln => return number(self.ln(x)),
             _ => return number(arithmetic(op, [x, y, z], absorbs)),
         };
-        Known { value: holds & x.constant(1.0), mask: Some(holds) }
+        Known { value: holds & x.constant(1.0), mask: Some(holds), index: None }
+    }
+
+    fn pick(&mut self, sources: [Source; 3], position: Known<'a>) -> Traced<'a> {
+        let [Source::Uniform(first), Source::Uniform(last), slot] = sources else {
+            unreachable!("a table does not vary")
+        };
+        let len = (last - first) as usize + 1;
+        let index = position.index.filter(|index| index.len() == len);
+        let index = index.unwrap_or_else(|| position.value.index(len));
+        self.known.insert(slot, Known { index: Some(index), ..position });
+        index.gather(first as usize) | position.value.is_nan()
     }
 
     fn exp(&mut self, x: Traced<'a>) -> Traced<'a> {
@@ -143,6 +161,11 @@ impl<'a> Selector<'a> {
         self.update(cell, |most| {
             x.vectors().fold(most, |most, x| most.binary(Binary::MaxWords, measure(x)))
         });
+    }
+
+    /// Only a copy writes a result.
+    fn watch_result(&mut self, x: Traced<'a>) {
+        self.update(Cell::Results, |seen| x.vectors().fold(seen, |seen, x| seen | x.is_nan()));
     }
 
     fn sum(&mut self, sum: u32, sign: Sign, x: Traced<'a>) {
@@ -187,7 +210,7 @@ impl<'a> Selector<'a> {
 }
 
 fn number(value: Traced) -> Known {
-    Known { value, mask: None }
+    Known { value, mask: None, index: None }
 }
 
 /// Only if a zero `absorbs` do the chain rule's operations differ from the plain ones.

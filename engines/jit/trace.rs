@@ -9,7 +9,7 @@ use super::{
     layout::{INTERLEAVE, Layout},
     x86::{Address, Base, Binary, Fused, Shift, Test, Unary},
 };
-use crate::{Precision, lanes::Lanes};
+use crate::{Precision, lanes::Lanes, num::tables::MAX_ENTRIES};
 
 /// A vector, known by the position of the step that makes it.
 pub(super) type Value = u32;
@@ -27,6 +27,8 @@ pub(super) enum Kind {
     Load(Address),
     Broadcast(Address),
     Store(Address),
+    /// From the table at this address, by indices that are inside it.
+    Gather(Address),
     Unary(Unary),
     Shift(Shift),
     Binary(Binary),
@@ -37,7 +39,7 @@ impl Step {
     pub(super) fn operands(&self) -> &[Value] {
         &self.operands[..match self.kind {
             Kind::Load(_) | Kind::Broadcast(_) => 0,
-            Kind::Store(_) | Kind::Unary(_) | Kind::Shift(_) => 1,
+            Kind::Store(_) | Kind::Gather(_) | Kind::Unary(_) | Kind::Shift(_) => 1,
             Kind::Binary(_) => 2,
             Kind::Fused(_) => 3,
         }]
@@ -123,6 +125,14 @@ impl<'a> Traced<'a> {
         self.apply(Kind::Store(address), self, self).first as usize
     }
 
+    /// The index nearest to this position in a table of `len`, and 0 for NaN.
+    pub(super) fn index(self, len: usize) -> Index<'a> {
+        assert!((1..=MAX_ENTRIES).contains(&len));
+        let inside = self.greater(self.constant(0.0)).lesser(self.constant((len - 1) as f64));
+        let rounded = inside + self.constant((1_u64 << self.precision().fraction_bits()) as f64);
+        Index { bits: rounded & self.pattern(MAX_ENTRIES as u64 - 1), len }
+    }
+
     pub(super) fn unary(self, op: Unary) -> Self {
         self.apply(Kind::Unary(op), self, self)
     }
@@ -174,6 +184,25 @@ impl<'a> Traced<'a> {
 
     fn value(self, vector: usize) -> Value {
         self.first + if self.shared { 0 } else { vector as Value }
+    }
+}
+
+/// Whole numbers that are below `len` in every lane, whatever they were made from.
+#[derive(Clone, Copy)]
+pub(super) struct Index<'a> {
+    bits: Traced<'a>,
+    len: usize,
+}
+
+impl<'a> Index<'a> {
+    pub(super) fn len(self) -> usize {
+        self.len
+    }
+
+    /// Reads the table that starts at the uniform `first`.
+    pub(super) fn gather(self, first: usize) -> Traced<'a> {
+        let table = self.bits.trace.layout.table_address(first, self.len);
+        self.bits.apply(Kind::Gather(table), self.bits, self.bits)
     }
 }
 

@@ -211,6 +211,38 @@ impl Assembler {
         self.emit(opcode, target, middle, last);
     }
 
+    /// Loads each lane from the `table`, at the whole number in that lane of `indices`. The three
+    /// registers differ, and `spare` is lost.
+    pub(super) fn gather(
+        &mut self,
+        target: Register,
+        table: Address,
+        indices: Register,
+        spare: Register,
+    ) {
+        let (quad, byte) = self.vectors.precision.choose((0x80, 0x93), (0, 0x92));
+        let high = !((target & 8) << 4 | (indices & 8) << 3) & 0xE0 | 2;
+        // Or the load would wait for the register's old value.
+        self.binary(Binary::Xor, target, target, Operand::Register(target));
+        if self.vectors.wide {
+            self.bytes.extend([0xC5, 0xFC, 0x46, 0xC8]); // kxnorw k1, k0, k0
+            self.bytes.extend([
+                0x62,
+                high | !target & 16,
+                quad | 0x7D,
+                0x41 | (!indices & 16) >> 1,
+                byte,
+            ]);
+        } else {
+            self.emit(self.extended(1, 0x76), spare, spare, Operand::Register(spare)); // all ones
+            self.bytes.extend([0xC4, high, quad | (!spare & 15) << 3 | 5, byte]);
+        }
+        let scale = self.vectors.precision.bytes().trailing_zeros() as u8;
+        self.bytes
+            .extend([0x84 | (target & 7) << 3, scale << 6 | (indices & 7) << 3 | table.base as u8]);
+        self.bytes.extend(table.offset.to_le_bytes());
+    }
+
     /// Starts a loop at the first lane, and gives the place of its body.
     pub(super) fn start_loop(&mut self) -> usize {
         self.bytes.extend([0x48, 0x89, 0xF8]); // mov rax, rdi

@@ -14,9 +14,10 @@ use crate::{
     compile::{Action, Instruction, Program, Source},
     engines::{
         Columns, LANE_MULTIPLE, Worker,
-        memory::{Aligned, LINE_BYTES, gather},
+        memory::{Aligned, LINE_BYTES},
     },
     lanes::{Pack, Target, Vectorised},
+    num::tables::nearest,
 };
 
 /// A sum is kept as this many partial ones, which is enough for the widest vector.
@@ -388,7 +389,10 @@ unsafe fn pick(step: &Step, frame: &Frame) {
         let table = cells(first, last.saturating_sub(first) + 1);
         [table, cells(positions, frame.count), cells(step.target as usize, frame.count)]
     };
-    gather(table, positions, target);
+    for (position, target) in positions.iter().map(Cell::get).zip(target) {
+        let entry = table[nearest(position, table.len() - 1)].get();
+        target.set(if position.is_nan() { position } else { entry });
+    }
 }
 
 /// The [`Loop`] that adds x, or with `DOT` x·y, to a sum.

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// Neighbouring scenarios add to different copies of a sum, or each would wait for the one before.
-const COPIES: usize = 2;
+const COPIES: usize = 4;
 
 /// Adds a column of adjoints to the entries at a column of positions.
 pub(super) struct Scatter {
@@ -23,11 +23,15 @@ pub(super) struct Scatter {
 }
 
 /// One thread's sums for the entries of tables.
-pub(super) struct Bins(Vec<[f64; COPIES]>);
+pub(super) struct Bins {
+    sums: Vec<[f64; COPIES]>,
+    /// Room for a column of positions.
+    indices: Vec<u32>,
+}
 
 impl Bins {
     pub(super) fn new(len: usize) -> Self {
-        Self(vec![[0.0; COPIES]; len])
+        Self { sums: vec![[0.0; COPIES]; len], indices: Vec::new() }
     }
 
     /// Adds the first `count` of the `lanes` in each of `columns`.
@@ -39,18 +43,30 @@ impl Bins {
         count: usize,
     ) {
         let column = |column: usize| &columns[column * lanes..][..count];
-        for scatter in scatters {
-            let bins = &mut self.0[scatter.first..][..scatter.len];
-            let pairs = column(scatter.positions).iter().zip(column(scatter.adjoints));
-            for (lane, (&position, adjoint)) in pairs.enumerate() {
-                bins[nearest(position, bins.len() - 1)][lane % COPIES] += adjoint;
+        self.indices.resize(count, 0);
+        for alike in scatters.chunk_by(|a, b| (a.positions, a.len) == (b.positions, b.len)) {
+            // A loop by itself, so that it becomes vector code.
+            for (index, &position) in self.indices.iter_mut().zip(column(alike[0].positions)) {
+                *index = nearest(position, alike[0].len - 1) as u32;
+            }
+            let (indices, last_indices) = self.indices.as_chunks::<COPIES>();
+            for scatter in alike {
+                let bins = &mut self.sums[scatter.first..][..scatter.len];
+                let (adjoints, last_adjoints) = column(scatter.adjoints).as_chunks::<COPIES>();
+                let mut add = |indices: &[u32], adjoints: &[f64]| {
+                    for (copy, (&index, adjoint)) in indices.iter().zip(adjoints).enumerate() {
+                        bins[index as usize][copy] += adjoint;
+                    }
+                };
+                indices.iter().zip(adjoints).for_each(|(indices, adjoints)| add(indices, adjoints));
+                add(last_indices, last_adjoints);
             }
         }
     }
 
     /// Each sum, which starts again.
     pub(super) fn take(&mut self) -> impl Iterator<Item = f64> {
-        self.0.iter_mut().map(|copies| std::mem::take(copies).iter().sum())
+        self.sums.iter_mut().map(|copies| std::mem::take(copies).iter().sum())
     }
 }
 

@@ -2,8 +2,8 @@
 
 use super::{Number, Op};
 
-/// Every position in a table this long is exact in `f32`.
-pub(crate) const MAX_ENTRIES: usize = 1 << 24;
+/// Every index into a table this long fits in the fraction of an `f32`.
+pub(crate) const MAX_ENTRIES: usize = 1 << 23;
 
 /// The index nearest to `position`, from 0 to `last`. Halves go to the even one, and NaN to 0.
 #[inline(always)]
@@ -12,7 +12,7 @@ pub(crate) fn nearest(position: f64, last: usize) -> usize {
     const ROUNDER: f64 = (1_u64 << 52) as f64;
     let (position, top) = (if position > 0.0 { position } else { 0.0 }, last as u32 as f64);
     let position = if position < top { position } else { top };
-    ((position + ROUNDER).to_bits() as u32 as usize).min(last)
+    (position + ROUNDER).to_bits() as u32 as usize
 }
 
 /// The `entry` of a table of `len` that is [`nearest`] to `position`, or NaN if that is.

@@ -11,6 +11,8 @@ use crate::sample::Design;
 const FEWEST: u64 = 64;
 /// With this many, a standard error is itself good to about 4%.
 const PLENTY: u64 = 256;
+/// A node of the prologue costs some ten of a scenario, so groups grow until it has this many each.
+const WORK_PER_SHARED: u64 = 512;
 /// Sizes are powers of two from this on, so that groups are whole blocks.
 const BLOCK: u64 = 64;
 const LARGEST: u64 = 1 << 14;
@@ -30,10 +32,12 @@ pub(super) struct Groups {
 }
 
 impl Groups {
-    /// For statistics. The size depends on nothing but the count and the `work` in a scenario.
-    pub(super) fn for_statistics(count: u64, work: u64, design: Design) -> Self {
+    /// For statistics. The size depends on nothing but the count, the `work` in a scenario, and the
+    /// nodes that are `shared`.
+    pub(super) fn for_statistics(count: u64, work: u64, shared: u64, design: Design) -> Self {
         let each = design.scenarios_per_point();
-        let size = whole_blocks(count / PLENTY, work).min(count / FEWEST);
+        let size = (count / PLENTY).max((WORK_PER_SHARED * shared / work).min(count / FEWEST));
+        let size = whole_blocks(size, work).min(count / FEWEST);
         Self::of_run(count, (size / each).max(1) * each, design)
     }
 
@@ -120,7 +124,7 @@ mod tests {
     fn groups_tile_the_run_and_are_never_too_few() {
         for count in (1..3000).chain([16_383, 16_385, 1_000_003, 50_000_000]) {
             for work in [1, 50_000, 1 << 28] {
-                let groups = Groups::for_statistics(count, work, Design::default());
+                let groups = Groups::for_statistics(count, work, 20_000, Design::default());
                 assert!(groups.len() >= FEWEST.min(count), "{groups:?}");
                 let end = (0..groups.len()).map(|g| groups.get(g)).fold(0, |next, group| {
                     assert!(group.start == next && !group.is_empty(), "{groups:?}");
@@ -133,7 +137,7 @@ mod tests {
 
     #[test]
     fn the_largest_run_does_not_overflow() {
-        let groups = Groups::for_statistics(u64::MAX, 1, Design::default());
+        let groups = Groups::for_statistics(u64::MAX, 1, 0, Design::default());
         assert_eq!(groups.get(groups.len() - 1).end, u64::MAX);
     }
 }

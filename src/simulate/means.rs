@@ -49,7 +49,8 @@ impl Run<'_> {
             true => Groups::of_run(1, 1, Design::default()),
             false => {
                 let design = self.feed.scheme().design;
-                Groups::for_statistics(self.num_scenarios, self.prepared.work, design)
+                let (nodes, work) = (self.prepared.tape().num_nodes() as u64, self.prepared.work);
+                Groups::for_statistics(self.num_scenarios, work, nodes.saturating_sub(work), design)
             }
         }
     }

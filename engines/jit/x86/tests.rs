@@ -58,6 +58,18 @@ fn check(vectors: Vectors, [a, b, c]: [Register; 3], (address, memory): (Address
         broadcast.replace(&format!("{size} ptr "), ""),
         format!("vbroadcasts{p} {x},{memory}")
     );
+    if a != b && b != c && a != c {
+        let table = memory.replace('+', &format!("+{y}*{}+", precision.bytes()));
+        let gather = listing(vectors, |code| code.gather(a, address, b, c));
+        let rest = match wide {
+            true => format!("kxnorw k1,k0,k0; vgather{i}p{p} {x}{{k1}},{table}"),
+            false => format!("vpcmpeqd {z},{z},{z}; vgather{i}p{p} {x},{table},{z}"),
+        };
+        assert_eq!(
+            gather.replace(&format!("{size} ptr "), ""),
+            format!("vxorp{p} {x},{x},{x}; {rest}")
+        );
+    }
     expect!(shift(Shift::Left, a, b), format!("vpsll{i} {x},{y},{bits}"));
     expect!(shift(Shift::Right, a, b), format!("vpsrl{i} {x},{y},{bits}"));
 
