@@ -70,7 +70,7 @@ fn a_grid_of_flags_and_a_file_give_the_ladder_of_the_library() {
     assert_eq!(json(&respool(&format!("{flags} --format json"))), expected);
     let folder = Folder::with(
         "shocks.csv",
-        "strike;vol+;spot%\r\n90;0,01;-10\r\n90;1%;0\r\n90;0,01;10%\r\n",
+        "Strike;VOL +;spot%\r\n90;0,01;-10\r\n90;1%;0\r\n90;0,01;10%\r\n",
     );
     assert_eq!(
         json(&stdout(folder.run("ladder european --shocks shocks.csv --format json"))),

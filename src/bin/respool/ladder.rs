@@ -75,7 +75,9 @@ pub fn ladder(args: &Args) -> Result<()> {
     output::check_apart(args.report.destination.path(), &read)?;
     args.report.destination.check()?;
     let tape = args.model.tape()?;
-    let mut axes = Vec::from_iter(args.shocks.as_deref().map(files::read_shocks).transpose()?);
+    let mut axes = Vec::from_iter(
+        args.shocks.as_deref().map(|path| files::read_shocks(path, &tape)).transpose()?,
+    );
     axes.extend(args.shock.iter().map(|axis| axis.0.clone()));
     let format = args.report.format();
     ensure!(args.plot.is_none() || format == Format::Svg, "--plot is for the svg format");

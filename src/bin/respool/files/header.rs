@@ -22,7 +22,7 @@ pub struct Columns {
     pub kept: Vec<(usize, String)>,
 }
 
-fn loose(name: &str) -> String {
+pub(super) fn loose(name: &str) -> String {
     // NumPy writes a header as a comment.
     name.trim_start_matches('#').to_lowercase().replace(char::is_whitespace, "")
 }

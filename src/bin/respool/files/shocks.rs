@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use respool::Shock;
+use respool::{Shock, Simulation, Tape};
 
 use super::{
     cannot_read,
+    header::loose,
     number::{Numbers, is_number},
     sheet::{Row, Sheet},
 };
@@ -27,6 +28,23 @@ impl ShockColumn {
         }
     }
 
+    /// By the model's own name for the input, whatever the case and the spaces.
+    fn of_model(heading: &str, tape: &Tape) -> Result<Self> {
+        let column = Self::new(heading);
+        let Err(unknown) = Simulation::new(tape).get(&column.input).map(drop) else {
+            return Ok(column);
+        };
+        let entries = tape.input_names().iter().map(String::as_str);
+        let arrays = entries.clone().filter_map(|name| name.strip_suffix("[0]"));
+        match Vec::from_iter(
+            entries.chain(arrays).filter(|name| loose(name) == loose(&column.input)),
+        )[..]
+        {
+            [input] => Ok(Self { input: input.into(), ..column }),
+            _ => Err(unknown).context("every column but `name` must be an input"),
+        }
+    }
+
     pub fn shock(&self, number: f64) -> Shock {
         match self.kind {
             None => Shock::absolute(&self.input, number),
@@ -37,11 +55,11 @@ impl ShockColumn {
 }
 
 /// A shock for each row. An empty cell leaves its input alone.
-pub fn read_shocks(path: &Path) -> Result<Vec<Shock>> {
-    read(path).with_context(cannot_read(path))
+pub fn read_shocks(path: &Path, tape: &Tape) -> Result<Vec<Shock>> {
+    read(path, tape).with_context(cannot_read(path))
 }
 
-fn read(path: &Path) -> Result<Vec<Shock>> {
+fn read(path: &Path, tape: &Tape) -> Result<Vec<Shock>> {
     let is_comment = |row: &Row| row.cell(0).starts_with('#') || row.cell(0).starts_with("sep=");
     let width =
         |rows: &[Row]| rows.iter().find(|row| !is_comment(row)).map_or(0, |row| row.cells().len());
@@ -53,7 +71,10 @@ fn read(path: &Path) -> Result<Vec<Shock>> {
     let (headings, width) = (Vec::from_iter(header.cells()), header.cells().len());
     ensure!(!headings.iter().any(|cell| is_number(cell)), "its first row must name the inputs");
     for (column, heading) in headings.iter().enumerate() {
-        ensure!(!headings[..column].contains(heading), "it has the column `{heading}` twice");
+        ensure!(
+            !headings[..column].iter().any(|earlier| loose(earlier) == loose(heading)),
+            "it has the column `{heading}` twice"
+        );
     }
 
     // A first column without a heading is the index that pandas writes.
@@ -62,6 +83,8 @@ fn read(path: &Path) -> Result<Vec<Shock>> {
         |&column: &usize| Some(column) != names && (column > 0 || !headings[0].is_empty());
     let columns = Vec::from_iter((0..width).filter(is_shock));
     ensure!(!columns.is_empty(), "it names no input");
+    let kinds = columns.iter().map(|&column| ShockColumn::of_model(headings[column], tape));
+    let kinds = kinds.collect::<Result<Vec<_>>>()?;
     let mut numbers = Numbers::new(&sheet, &columns, None);
     let (mut row, mut shocks) = (Row::default(), Vec::new());
     while sheet.read(&mut row, width)? {
@@ -72,8 +95,10 @@ fn read(path: &Path) -> Result<Vec<Shock>> {
         ensure!(found == width, "{place} has {found} cells, but there are {width} columns");
         ensure!(shocks.len() < Shock::MAX_GRID, "it has over {} shocks", Shock::MAX_GRID);
         let mut shock = Shock::default();
-        for &column in columns.iter().filter(|&&column| !row.cell(column).is_empty()) {
-            let (heading, own) = (headings[column], ShockColumn::new(headings[column]));
+        for (&column, own) in
+            columns.iter().zip(&kinds).filter(|(column, _)| !row.cell(**column).is_empty())
+        {
+            let heading = headings[column];
             let read = numbers
                 .read(&row, column)
                 .with_context(|| format!("{place}, column `{heading}`"))?;
