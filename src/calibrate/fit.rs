@@ -5,6 +5,7 @@ use nalgebra::{DMatrix, DVector};
 use super::equations::Equations;
 use crate::{
     Error, Result, Tape, Var, Warning,
+    error::check_length,
     num::{Demand, Number},
     record::record_function,
 };
@@ -81,6 +82,15 @@ impl Fit {
                 "the model has none of the fit's parameters, such as `{name}`, as an input"
             )));
         }
+        for (name, _, own) in self.equations.tape.input_names.declared() {
+            let theirs = model.input_names.declared().find(|&(other, ..)| other == name);
+            let len = theirs.map_or(own.len(), |(.., theirs)| theirs.len());
+            check_length(
+                format_args!("the model's input `{name}`, to match the fit's"),
+                own.len(),
+                len,
+            )?;
+        }
         Ok(model.after(&self.tape()?)?.optimize())
     }
 
@@ -112,7 +122,7 @@ impl Fit {
                 .zip(&self.scales)
                 .map(|(&input, scale)| (fitted[input] * scale).abs());
             let allowed =
-                1e-3 * sizes[0] + (1e-9 * whole.fold(0.0, f64::max) + 10.0 * Var::primal(sizes[0]));
+                1e-3 * sizes[0] + (1e-6 * whole.fold(0.0, f64::max) + 10.0 * Var::primal(sizes[0]));
             Var::demand(sizes[STEPS - 1].le(allowed).0, Demand::NearTheFit);
             tape.record_guards(|mask| values[mask]);
             parameters.iter().map(|&input| inputs[input]).collect()

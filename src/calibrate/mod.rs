@@ -2,6 +2,7 @@
 
 mod equations;
 mod fit;
+mod settle;
 mod solve;
 
 pub use fit::Fit;

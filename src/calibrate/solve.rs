@@ -6,6 +6,7 @@ use nalgebra::{DMatrix, DVector};
 use super::{
     Fit,
     equations::{Equations, Goal},
+    settle::{Settled, settle},
 };
 use crate::{Error, Result, Tape, Warning};
 
@@ -101,72 +102,58 @@ impl Calibration {
             return Err(stuck(&found, "it did not converge"));
         }
 
+        let undetermined = |found: &Equations, parameter| {
+            stuck(
+                found,
+                &format!("the residuals do not determine `{}` here", found.name(parameter)),
+            )
+        };
         let scales =
             DVector::from_iterator(jacobian.ncols(), jacobian.column_iter().map(|c| c.norm()));
-        let (condition, weakest) = conditioning(&jacobian, &scales);
+        let (condition, weakest) = conditioning(jacobian, goal);
         if condition.is_nan() || condition > SINGULAR {
-            let why = format!("the residuals do not determine `{}` here", found.name(weakest));
-            return Err(stuck(&found, &why));
+            return Err(undetermined(&found, weakest));
         }
-        let Some(inverse) = polish(&mut found, &scales, condition) else {
-            let why = if goal == Goal::Root {
-                "it found no root"
-            } else {
-                "it stopped short of a minimum"
+        let Some(Settled { inverse, doubts }) = settle(&mut found, &self.0.params()) else {
+            let why = match goal {
+                Goal::Root => "it found no root",
+                Goal::LeastSquares => "it stopped short of a minimum",
             };
             return Err(stuck(&found, why));
         };
-        let parameter = found.name(weakest).into();
-        let warning = (condition > NEARLY_SINGULAR)
-            .then_some(Warning::NearlySingular { condition, parameter });
-        Fit::new(found, inverse, scales, Vec::from_iter(warning))
+        // Even one parameter can be lost in the rounding of the residuals.
+        let (loosest, doubt) = doubts.argmax();
+        if doubt > 1e-2 {
+            return Err(undetermined(&found, loosest));
+        }
+        let weak = [(condition, weakest, NEARLY_SINGULAR), (doubt / f64::EPSILON, loosest, 1e8)];
+        let weak = weak.into_iter().find(|(condition, _, limit)| condition > limit);
+        let own = weak.map(|(condition, parameter, _)| Warning::NearlySingular {
+            condition,
+            parameter: found.name(parameter).into(),
+        });
+        let inherited =
+            found.tape.caveats.iter().map(|text| Warning::Inherited { text: text.clone() });
+        let warnings = inherited.chain(own).collect();
+        Fit::new(found, inverse, scales, warnings)
     }
 }
 
-/// The condition number of the Jacobian with its columns divided by their `scales`, and the
-/// parameter with the most weight in its weakest direction.
-fn conditioning(jacobian: &DMatrix<f64>, scales: &DVector<f64>) -> (f64, usize) {
-    if let Some(idle) = scales.iter().position(|scale| !scale.is_normal()) {
+/// The condition number of the Jacobian, whatever the units, and the parameter with the most weight
+/// in its weakest direction.
+fn conditioning(mut scaled: DMatrix<f64>, goal: Goal) -> (f64, usize) {
+    if goal == Goal::Root {
+        // Scaling a residual does not move a root.
+        scaled.row_iter_mut().for_each(|mut row| _ = row.try_normalize_mut(0.0));
+    }
+    let mut lengths = scaled.column_iter_mut().map(|mut column| column.try_normalize_mut(0.0));
+    if let Some(idle) = lengths.position(|length| length.is_none()) {
         return (f64::INFINITY, idle);
     }
-    let scaled = jacobian.map_with_location(|_, j, slope| slope / scales[j]);
     let Some(svd) = scaled.try_svd(false, true, f64::EPSILON, 100_000) else {
         return (f64::NAN, 0);
     };
     let (weakest, least) = svd.singular_values.argmin();
     let parameter = svd.v_t.map_or(0, |directions| directions.row(weakest).transpose().iamax());
     (svd.singular_values.max() / least, parameter)
-}
-
-/// Newton's steps on the conditions, since the search stops when the sum of squares does, at half
-/// the digits. If they settle at a root or a minimum, gives the inverse of the conditions' slopes.
-fn polish(found: &mut Equations, scales: &DVector<f64>, condition: f64) -> Option<DMatrix<f64>> {
-    let size = |step: &DVector<f64>| step.component_mul(scales).norm();
-    // What the residuals are made of, and so the size of their rounding.
-    let all = found.tape.jacobian(&found.inputs).ok()?;
-    let parts = all
-        .rows()
-        .flat_map(|row| row.iter().zip(&found.inputs).map(|(slope, x)| (slope * x).abs()));
-    let scale = parts
-        .filter(|part| part.is_finite())
-        .fold(found.finite_residuals().ok()?.norm(), f64::hypot);
-    let power = if found.goal == Goal::Root { 1 } else { 2 };
-    let tolerance = scale * (1e-12 * condition.powi(power)).clamp(1e-10, 1e-3);
-
-    let mut last = 1e-2 * scale;
-    for _ in 0..10 {
-        let slopes = found.slopes(&found.parameters);
-        let inverse = match found.goal {
-            Goal::Root => slopes.try_inverse()?,
-            Goal::LeastSquares => slopes.cholesky()?.inverse(),
-        };
-        let step = &inverse * DVector::from_vec(found.conditions(&found.inputs, &mut Vec::new()));
-        if size(&step) < 0.5 * last && size(&step) > 0.0 {
-            last = size(&step);
-            found.set_params(&(found.params() - step));
-        } else {
-            return (size(&step) <= tolerance).then_some(inverse);
-        }
-    }
-    None
 }

@@ -33,13 +33,13 @@ impl<T: Real> Cholesky<T> {
         let matrix = Vec::from_iter(matrix.iter().map(AsRef::as_ref));
         check_symmetric(&matrix)?;
         let mut rows: Vec<Vec<T>> = Vec::new();
-        for i in 0..matrix.len() {
+        for (i, given) in matrix.iter().enumerate() {
             let mut row = Vec::new();
             for (j, above) in rows.iter().enumerate() {
-                let entry = (matrix[i][j] + matrix[j][i]) * 0.5;
+                let entry = (given[j] + matrix[j][i]) * 0.5;
                 row.push((entry - dot(&row, above)) / above[j]);
             }
-            let rest = matrix[i][i] - dot(&row, &row);
+            let rest = given[i] - dot(&row, &row);
             if !(T::primal(rest) > 0.0 && T::primal(rest).is_finite()) {
                 return Err(Error::setting(format!(
                     "the matrix is not positive definite: row {i} has a variance of {:?} \

@@ -13,7 +13,7 @@ use crate::{
 /// A function that is linear between the points of a grid, and flat outside them.
 ///
 /// Both the values and the point may be recorded, and have sensitivities. At a point of the grid
-/// the slope is that to its right.
+/// the slope is that of one side.
 ///
 /// ```
 /// use respool::{Curve, Dual, Grid};

@@ -7,8 +7,8 @@ impl Recorder {
     /// The value of a right to take `payoff` now, or else to `hold` on to what the scenario pays
     /// later. Both are discounted to the same date. Call it from the last date back to the first.
     ///
-    /// A positive payoff is taken if it beats a linear estimate of `hold` from a constant and the
-    /// `basis`, which like the payoff must use no later draw. The coefficients are the inputs
+    /// The payoff is taken if it beats a linear estimate of `hold` from a constant and the `basis`,
+    /// which like the payoff must use no later draw. The coefficients are the inputs
     /// `exercise_0`, `exercise_1` and so on, and a run [regresses](crate::Simulation::regress) them.
     ///
     /// ```
@@ -39,13 +39,14 @@ impl Recorder {
             Ok(Vec::from_iter(terms.iter().map(|x| recording.builder.node(x.operand(), line))))
         });
 
-        let weights = self.inputs(&format!("exercise_{number}"), &vec![0.0; basis.len() + 1]);
+        let weights = self.inputs(&format!("exercise_{number}"), &vec![0.0; basis.len() + 2]);
         let mut estimate = weights[0];
         for (&weight, &term) in weights[1..].iter().zip(basis) {
             estimate += weight * term;
         }
         // At the best boundary both sides are worth the same, so moving it changes no price.
-        let value = payoff.gt(estimate.max(0.0)).select_continuous(payoff, hold);
+        let value =
+            payoff.gt(estimate.max(weights[basis.len() + 1])).select_continuous(payoff, hold);
         // Neither side would show a NaN in the comparison.
         let both = payoff + estimate;
         let value = both.eq(both).select(value, f64::NAN);

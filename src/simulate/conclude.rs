@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Estimate, Report, Simulation, Warning, gamma,
+    Estimate, Report, Simulation, Warning, crossings,
     layout::Layout,
     means::Tally,
     moments::Moments,
@@ -51,6 +51,7 @@ impl Simulation<'_> {
             instruction_set: prepared.options.instruction_set,
             jumps: prepared.jumps.iter().map(|at| (at.file().into(), at.line())).collect(),
             caveats: job.tape.caveats.clone(),
+            bumps_hold_exercise: run.bumps_hold_exercise,
             single_unavailable: kernel.precision() != prepared.options.precision,
         })
     }
@@ -70,7 +71,7 @@ impl Simulation<'_> {
 
 impl Header {
     pub(super) fn report(&self, layout: Arc<Layout>, moments: &[Moments]) -> Result<Report> {
-        let run = &self.run;
+        let (run, (moments, crossings)) = (&self.run, moments.split_at(layout.len_with_gammas()));
         let estimates = estimates(&layout, moments, run.groups().samples(), run.all_alike)?;
         let jumps = self
             .jumps
@@ -79,7 +80,8 @@ impl Header {
         let caveats = self.caveats.iter().map(|text| Warning::Inherited { text: text.clone() });
         let warnings = jumps
             .chain(caveats)
-            .chain(run.flat_gammas(&layout, &estimates))
+            .chain(run.bad_bumps(&layout, crossings))
+            .chain(self.bumps_hold_exercise.then_some(Warning::HeldExercise))
             .chain(run.biased_controls(&layout, &estimates))
             .chain(self.single_unavailable.then_some(Warning::SingleUnavailable))
             .collect();
@@ -103,25 +105,14 @@ impl Header {
 }
 
 impl Identity {
-    /// The bumps that changed a sensitivity by no more than rounding does.
-    fn flat_gammas(&self, layout: &Layout, estimates: &[Estimate]) -> Vec<Warning> {
-        let mut warnings = Vec::new();
-        for (number, row) in layout.gammas.iter().enumerate() {
-            let (input, value) = &self.inputs[self.wanted[row.input]];
-            for &output in &row.kinked {
-                let slope = estimates[layout.gradient(output) + row.input].value;
-                let gamma = estimates[layout.gamma_row(number, output) + row.input];
-                let size = gamma.value.abs() + gamma.std_error.unwrap_or(0.0);
-                let rounding = self.precision.choose(1e-12, 1e-7) * slope.abs();
-                if size * gamma::step(*value, self.gamma_bump) <= rounding {
-                    warnings.push(Warning::FlatGamma {
-                        output: layout.outputs[output].clone(),
-                        input: input.clone(),
-                    });
-                }
-            }
-        }
-        warnings
+    /// `crossings` has two means for each row of gammas.
+    fn bad_bumps(&self, layout: &Layout, crossings: &[Moments]) -> Vec<Warning> {
+        let rows = layout.gammas.iter().zip(crossings.as_chunks::<2>().0);
+        let warnings = rows.filter(|(row, _)| row.bumped).filter_map(|(row, own)| {
+            let means = own.map(|moments| moments.mean);
+            crossings::warning(&layout.inputs[row.input], means, self.scenarios, row.kinks?)
+        });
+        warnings.collect()
     }
 
     /// For each control, the first of its numbers that chance and rounding cannot explain.
@@ -131,7 +122,9 @@ impl Identity {
         };
         let is_off = |&(own, control): &(usize, usize)| {
             let rounding = self.precision.choose(1e-10, 1e-5) * estimates[own].value.abs();
-            let chance = estimates[control].std_error.map_or(f64::INFINITY, |error| 6.0 * error);
+            // One without any spread has had no weight, or has yet to pay.
+            let error = estimates[control].std_error.filter(|&error| error > 0.0);
+            let chance = error.map_or(f64::INFINITY, |error| 6.0 * error);
             estimates[control].value.abs() > chance + rounding
         };
         let off =

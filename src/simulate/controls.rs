@@ -58,12 +58,13 @@ impl Simulation<'_> {
             Err(Error::BranchChanged { .. } | Error::OutOfDomain { .. }) => None,
             other => Some(other?),
         };
-        let column = |name: &String| {
+        let column = |name: &String| -> Option<Vec<f64>> {
             let points = results.as_ref()?.values(name).ok()?.chunks(each);
             points.map(|point| Some(point.iter().sum::<f64>()).filter(|x| x.is_finite())).collect()
         };
         let weights = |control: &Control| {
-            let columns = control.controls.iter().map(column).collect::<Option<_>>();
+            let columns = control.controls.iter().map(|name| column(name).map(unless_rare));
+            let columns = columns.collect::<Option<_>>();
             match columns.zip(column(&control.output)) {
                 Some((columns, target)) => regress(columns, target).split_off(1),
                 None => vec![0.0; control.controls.len()],
@@ -87,6 +88,14 @@ impl Simulation<'_> {
             ..Simulation::new(&*self.tape)
         }
     }
+}
+
+/// Zeros in place of a control whose spread is that of a few scenarios: its weight would be noise.
+fn unless_rare(values: Vec<f64>) -> Vec<f64> {
+    let mean = values.iter().sum::<f64>() / values.len() as f64;
+    let largest = values.iter().fold(0.0, |most: f64, x| most.max((x - mean).abs()));
+    let squares: f64 = values.iter().map(|x| ((x - mean) / largest).powi(2)).sum();
+    if squares > 3.0 { values } else { vec![0.0; values.len()] }
 }
 
 impl Control {

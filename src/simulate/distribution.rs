@@ -119,6 +119,8 @@ impl Distribution {
         // The error of the share below it, carried back through the distribution.
         let share = self.mean_of(|sketch| sketch.count_up_to(value).0).std_error;
         let width = |error: f64| {
+            // At a level such as 1/2, every Sobol scramble has just the same share below.
+            let error = error.max(2.0 / self.whole.count() as f64);
             let [low, high] = [(level - 2.0 * error).max(0.0), (level + 2.0 * error).min(1.0)];
             let rise = self.ranked(high).0 - self.ranked(low).0;
             if rise == 0.0 { 0.0 } else { error * rise / (high - low) }

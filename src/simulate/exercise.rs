@@ -47,8 +47,10 @@ impl Simulation<'_> {
             return Ok(());
         }
         let paths = self.regression_paths;
-        if paths == 0 {
-            return Err(Error::setting("a regression needs at least one path"));
+        if paths < 100 {
+            return Err(Error::setting(format!(
+                "a regression needs at least 100 paths, not {paths}"
+            )));
         }
         let start = |decision: &Decision| tape.input_nodes[decision.inputs().start] as usize;
         let needed = tape.upstream(open.iter().flat_map(|decision| decision.nodes()), |_| true);
@@ -64,13 +66,13 @@ impl Simulation<'_> {
         let source = Source::new(&tape.draws, self.request.options.instruction_set.target()?);
         columns.sample(&source, self.seed ^ REGRESSION_SEED, &needed)?;
         let mut open = open.into_iter().peekable();
-        for node in 0..tape.num_nodes() {
+        for (node, needed) in needed.into_iter().enumerate() {
             let mut read = Vec::new();
             if let Some(decision) = open.next_if(|decision| start(decision) == node) {
                 inputs[decision.inputs()].copy_from_slice(&columns.coefficients(decision, node)?);
                 read.extend(decision.nodes().map(|node| node as usize));
             }
-            if needed[node] {
+            if needed {
                 columns.compute(node, inputs)?;
                 read.extend(tape.operands(node));
             }
@@ -147,14 +149,16 @@ impl Columns<'_> {
         Ok(())
     }
 
-    /// Fits the value of holding on, over the paths where exercise pays anything. `start` is the
-    /// node of the first coefficient.
+    /// Fits the value of holding on, over the paths where exercise might be best. `start` is the node
+    /// of the first coefficient.
     fn coefficients(&self, decision: &Decision, start: usize) -> Result<Vec<f64>> {
-        let pays = |&path: &usize| {
-            let payoff = self.at(decision.payoff as usize, path);
-            payoff > 0.0 || payoff.is_nan()
-        };
-        let paths = Vec::from_iter((0..self.paths).filter(pays));
+        let [payoff, hold] =
+            [decision.payoff, decision.hold].map(|n| move |path| self.at(n as usize, path));
+        // Those in the money, unless holding on can lose more than a worthless exercise, as in a swap.
+        let can_lose = (0..self.paths).any(|path| payoff(path) <= 0.0 && hold(path) < payoff(path));
+        let level = if can_lose { -NEVER } else { f64::MIN_POSITIVE };
+        let paths = (0..self.paths).filter(|&path| payoff(path) > level || payoff(path).is_nan());
+        let paths = Vec::from_iter(paths);
         let column = |node| Vec::from_iter(paths.iter().map(|&path| self.at(node as usize, path)));
         let mut columns = Vec::from_iter(decision.nodes().map(column));
         if let Some(which) = columns.iter().position(|column| !crate::io::all_finite(column)) {
@@ -164,16 +168,11 @@ impl Columns<'_> {
                 self.tape.source(start)
             )));
         }
-        let len = decision.inputs().len();
-        if paths.len() <= len {
-            return Ok(Vec::from_iter((0..len).map(|i| if i == 0 { NEVER } else { 0.0 })));
-        }
         let basis = columns.split_off(2);
-        let mut coefficients = regress(basis, columns.swap_remove(1));
-        if coefficients[0] == 0.0 {
-            // Or a rule of all zeros would look as if it were still to be fitted.
-            coefficients[0] = -f64::MIN_POSITIVE;
-        }
-        Ok(coefficients)
+        let fitted = match paths.len() > basis.len() + 1 {
+            true => regress(basis, columns.swap_remove(1)),
+            false => [vec![NEVER], vec![0.0; basis.len()]].concat(),
+        };
+        Ok([fitted, vec![level]].concat())
     }
 }

@@ -5,10 +5,11 @@
 
 use std::ops::Range;
 
-use super::{Simulation, layout::GammaRow, request::Purpose, run::Run};
+use super::{Simulation, crossings, layout::GammaRow, request::Purpose, run::Run};
 use crate::{
     Error, Result, Tape,
     compile::Job,
+    io::all_finite,
     tape::{Break, Names},
 };
 
@@ -47,17 +48,15 @@ pub(super) fn check_bump(share: f64) -> Result<()> {
     Err(Error::setting(format!("the bump for gamma is {share}, but must be from 1e-10 to under 1")))
 }
 
-/// How far an input of this `value` is bumped.
-pub(super) fn step(value: f64, share: f64) -> f64 {
-    share * if value == 0.0 { 0.01 } else { value.abs() }
-}
-
-/// The rows for these `inputs`, which the job wants.
-pub(super) fn rows(job: &Job, inputs: &[usize], varying: &[bool]) -> Result<Vec<GammaRow>> {
-    let Job { tape, wanted, fed, .. } = job;
+/// The rows for these `inputs`, which the job wants. If any is bumped, the job gets one more output,
+/// of [`crossings`].
+pub(super) fn rows(job: &mut Job, inputs: &[usize], varying: &[bool]) -> Result<Vec<GammaRow>> {
+    let Job { tape, wanted, fed, .. } = &*job;
+    let kinks = |inputs: &[usize]| {
+        tape.breaks(Break::Kink, inputs, varying, &tape.output_nodes[..job.num_reported])
+    };
     let row = |&input: &usize| {
-        let outputs = &tape.output_nodes[..job.num_reported];
-        let kinks = tape.breaks(Break::Kink, &[input], varying, outputs);
+        let kinks = kinks(&[input]);
         if let Some(at) = tape.lines_of(&kinks).first().filter(|_| fed.contains(&input)) {
             return Err(Error::setting(format!(
                 "{at}: gamma in `{}` needs a bump because of this kink, but that input varies by scenario",
@@ -65,17 +64,20 @@ pub(super) fn rows(job: &Job, inputs: &[usize], varying: &[bool]) -> Result<Vec<
             )));
         }
         let input = wanted.iter().position(|&other| other == input).unwrap_or_default();
-        let bent = tape.downstream(kinks);
-        let kinked = (0..outputs.len()).filter(|&output| bent[outputs[output] as usize]).collect();
-        Ok(GammaRow { input, kinked })
+        Ok(GammaRow { input, bumped: !kinks.is_empty(), kinks: crossings::count(tape, &kinks) })
     };
-    inputs.iter().map(row).collect()
+    let rows: Vec<_> = inputs.iter().map(row).collect::<Result<_>>()?;
+    if rows.iter().any(|row| row.bumped) {
+        let kinks = kinks(inputs);
+        crossings::add_output(&mut job.tape, &kinks);
+    }
+    Ok(rows)
 }
 
 /// The job whose outputs are each reported one's slopes in the `rows` that are not bumped.
 pub(super) fn curvature(job: &Job, rows: &[GammaRow]) -> Result<Job> {
     let smooth =
-        Vec::from_iter(rows.iter().filter(|row| !row.is_bumped()).map(|row| job.wanted[row.input]));
+        Vec::from_iter(rows.iter().filter(|row| !row.bumped).map(|row| job.wanted[row.input]));
     // Numbers, since the model's own names may be those of derivatives already.
     let numbers = Vec::from_iter((0..job.num_reported).map(|output| output.to_string()));
     let reported = job.tape.with_outputs(&job.tape.output_nodes[..job.num_reported]);
@@ -87,50 +89,82 @@ pub(super) fn curvature(job: &Job, rows: &[GammaRow]) -> Result<Job> {
     Ok(Job { num_reported: tape.num_outputs(), tape, fed, wanted, gradients: job.gradients })
 }
 
+impl Simulation<'_> {
+    /// The inputs on either side of each bumped row. Exercises that are open in `inputs` are
+    /// regressed again there: a rule that is held would be off by as much as the bump.
+    pub(super) fn bumps(&self, run: &Run, inputs: &[f64]) -> Result<Vec<[Vec<f64>; 2]>> {
+        let Job { tape, wanted, .. } = run.prepared.job();
+        let sides = |row: &GammaRow| {
+            let (input, value) = (wanted[row.input], inputs[wanted[row.input]]);
+            let step = self.gamma_bump * if value == 0.0 { 0.01 } else { value.abs() };
+            let side = |moved: f64| {
+                let mut own = [inputs, &run.inputs[inputs.len()..]].concat();
+                own[input] = moved;
+                self.regress_open(tape, &mut own).map(|()| own)
+            };
+            Ok([side(value + step)?, side(value - step)?])
+        };
+        run.prepared.layout.gammas.iter().filter(|row| row.bumped).map(sides).collect()
+    }
+}
+
 impl Run<'_> {
-    /// The sums of the gammas over a group, in the order of the layout.
+    /// The sums of the gammas over a group, in the order of the layout, and then those of each
+    /// row's crossings.
     pub(super) fn gamma_sums(&self, group: &Range<u64>) -> Result<Vec<f64>> {
-        let (layout, wanted) = (&self.prepared.layout, &self.prepared.job().wanted);
-        let num_smooth = layout.gammas.iter().filter(|row| !row.is_bumped()).count();
+        let (layout, Job { tape, wanted, .. }) = (&self.prepared.layout, self.prepared.job());
+        let num_smooth = layout.gammas.len() - self.bumps.len();
         let curvature = match num_smooth {
             0 => Vec::new(),
-            _ => self.sums_at(Purpose::Curvature, &self.inputs, group)?,
+            _ => self.sums_at(Purpose::Curvature, &self.inputs, group)?.0,
         };
-        let (mut sums, mut smooth) = (Vec::new(), 0);
-        for row in &layout.gammas {
-            if !row.is_bumped() {
-                sums.extend(
-                    curvature.chunks(wanted.len()).skip(smooth).step_by(num_smooth).flatten(),
-                );
+        let (mut sums, mut crossed, mut smooth) = (Vec::new(), Vec::new(), 0);
+        for (number, row) in layout.gammas.iter().enumerate() {
+            if !row.bumped {
+                let own = curvature.chunks(wanted.len()).skip(smooth).step_by(num_smooth);
+                sums.extend(own.flatten());
+                crossed.extend([0.0; 2]);
                 smooth += 1;
                 continue;
             }
-            let (input, mut inputs) = (wanted[row.input], self.inputs.clone());
-            let step = step(inputs[input], self.gamma_bump);
-            let [low, high] = [inputs[input] - step, inputs[input] + step];
-            let mut at = |value| {
-                inputs[input] = value;
-                self.sums_at(Purpose::Means, &inputs, group)
+            let (input, [high, low]) = (wanted[row.input], &self.bumps[number - smooth]);
+            let at = |inputs: &[f64]| {
+                self.sums_at(Purpose::Means, inputs, group).map_err(|error| {
+                    let shock =
+                        format!("{} = {}, for gamma", tape.input_names[input], inputs[input]);
+                    Error::InShock { shock, error: Box::new(error) }
+                })
             };
+            let ((up, up_sides), (down, down_sides)) = (at(high)?, at(low)?);
             sums.extend(
-                at(high)?.iter().zip(at(low)?).map(|(up, down)| (up - down) / (high - low)),
+                up.iter().zip(down).map(|(up, down)| (up - down) / (high[input] - low[input])),
             );
+            crossed.extend(crossings::sums(&up_sides, &down_sides));
         }
-        Ok(sums)
+        Ok([sums, crossed].concat())
     }
 
-    /// A worker lasts one group, so that memory does not grow with the rows.
-    fn sums_at(&self, purpose: Purpose, inputs: &[f64], group: &Range<u64>) -> Result<Vec<f64>> {
+    /// The sums of the sensitivities, and the last output. A worker lasts one group, so that memory
+    /// does not grow with the rows.
+    fn sums_at(
+        &self,
+        purpose: Purpose,
+        inputs: &[f64],
+        group: &Range<u64>,
+    ) -> Result<(Vec<f64>, Vec<f64>)> {
         let stage = self.prepared.stage(purpose, self.num_scenarios)?;
         let (mut worker, job) = (stage.kernel.worker(inputs)?, &stage.job);
-        let mut finite = true;
+        let (mut finite, mut last) = (true, Vec::new());
         self.over_blocks(job, &mut *worker, group.clone(), 0..0, |block| {
-            finite &=
-                (0..job.num_reported).all(|output| crate::io::all_finite(block.column(output)));
+            finite &= (0..job.num_reported).all(|output| all_finite(block.column(output)));
+            last.extend_from_slice(block.column(job.tape.num_outputs() - 1));
         })?;
         let mut sums = vec![0.0; job.num_sensitivities()];
         worker.take_sums(&mut sums);
-        // An output may be NaN with slopes that a zero has absorbed.
-        Ok(if finite { sums } else { vec![f64::NAN; sums.len()] })
+        if !finite {
+            // An output may be NaN with slopes that a zero has absorbed.
+            sums.fill(f64::NAN);
+        }
+        Ok((sums, last))
     }
 }

@@ -10,7 +10,7 @@ use super::{
     groups::Groups,
     layout::Layout,
     means::{Stop, Tally},
-    request::Prepared,
+    request::{Prepared, Request},
     run::Run,
 };
 use crate::{Error, Result, engines::Threads, error::cached};
@@ -102,8 +102,11 @@ impl<'a> Simulation<'a> {
     /// A batch for tables whose columns are these inputs. The others keep their values here, and
     /// work that depends on them alone is not done for each row.
     pub fn batch(self, inputs: impl IntoIterator<Item: Into<String>>) -> Result<Batch<'a>> {
-        if !self.request.controls.is_empty() {
-            return Err(Error::setting("a batch has no means, so it takes no control variates"));
+        let Request { controls, gammas, distributions, .. } = &self.request;
+        if controls.len() + gammas.len() + distributions.len() > 0 || self.target.is_some() {
+            return Err(Error::setting(
+                "a batch has no means, so it takes no gamma, control, distribution or target error",
+            ));
         }
         let simulation = self
             .recompile(|request| request.fed.push(inputs.into_iter().map(Into::into).collect()));
@@ -125,10 +128,14 @@ impl<'a> Simulation<'a> {
         check_bump(self.gamma_bump)?;
         self.levels.iter().try_for_each(|&level| check_level(level))?;
         let feed = self.feed(asked)?;
-        match feed.scheme().scenarios {
-            0 => Err(Error::NoScenarios),
-            count => self.start(feed, &(0..count), inputs),
-        }
+        let mut run = match feed.scheme().scenarios {
+            0 => return Err(Error::NoScenarios),
+            count => self.start(feed, &(0..count), inputs)?,
+        };
+        run.bumps = self.bumps(&run, inputs)?;
+        let held = run.prepared.tape().decisions.iter().any(|decision| !decision.is_open(inputs));
+        run.bumps_hold_exercise = held && !run.bumps.is_empty();
+        Ok(run)
     }
 
     pub(super) fn start<'r>(
@@ -167,7 +174,8 @@ impl<'a> Simulation<'a> {
         Ok(Run {
             prepared,
             inputs,
-            gamma_bump: self.gamma_bump,
+            bumps: Vec::new(),
+            bumps_hold_exercise: false,
             passes: [0, 1],
             feed,
             num_scenarios,

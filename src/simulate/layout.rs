@@ -22,15 +22,10 @@ pub(super) struct Layout {
 pub(super) struct GammaRow {
     /// Its place among the inputs that have sensitivities.
     pub(super) input: usize,
-    /// The outputs in which it moves a kink.
-    pub(super) kinked: Vec<usize>,
-}
-
-impl GammaRow {
-    /// Whether second-order adjoints will not do.
-    pub(super) fn is_bumped(&self) -> bool {
-        !self.kinked.is_empty()
-    }
+    /// Whether it moves a kink, so that second-order adjoints will not do.
+    pub(super) bumped: bool,
+    /// How many its bump might cross, if that can be told.
+    pub(super) kinks: Option<usize>,
 }
 
 impl Layout {

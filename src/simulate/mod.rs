@@ -3,6 +3,7 @@
 mod batch;
 mod conclude;
 mod controls;
+mod crossings;
 mod diagnose;
 mod distribution;
 mod exercise;

@@ -47,6 +47,7 @@ pub(super) struct Header {
     /// For the report's warnings. Machines may name the files of jumps differently.
     pub(super) jumps: Vec<(String, u32)>,
     pub(super) caveats: Vec<String>,
+    pub(super) bumps_hold_exercise: bool,
     pub(super) single_unavailable: bool,
 }
 
@@ -147,16 +148,12 @@ impl Header {
             && run.design.check_count(run.scenarios).is_ok()
             && (run.all_alike || run.group_size.is_multiple_of(run.design.scenarios_per_point()))
             && run.gammas.iter().all(|row| row.input < run.wanted.len())
-            && run
-                .gammas
-                .iter()
-                .flat_map(|row| &row.kinked)
-                .chain(run.controls.as_flattened())
-                .all(|&output| output < run.outputs.len());
+            && run.controls.as_flattened().iter().all(|&output| output < run.outputs.len());
         let groups = sound.then(|| run.groups())?;
         let nodes: Vec<_> = nodes(groups.of_shard(self.shard, run.shards), groups.len()).collect();
         let derivatives = run.wanted.len().checked_mul(run.gammas.len() + 1)?;
-        let node_bytes = run.outputs.len().checked_mul(derivatives + 1)?.checked_mul(16)?;
+        let numbers = run.outputs.len().checked_mul(derivatives + 1)?;
+        let node_bytes = numbers.checked_add(2 * run.gammas.len())?.checked_mul(16)?;
         if node_bytes.checked_mul(nodes.len())? != body.len() {
             return None;
         }

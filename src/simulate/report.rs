@@ -68,9 +68,7 @@ impl Report {
     /// where second-order adjoints served.
     pub fn gamma_inputs(&self) -> impl ExactSizeIterator<Item = (&str, Option<f64>)> {
         let rows = self.layout.gammas.iter();
-        rows.map(|row| {
-            (&*self.layout.inputs[row.input], row.is_bumped().then_some(self.gamma_bump))
-        })
+        rows.map(|row| (&*self.layout.inputs[row.input], row.bumped.then_some(self.gamma_bump)))
     }
 
     /// An output that [`Simulation::distributions`](crate::Simulation::distributions) named.

@@ -117,9 +117,10 @@ impl Request {
 
         tape.check_differentiable(&tape.moved_by(&wanted), 1)?;
         let varying = tape.varying_with(&fed);
-        let job = Job { tape, num_reported, fed, wanted, gradients: Gradients::Summed };
+        let jumps = tape.breaks(Break::Jump, &wanted, &varying, &tape.output_nodes[..num_reported]);
+        let mut job = Job { tape, num_reported, fed, wanted, gradients: Gradients::Summed };
+        let gammas = gamma::rows(&mut job, &rows, &varying)?;
         let Job { tape, wanted, .. } = &job;
-        let jumps = tape.breaks(Break::Jump, wanted, &varying, &tape.output_nodes[..num_reported]);
         Ok(Prepared {
             source: Source::new(&tape.draws, target),
             options: self.options,
@@ -128,7 +129,7 @@ impl Request {
                 outputs: tape.output_names.clone(),
                 inputs: names.subset(wanted)?,
                 all_inputs: names.clone(),
-                gammas: gamma::rows(&job, &rows, &varying)?,
+                gammas,
             }),
             distributions,
             jumps: tape.lines_of(&jumps),

@@ -19,8 +19,10 @@ pub(super) struct Run<'r> {
     pub(super) prepared: &'r Prepared,
     /// With the coefficients of exercises, and then the weights of controls.
     pub(super) inputs: Vec<f64>,
-    /// The share of an input by which a gamma bumps it.
-    pub(super) gamma_bump: f64,
+    /// Those above and below, for each row of gammas that is bumped.
+    pub(super) bumps: Vec<[Vec<f64>; 2]>,
+    /// Whether a bump holds a rule of exercise that it should move.
+    pub(super) bumps_hold_exercise: bool,
     pub(super) feed: Feed<'r>,
     /// Of the whole run, even where this pass takes only a shard.
     pub(super) num_scenarios: u64,

@@ -94,6 +94,7 @@ fn write_table(f: &mut fmt::Formatter<'_>, rows: &[Vec<String>]) -> fmt::Result 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut rows = vec![["", "value", "std error"].map(String::from).to_vec()];
+        rows[0].extend(self.distributions().next().map(|_| "resolution".into()));
         for (output, (name, mean)) in self.outputs().enumerate() {
             rows.push(row(name, &[mean]));
             rows.extend(self.gradient_of(output).map(|(x, e)| row(format!("  d/d {x}"), &[e])));
@@ -110,9 +111,10 @@ impl fmt::Display for Report {
                     ("shortfall", distribution.shortfall(level)),
                 ];
                 for (kind, statistic) in both {
-                    rows.extend(
-                        statistic.map(|own| row(format!("  {kind} {level}"), &[own.estimate()])),
-                    );
+                    rows.extend(statistic.map(|own| {
+                        let cells = row(format!("  {kind} {level}"), &[own.estimate()]);
+                        [cells, vec![digits(own.resolution, 2)]].concat()
+                    }));
                 }
             }
         }

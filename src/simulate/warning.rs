@@ -14,14 +14,22 @@ pub enum Warning {
         /// Where the step was recorded.
         at: SourceLine,
     },
-    /// A gamma came from a bump, which took no scenario across a kink.
+    /// A gamma's bump took so few scenarios across a kink that the kink's part may be missing.
     #[non_exhaustive]
-    FlatGamma {
-        /// The output.
-        output: String,
+    NarrowBump {
+        /// The input that was bumped.
+        input: String,
+        /// How many it took across.
+        scenarios: u64,
+    },
+    /// A gamma's bump took so many scenarios across kinks that it is blurred.
+    #[non_exhaustive]
+    WideBump {
         /// The input that was bumped.
         input: String,
     },
+    /// A gamma's bump held a rule of early exercise that should have moved with it.
+    HeldExercise,
     /// A control, or one of its sensitivities, is too far from zero to have that as its mean.
     #[non_exhaustive]
     BiasedControl {
@@ -37,7 +45,7 @@ pub enum Warning {
     /// The quotes barely determine the parameters of a fit.
     #[non_exhaustive]
     NearlySingular {
-        /// The condition number of the Jacobian, with its columns scaled to one length.
+        /// About how many times larger a relative error is in the parameters than in the residuals.
         condition: f64,
         /// The parameter that is the least determined.
         parameter: String,
@@ -67,10 +75,19 @@ impl fmt::Display for Warning {
                 "{at}: a hard step here depends on an input, and the sensitivities miss its jump; \
                  use `smooth_step`, or `select_continuous` if its sides meet"
             ),
-            Self::FlatGamma { output, input } => write!(
+            Self::NarrowBump { input, scenarios } => write!(
                 f,
-                "bumping `{input}` took no scenario across a kink of `{output}`, so any gamma from \
-                 one is missing; use more scenarios or a wider bump"
+                "the bump of `{input}` took {scenarios} scenarios across a kink, so its gamma may \
+                 miss the kink; use more scenarios or a wider bump"
+            ),
+            Self::WideBump { input } => write!(
+                f,
+                "the bump of `{input}` took over a quarter of the scenarios across a kink, so its \
+                 gamma is blurred; use a narrower bump"
+            ),
+            Self::HeldExercise => f.write_str(
+                "the coefficients of exercise are held, so gamma is wrong in any input that moves \
+                 the best boundary; let the run regress them",
             ),
             Self::BiasedControl { what } => write!(
                 f,

@@ -30,7 +30,8 @@ impl Tape {
         // Whether an input moves a node steadily, and whether it can turn a mask.
         let (mut moves, mut turns) = (vec![false; self.num_nodes()], vec![false; self.num_nodes()]);
         inputs.iter().for_each(|&input| moves[self.input_nodes[input] as usize] = true);
-        let mut found = Vec::new();
+        // And whether it may rest on a level, as `max` does, where it can equal another.
+        let (mut rests, mut found) = (vec![false; self.num_nodes()], Vec::new());
         for node in (0..self.num_nodes()).filter(|&node| needed[node]) {
             let (op, [x, y, z]) = (self.op(node), self.operands[node].map(|n| n as usize));
             moves[node] |=
@@ -38,6 +39,7 @@ impl Tape {
             let crosses = |a: usize, b: usize| (moves[a] || moves[b]) && (varying[a] || varying[b]);
             turns[node] = match op {
                 Op::Lt | Op::Le => crosses(x, y),
+                Op::Eq | Op::Ne if x != y && (rests[x] || rests[y]) => true,
                 Op::And | Op::Or | Op::Not | Op::Eq | Op::Ne => turns[x] || turns[y],
                 _ => false,
             };
@@ -58,6 +60,8 @@ impl Tape {
                 Op::Custom(partial) => moves[node] && !partial.defines(2),
                 _ => false,
             };
+            rests[node] = bends && matches!(op, Op::Min | Op::Max | Op::SelectContinuous)
+                || self.operands(node).enumerate().any(|(i, n)| op.has_slope(i) && rests[n]);
             if jumps || bends && kind == Break::Kink {
                 found.push(node as Node);
             }

@@ -12,7 +12,8 @@ use crate::{Error, Result};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Decision {
-    /// The input that is the constant term. Those of the basis follow it.
+    /// The input that is the constant term. Those of the basis follow it, and then the level that
+    /// a payoff must pass to be considered.
     pub(crate) coefficients: u32,
     pub(crate) payoff: Node,
     pub(crate) hold: Node,
@@ -22,7 +23,7 @@ pub(crate) struct Decision {
 impl Decision {
     pub(crate) fn inputs(&self) -> Range<usize> {
         let first = self.coefficients as usize;
-        first..first + 1 + self.basis.len()
+        first..first + 2 + self.basis.len()
     }
 
     pub(crate) fn nodes(&self) -> impl Iterator<Item = Node> {

@@ -145,6 +145,27 @@ fn a_fit_that_fails_or_is_nearly_singular_says_so() {
     refused!(pair(|[a, _, q]| [a - q, a + q]).least_squares(), FitFailed, "do not determine `b`");
     refused!(pair(|[a, b, q]| [(-a).ln(), b - q]).root(), FitFailed, "`first` is NaN, at a = 1.0");
 
+    refused!(
+        pair(|[a, b, q]| [1e6 * (a - 2.0 * q), b * b + 1e-5]).root(),
+        FitFailed,
+        "the fit failed"
+    );
+    refused!(pair(|[a, b, q]| [a - 2.0 * q, b * b + 1e-11]).root(), FitFailed, "the fit failed");
+    refused!(
+        pair(|[a, b, q]| [50.0 * q + 1e-13 * a - 50.0, b - q]).root(),
+        FitFailed,
+        "do not determine `a`"
+    );
+    assert_eq!(
+        pair(|[a, b, q]| [1e13 * (a + b - 5.0 * q), a - b - q]).root().unwrap().warnings(),
+        []
+    );
+    let mut near_zero = pair(|[a, b, q]| [1.0 - (-5.0 * a).exp() - 5.0 * q * (-a).exp(), 3.0 * b]);
+    for quote in (0..40).map(|i| f64::from(i) * 1e-8) {
+        let fit = near_zero.set("a", 0.0).unwrap().set("q", quote).unwrap().root().unwrap();
+        assert_close(fit.get("a").unwrap()[0], quote, 1e-5, 1e-10, quote);
+    }
+
     let outside = pair(|[a, b, q]| [a.ln() + 9.0, b - q]).root().unwrap();
     assert_close(
         outside.get("a").unwrap()[0],
@@ -159,6 +180,9 @@ fn a_fit_that_fails_or_is_nearly_singular_says_so() {
     let model = record(|rec| rec.output("y", rec.input("a", 0.0))).unwrap();
     let report = Simulation::new(through_a_file(&weak.by_quote(&model).unwrap())).run().unwrap();
     assert!(report.to_string().contains("nearly singular"), "{report}");
+    let next = record(|rec| rec.output("r", rec.input("c", 0.0) - rec.input("a", 0.0))).unwrap();
+    let next = Calibration::new(&weak.by_quote(&next).unwrap(), &["c"]).unwrap().root().unwrap();
+    assert!(next.warnings()[0].to_string().contains("nearly singular"));
 }
 
 #[test]
@@ -175,5 +199,8 @@ fn a_calibration_that_makes_no_sense_is_refused() {
         InvalidSetting,
         "none of the fit's parameters"
     );
+    let shorter =
+        record(|rec| rec.output("y", rec.input("alpha", 0.0) * rec.inputs("vol", &[0.2; 3])[0]));
+    refused!(fit.by_quote(&shorter.unwrap()), WrongLength, "`vol`");
     refused!(fit.sensitivity("nu", "vol[0]"), InvalidSetting, "not a parameter");
 }

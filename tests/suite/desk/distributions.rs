@@ -90,6 +90,17 @@ fn intervals_of_a_quantile_and_a_shortfall_cover_in_every_mode() {
 }
 
 #[test]
+fn a_median_has_an_error_though_every_scramble_splits_evenly() {
+    let tape = record(|rec| rec.output("y", rec.randn())).unwrap();
+    for seed in 0..20 {
+        let simulation =
+            designed(&tape, DESIGNS[2]).scenarios(4096).seed(seed).distributions(["y"]);
+        let median = simulation.run().unwrap().distribution("y").unwrap().quantile(0.5).unwrap();
+        assert!(median.value.abs() < 4.5 * median.std_error.unwrap(), "{median}");
+    }
+}
+
+#[test]
 fn one_run_gives_exposures_by_date_and_the_greeks_of_cva_on_every_engine() {
     exposure::main().unwrap();
     let tape = exposure::model().unwrap();

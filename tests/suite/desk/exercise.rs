@@ -1,6 +1,6 @@
 //! Early exercise.
 
-use respool::{Curve, Engine, Grid, Sampler, Shock, Simulation, Tape, record, try_record};
+use respool::{Curve, Engine, Grid, Sampler, Shock, Simulation, Tape, Warning, record, try_record};
 
 use super::{assert_near, closed_form, through_a_file};
 use crate::support::{assert_close, refused, setups};
@@ -49,7 +49,7 @@ fn coefficients_are_inputs_that_a_run_fits_unless_they_are_held() {
     let mut held = Simulation::new(&tape).engine(Engine::Scalar);
     let fresh = held.run().unwrap();
     assert_near(fresh.value("price").unwrap(), best_price(0.0, 0.5), 0.0);
-    assert_eq!(held.get("exercise_0").unwrap(), [0.0; 4]);
+    assert_eq!(held.get("exercise_0").unwrap(), [0.0; 5]);
     assert!(held.regress().unwrap().run().unwrap().estimates().eq(fresh.estimates()));
     assert_close(held.get("exercise_0[0]").unwrap()[0], 0.5, 0.01, 0.0, "the constant");
 
@@ -83,9 +83,35 @@ fn a_date_with_no_path_in_the_money_is_never_exercised() {
 }
 
 #[test]
+fn a_right_to_cancel_is_exercised_though_it_pays_nothing() {
+    let tape = record(|rec| {
+        let known = rec.randn();
+        rec.output("price", rec.exercise(rec.constant(0.0), known + rec.randn(), &[known]));
+    });
+    let price = Simulation::new(tape.unwrap()).run().unwrap().value("price").unwrap();
+    assert_near(price, best_price(0.0, 0.0), 0.0);
+}
+
+#[test]
+fn a_bump_for_gamma_moves_the_boundary_or_warns() {
+    let tape = two_dates();
+    let mut simulation = Simulation::new(&tape).scenarios(1 << 20).gamma(["mean"]).gamma_bump(0.1);
+    let report = simulation.run().unwrap();
+    assert_near(report.gamma("price", "mean", "mean").unwrap(), respool::Real::norm_pdf(0.5), 0.0);
+    assert_eq!(report.warnings(), []);
+    assert!(
+        simulation.regress().unwrap().run().unwrap().warnings().contains(&Warning::HeldExercise)
+    );
+}
+
+#[test]
 fn what_cannot_be_regressed_is_refused() {
     let tape = two_dates();
-    refused!(Simulation::new(&tape).regression_paths(0).run(), InvalidSetting, "at least one path");
+    refused!(
+        Simulation::new(&tape).regression_paths(0).run(),
+        InvalidSetting,
+        "at least 100 paths"
+    );
     refused!(Simulation::new(&tape).regression_paths(usize::MAX).run(), TooLarge, "the regression");
     refused!(Simulation::new(&tape).vary("spot", &[1.0]).run(), InvalidSetting, "regress");
     refused!(tape.jacobian_tape(&["spot"]), InvalidSetting, "regress");

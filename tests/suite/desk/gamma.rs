@@ -68,11 +68,27 @@ fn smooth_and_kinked_rows_mix_on_every_engine() {
 #[test]
 fn a_gamma_of_zero_is_never_silent() {
     let tape = Model::European.record().unwrap();
-    for (strike, bump) in [(1000.0, 0.01), (10.0, 0.01), (100.0, 1e-9)] {
-        let mut simulation =
-            Simulation::new(&tape).scenarios(1000).gamma(["spot"]).gamma_bump(bump);
-        let report = simulation.set("strike", strike).unwrap().run().unwrap();
-        assert!(matches!(report.warnings(), [Warning::FlatGamma { .. }]), "{report}");
+    let warnings = |input, changes: &[(&str, f64)]| {
+        let mut simulation = Simulation::new(&tape).gamma([input]);
+        changes.iter().for_each(|&(name, value)| _ = simulation.set(name, value).unwrap());
+        simulation.run().unwrap().warnings().to_vec()
+    };
+    // In the last, the smooth part of the gamma is not zero.
+    for (input, change) in
+        [("spot", ("strike", 1000.0)), ("spot", ("strike", 10.0)), ("rate", ("rate", 1e-5))]
+    {
+        assert!(
+            matches!(warnings(input, &[change])[..], [Warning::NarrowBump { .. }]),
+            "{change:?}"
+        );
+    }
+    assert!(matches!(
+        warnings("spot", &[("maturity", 0.004), ("vol", 0.06)])[..],
+        [Warning::WideBump { .. }]
+    ));
+    for model in [Model::Asian, Model::Heston, Model::LocalVol] {
+        let simulation = Simulation::new(model.record().unwrap()).scenarios(5000).prices_only();
+        assert_eq!(simulation.gamma(["spot"]).run().unwrap().warnings(), [], "{model}");
     }
     let by_hand =
         Simulation::new(tape.hessian_tape(&["spot"]).unwrap()).prices_only().run().unwrap();
@@ -91,5 +107,10 @@ fn a_gamma_that_cannot_be_had_is_refused() {
     gamma().gamma_bump(1e-4).run().unwrap();
     refused!(gamma().gamma_bump(0.0).run(), InvalidSetting, "the bump for gamma is 0");
     refused!(gamma().vary("rho", &[0.1, 0.2]).run(), InvalidSetting, "varies by scenario");
+    refused!(gamma().batch(["rho"]), InvalidSetting, "takes no gamma");
+    let step = record(|rec| {
+        rec.output("y", rec.randn().smooth_step(rec.input("w", 1.0) - 0.999).max(0.5))
+    });
+    refused!(Simulation::new(step.unwrap()).gamma(["w"]).run(), InShock, "`w = 0.99, for gamma`");
     refused!(gamma().gamma(["row"]).run(), UnknownName, "did you mean `rho`");
 }

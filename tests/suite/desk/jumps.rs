@@ -85,7 +85,9 @@ fn warnings(payoff: Payoff, wanted: &[&str]) -> Vec<Warning> {
 #[test]
 fn each_kind_of_hard_step_is_reported_once_with_its_line() {
     let first = line!() + 2;
-    let payoffs: [Payoff; 7] = [
+    let payoffs: [Payoff; 9] = [
+        |x, _| x.max(100.0).eq(x).select(1.0, 0.0),
+        |x, _| (2.0 * (x - 100.0).max(0.0)).ne(0.0).select(1.0, 0.0),
         |x, _| x.gt(100.0).select(1.0, 0.0),
         |x, rec| (!(x.gt(90.0) & rec.randu().lt(0.5))).select(x, 0.0),
         |x, _| (0..9).map(|k| x.gt(f64::from(k)).select(1.0, 0.0)).sum(),

@@ -192,7 +192,7 @@ fn no_design_depends_on_engine_threads_shards_or_where_a_replay_starts() {
             1.0,
             design,
         );
-        let start = count / 2 | 1;
+        let start = (count / 2) | 1;
         assert_eq!(
             simulation().replay(start..count).unwrap().values("y").unwrap(),
             &values[start as usize..]
@@ -252,6 +252,21 @@ fn a_control_cuts_the_error_and_one_with_a_mean_is_reported() {
         controlled[0] < 0.5 * plain[0] && controlled[1] < 0.7 * plain[1],
         "{plain:?} {controlled:?}"
     );
+}
+
+#[test]
+fn a_control_that_hardly_ever_pays_does_no_harm() {
+    let mean = respool::Real::norm_pdf(3.6) - 3.6 * respool::Real::norm_cdf(-3.6);
+    let tape = record(|rec| {
+        let z = rec.randn();
+        rec.output("y", z);
+        rec.output("far", (z - 3.6).max(0.0) - mean);
+    })
+    .unwrap();
+    for seed in 0..40 {
+        let report = Simulation::new(&tape).seed(seed).control("y", ["far"]).run().unwrap();
+        assert!(report.value("y").unwrap().std_error < Some(0.0033), "{report}");
+    }
 }
 
 #[test]

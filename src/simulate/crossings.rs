@@ -1,0 +1,72 @@
+//! Whether a gamma's bump is of a good size, by the scenarios that it takes across kinks.
+//!
+//! Those scenarios are all that it knows of a kink's gamma. With too few that part is missing, and
+//! so is its spread. With too many it is blurred.
+
+use super::Warning;
+use crate::{Op, Tape, tape::Node};
+
+const FEWEST_SCENARIOS: f64 = 30.0;
+/// Where a normal crosses this often, the bias is about 2%.
+const MOST_SHARE: f64 = 0.25;
+
+/// Whether a break counts towards too many crossings. A look-up has so many cells that any bump
+/// crosses them, and a custom operation has no sides to tell.
+fn is_counted(op: Op) -> bool {
+    !matches!(op, Op::Cell | Op::Custom(_))
+}
+
+/// How many of `kinks` there are to cross, or `None` if crossings do not tell the whole story.
+pub(super) fn count(tape: &Tape, kinks: &[Node]) -> Option<usize> {
+    let ops = kinks.iter().map(|&kink| tape.op(kink as usize));
+    let has_custom = ops.clone().any(|op| matches!(op, Op::Custom(_)));
+    (!has_custom).then(|| ops.filter(|&op| is_counted(op)).count())
+}
+
+/// Adds an output that changes by about 1 for each of `kinks` that a scenario crosses.
+pub(super) fn add_output(tape: &mut Tape, kinks: &[Node]) {
+    let zero = tape.push_constant(0.0, 0);
+    let mut sum = zero;
+    for (number, &kink) in kinks.iter().enumerate() {
+        let (op, [x, y, z]) = (tape.op(kink as usize), tape.operands[kink as usize]);
+        let side = match op {
+            Op::Custom(_) => continue,
+            Op::Select | Op::SelectContinuous => x,
+            Op::Min | Op::Max => tape.push(Op::Lt, &[x, y], 0),
+            Op::Share => tape.push(Op::Lt, &[y, z], 0),
+            Op::Abs | Op::Signum => tape.push(Op::Lt, &[x, zero], 0),
+            Op::Copysign | Op::Rem => {
+                let ratio = tape.push(Op::Div, &[x, y], 0);
+                tape.push(if op == Op::Rem { Op::Trunc } else { Op::Signum }, &[ratio], 0)
+            }
+            _ => kink,
+        };
+        // Unequal, so that two crossings never cancel.
+        let weight = 1.0 + 0.25 * (number as f64).sin();
+        let weight = tape.push_constant(if is_counted(op) { weight } else { 1e-3 * weight }, 0);
+        let term = tape.push(Op::Mul, &[side, weight], 0);
+        sum = tape.push(Op::Add, &[sum, term], 0);
+    }
+    tape.output_nodes.push(sum);
+}
+
+/// From that output on either side of a bump: the scenarios that cross, and their crossings.
+pub(super) fn sums(up: &[f64], down: &[f64]) -> [f64; 2] {
+    let changes = up.iter().zip(down).map(|(up, down)| (up - down).abs());
+    let changes = changes.filter(|change| change.is_normal());
+    changes.fold([0.0; 2], |[scenarios, all], change| [scenarios + 1.0, all + change.min(1e9)])
+}
+
+/// From the `means` of those [`sums`], over this many `scenarios` and `kinks`.
+pub(super) fn warning(
+    input: &str,
+    means: [f64; 2],
+    scenarios: u64,
+    kinks: usize,
+) -> Option<Warning> {
+    let (input, crossed) = (input.into(), (means[0] * scenarios as f64).round());
+    if crossed < FEWEST_SCENARIOS {
+        return Some(Warning::NarrowBump { input, scenarios: crossed as u64 });
+    }
+    (kinks > 0 && means[1] > MOST_SHARE * kinks as f64).then_some(Warning::WideBump { input })
+}
