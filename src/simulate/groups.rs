@@ -13,6 +13,8 @@ const FEWEST: u64 = 64;
 const PLENTY: u64 = 256;
 /// A node of the prologue costs some ten of a scenario, so groups grow until it has this many each.
 const WORK_PER_SHARED: u64 = 512;
+/// This many nodes are lost in a group's other costs.
+const SLIGHT_PROLOGUE: u64 = 256;
 /// Sizes are powers of two from this on, so that groups are whole blocks.
 const BLOCK: u64 = 64;
 const LARGEST: u64 = 1 << 14;
@@ -36,6 +38,7 @@ impl Groups {
     /// nodes that are `shared`.
     pub(super) fn for_statistics(count: u64, work: u64, shared: u64, design: Design) -> Self {
         let each = design.scenarios_per_point();
+        let shared = shared.saturating_sub(SLIGHT_PROLOGUE);
         let size = (count / PLENTY).max((WORK_PER_SHARED * shared / work).min(count / FEWEST));
         let size = whole_blocks(size, work).min(count / FEWEST);
         Self::of_run(count, (size / each).max(1) * each, design)

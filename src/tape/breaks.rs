@@ -32,7 +32,15 @@ impl Tape {
         inputs.iter().for_each(|&input| moves[self.input_nodes[input] as usize] = true);
         // And whether it may rest on a level, as `max` does, where it can equal another.
         let (mut rests, mut found) = (vec![false; self.num_nodes()], Vec::new());
+        let mut decisions = self.decisions.iter().peekable();
         for node in (0..self.num_nodes()).filter(|&node| needed[node]) {
+            // Through the regression, what moves a decision's nodes moves its coefficients.
+            while let Some(own) =
+                decisions.next_if(|own| self.input_nodes[own.inputs().start] as usize <= node)
+            {
+                moves[self.input_nodes[own.inputs().start] as usize] |=
+                    own.nodes().any(|n| moves[n as usize]);
+            }
             let (op, [x, y, z]) = (self.op(node), self.operands[node].map(|n| n as usize));
             moves[node] |=
                 self.operands(node).enumerate().any(|(i, n)| op.has_slope(i) && moves[n]);
@@ -60,8 +68,9 @@ impl Tape {
                 Op::Custom(partial) => moves[node] && !partial.defines(2),
                 _ => false,
             };
-            rests[node] = bends && matches!(op, Op::Min | Op::Max | Op::SelectContinuous)
-                || self.operands(node).enumerate().any(|(i, n)| op.has_slope(i) && rests[n]);
+            rests[node] =
+                bends && moves[node] && matches!(op, Op::Min | Op::Max | Op::SelectContinuous)
+                    || self.operands(node).enumerate().any(|(i, n)| op.has_slope(i) && rests[n]);
             if jumps || bends && kind == Break::Kink {
                 found.push(node as Node);
             }

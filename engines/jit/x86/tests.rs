@@ -62,7 +62,7 @@ fn check(vectors: Vectors, [a, b, c]: [Register; 3], (address, memory): (Address
         let table = memory.replace('+', &format!("+{y}*{}+", precision.bytes()));
         let gather = listing(vectors, |code| code.gather(a, address, b, c));
         let rest = match wide {
-            true => format!("kxnorw k1,k0,k0; vgather{i}p{p} {x}{{k1}},{table}"),
+            true => format!("kxnorw k1,k0,k0; vgather{i}p{p} {x},k1,{table}"),
             false => format!("vpcmpeqd {z},{z},{z}; vgather{i}p{p} {x},{table},{z}"),
         };
         assert_eq!(
