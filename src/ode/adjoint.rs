@@ -2,19 +2,21 @@
 
 use super::{
     Gradient, Solution,
+    function::Sweeps,
     machine::Machine,
     plan::{Node, Plan},
     roots::Equation,
     run_tape::{Cursor, Entry, Kind},
+    timeline::Stop,
 };
 use crate::{Error, Result};
 
 /// The cotangents of a state and of the parameters, on their way back.
 pub(super) struct Adjoint<'s> {
-    pub(super) machine: Machine<'s, f64>,
+    machine: Machine<'s, f64>,
     /// Its last entry is the weight of the functional.
-    pub(super) lambda: Vec<f64>,
-    pub(super) dp: Vec<f64>,
+    lambda: Vec<f64>,
+    dp: Vec<f64>,
 }
 
 /// Where a kept state belongs.
@@ -31,7 +33,7 @@ impl Plan {
     }
 
     /// Whether the way back has anything to do at this entry.
-    pub(super) fn is_action(&self, entry: &Entry) -> bool {
+    fn is_action(&self, entry: &Entry) -> bool {
         entry.changes_state()
             || entry.kind == Kind::Reach && !self.timeline.stops[entry.word].terms.is_empty()
     }
@@ -115,18 +117,20 @@ impl<'s> Adjoint<'s> {
                 kept.truncate(kept.len() - states);
             }
         }
-        Ok(self.finish())
+        self.lambda.pop();
+        Ok(Gradient { u0: self.lambda, p: self.dp })
     }
 
     /// Goes back over one action, from the state before it.
-    pub(super) fn undo(&mut self, entry: &Entry) {
+    fn undo(&mut self, entry: &Entry) {
         let (plan, purpose, times) =
             (self.machine.plan, self.machine.purpose(), [entry.t, entry.dt]);
-        let (states, weight) = (plan.num_states, self.lambda[plan.num_states]);
-        self.unclip(entry);
+        let states = plan.num_states;
         let Self { machine: Machine { stepper, u, .. }, lambda, dp } = self;
         match (entry.kind, plan.nodes.get(entry.word)) {
             (Kind::Step, Some(Node::Leaf(leaf))) => {
+                // A component that the step clipped does not depend on what came before.
+                entry.integers.iter().for_each(|&i| lambda[i as usize] = 0.0);
                 stepper.step_back(leaf, u, entry.step(), purpose, [lambda, dp])
             }
             (Kind::Map, Some(Node::Map(map))) => {
@@ -138,27 +142,21 @@ impl<'s> Adjoint<'s> {
                 equation.unknowns().zip(&entry.floats).for_each(|(i, &z)| u[i] = z);
                 equation.pull(stepper, u, [lambda, dp]);
             }
-            _ => {
-                let mut pulled = vec![0.0; states];
-                for term in &plan.timeline.stops[entry.word].terms {
-                    stepper.sweeps.forward(term, 0, u, [entry.t, 0.0]);
-                    stepper.sweeps.pull(term, 0, &[weight], &mut pulled, dp);
-                    lambda.iter_mut().zip(&pulled).for_each(|(to, from)| *to += from);
-                }
-            }
+            _ => plan.timeline.stops[entry.word].pull(&mut stepper.sweeps, u, [lambda, dp]),
         }
     }
+}
 
-    /// A component that a step clipped does not depend on what came before.
-    pub(super) fn unclip(&mut self, entry: &Entry) {
-        if entry.kind == Kind::Step {
-            entry.integers.iter().for_each(|&i| self.lambda[i as usize] = 0.0);
+impl Stop {
+    /// Adds the gradients of its terms at `u`, by the weight that is `lambda`'s last entry.
+    pub(super) fn pull(&self, sweeps: &mut Sweeps<f64>, u: &[f64], [lambda, dp]: [&mut [f64]; 2]) {
+        let (lambda, weight) = lambda.split_at_mut(lambda.len() - 1);
+        let mut pulled = vec![0.0; lambda.len()];
+        for term in &self.terms {
+            sweeps.forward(term, 0, u, [self.time, 0.0]);
+            sweeps.pull(term, 0, weight, &mut pulled, dp);
+            lambda.iter_mut().zip(&pulled).for_each(|(to, from)| *to += from);
         }
-    }
-
-    pub(super) fn finish(mut self) -> Gradient {
-        self.lambda.pop();
-        Gradient { u0: self.lambda, p: self.dp }
     }
 }
 

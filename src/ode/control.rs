@@ -8,7 +8,8 @@ use super::{
     leaf::Settings,
     plan::LeafNode,
     step::{Step, norm},
-    timeline::{spacing, tolerance},
+    timeline::{shortfall, spacing},
+    unfused::Unfused,
 };
 
 const SAFETY: f64 = 0.9;
@@ -42,6 +43,19 @@ pub(super) struct Attempt {
     /// The size that the next proposal is made from.
     base: f64,
     longest: f64,
+    /// What the controller compares its error with.
+    pub(super) last_error: f64,
+}
+
+/// An attempt that has been made, by a leaf that has had a step accepted.
+#[derive(Clone, Copy)]
+pub(super) struct Course<T> {
+    pub(super) t: T,
+    pub(super) h: T,
+    pub(super) error: T,
+    pub(super) last_error: T,
+    pub(super) stop: T,
+    pub(super) longest: T,
 }
 
 #[derive(Clone, Copy)]
@@ -70,14 +84,13 @@ impl Control {
     ) -> Result<Attempt, ReturnCode> {
         let adaptive = settings.dt.is_none();
         self.attempts = self.attempts.saturating_add(1);
-        if self.attempts > settings.maxiters.unwrap_or(if adaptive { 1_000_000 } else { u64::MAX })
-        {
+        if self.attempts > most_attempts(settings) {
             return Err(ReturnCode::MaxIters);
         }
         let wanted =
             settings.dt.or(self.proposal).filter(|h| !h.is_nan()).ok_or(ReturnCode::DtNaN)?;
         let wanted = if adaptive { wanted.min(longest) } else { wanted };
-        let lands = wanted + tolerance(t, stop) >= stop - t;
+        let lands = shortfall(t, wanted, stop) <= 0.0;
         let (h, end) = if lands { (wanted.min(stop - t), stop) } else { (wanted, t + wanted) };
         let excused = lands && self.after_acceptance;
         if adaptive && settings.dtmin > 0.0 && h <= settings.dtmin && !excused {
@@ -86,7 +99,8 @@ impl Control {
             return Err(ReturnCode::Unstable);
         }
         let base = if excused { h.max(settings.dtmin).max(spacing(t)) } else { wanted };
-        Ok(Attempt { step: Step { t, h, first: self.carry.unwrap_or(t) }, end, base, longest })
+        let step = Step { t, h, first: self.carry.unwrap_or(t) };
+        Ok(Attempt { step, end, base, longest, last_error: self.last_error.unwrap_or(LEAST_ERROR) })
     }
 
     /// Whether the attempt is accepted.
@@ -104,29 +118,93 @@ impl Control {
                 Outcome::NotConverged => Err(ReturnCode::ConvergenceFailure),
             };
         }
-        let (&Attempt { step, end, base, longest }, order) =
-            (attempt, f64::from(settings.method.order()));
-        let (beta1, beta2) = (7.0 / (10.0 * order), 2.0 / (5.0 * order));
+        let &Attempt { step, end, base, longest, last_error } = attempt;
         let shrink = match outcome {
             Outcome::Error(error) if error <= 1.0 => {
                 let most = if self.last_error.is_some() { GROW } else { GROW_AT_FIRST };
-                let q =
-                    error.powf(beta1) / self.last_error.unwrap_or(LEAST_ERROR).powf(beta2) / SAFETY;
-                let steady = settings.method.is_implicit() && (1.0..=STEADY).contains(&q);
-                let h = base / if steady { 1.0 } else { q.clamp(1.0 / most, SHRINK) };
-                // A sliver of an interval between two stops must not fail the next one.
-                let longest = if longest > settings.dtmin { longest } else { f64::INFINITY };
-                self.proposal =
-                    Some(((end + h) - end).min(longest).max(settings.dtmin).max(spacing(end)));
-                (self.last_error, self.after_acceptance) = (Some(error.max(LEAST_ERROR)), true);
+                let q = shrinkage(settings, error, last_error).max(1.0 / most);
+                self.remember(error, proposal(settings, base, q, end, longest));
                 return Ok(true);
             }
-            Outcome::Error(error) if error.is_finite() => SHRINK.min(error.powf(beta1) / SAFETY),
+            Outcome::Error(error) if error.is_finite() => shrinkage(settings, error, 1.0),
             Outcome::Error(_) | Outcome::OutOfDomain => SHRINK,
             Outcome::NotConverged => 2.0,
         };
         (self.proposal, self.after_acceptance) = (Some(base / shrink), false);
         if base / shrink <= spacing(step.t) { Err(ReturnCode::Unstable) } else { Ok(false) }
+    }
+
+    /// Accepts an attempt with this `error`, and replaces it with the next, whose size `h` is its
+    /// [`Course::sequel`]. That is what [`judge`](Self::judge) and [`attempt`](Self::attempt) would
+    /// do. Where it might not be, this does nothing and says so.
+    #[inline(always)]
+    pub(super) fn coast(
+        &mut self,
+        settings: &Settings,
+        attempt: &mut Attempt,
+        [error, h]: [f64; 2],
+    ) -> bool {
+        let (t, adaptive) = (attempt.end, settings.dt.is_none());
+        if self.attempts >= most_attempts(settings) || adaptive && self.last_error.is_none() {
+            return false;
+        } else if adaptive {
+            self.remember(error, h);
+        }
+        self.attempts += 1;
+        let (step, last_error) = (Step { t, h, first: t }, self.last_error.unwrap_or(LEAST_ERROR));
+        *attempt = Attempt { step, end: t + h, base: h, last_error, ..*attempt };
+        true
+    }
+
+    #[inline(always)]
+    fn remember(&mut self, error: f64, proposal: f64) {
+        (self.last_error, self.proposal) = (Some(error.max(LEAST_ERROR)), Some(proposal));
+        self.after_acceptance = true;
+    }
+}
+
+#[inline(always)]
+fn most_attempts(settings: &Settings) -> u64 {
+    settings.maxiters.unwrap_or(if settings.dt.is_none() { 1_000_000 } else { u64::MAX })
+}
+
+/// What the PI controller would divide a step by, after a finite `error`.
+#[inline(always)]
+fn shrinkage<T: Unfused>(settings: &Settings, error: T, last_error: T) -> T {
+    let order = f64::from(settings.method.order());
+    let exponent = error.rough_log2() * (0.7 / order) - last_error.rough_log2() * (0.4 / order);
+    (exponent.rough_exp2() * (1.0 / SAFETY)).lesser(error.constant(SHRINK))
+}
+
+/// The step to try after one that was accepted, and reached `end`: about `base` over `q`.
+#[inline(always)]
+fn proposal<T: Unfused>(settings: &Settings, base: T, mut q: T, end: T, longest: T) -> T {
+    let (one, dtmin) = (q.constant(1.0), q.constant(settings.dtmin));
+    if settings.method.is_implicit() {
+        q = q.if_below(q.constant(STEADY), q.lesser(one), q);
+    }
+    // A sliver of an interval between two stops must not fail the next one.
+    let longest = dtmin.if_below(longest, longest, q.constant(f64::INFINITY));
+    ((end + base / q) - end).lesser(longest).greater(dtmin).greater(spacing(end))
+}
+
+impl<T: Unfused> Course<T> {
+    /// The size of the next attempt, if this one is accepted and neither lands or nears the least
+    /// step. Otherwise NaN.
+    #[inline(always)]
+    pub(super) fn sequel(self, settings: &Settings) -> T {
+        let Self { t, h, error, last_error, stop, longest } = self;
+        let (end, nan) = (t + h, t.constant(f64::NAN));
+        let next = match settings.dt {
+            Some(dt) => t.constant(dt),
+            None => {
+                let q = shrinkage(settings, error, last_error).greater(t.constant(1.0 / GROW));
+                proposal(settings, h, q, end, longest).lesser(longest)
+            }
+        };
+        let least = spacing(end).greater(t.constant(settings.dtmin));
+        let margin = shortfall(t, h, stop).lesser(shortfall(end, next, stop)).lesser(next - least);
+        error.if_below(t.constant(1.0), t.constant(0.0).if_below(margin, next, nan), nan)
     }
 }
 

@@ -93,6 +93,10 @@ impl<T: Real> Sweeps<T> {
         &self.inputs[self.num_states..self.inputs.len() - 2]
     }
 
+    pub(super) fn set_parameters(&mut self, p: &[T]) {
+        self.inputs[self.num_states..][..p.len()].copy_from_slice(p);
+    }
+
     /// Sweeps `f` forward into a place. Components of `u` past the state's are ignored.
     pub(super) fn forward(&mut self, f: &Operator, place: usize, u: &[T], times: [T; 2]) {
         self.load(place, u, times);
@@ -196,7 +200,9 @@ impl<T: Real> Sweeps<T> {
             let count = moving.by_ref().take(DIRECTIONS).enumerate().map(seed).count();
             f.tape.sweep_forward(inputs, &[], values);
             for direction in 0..count {
-                columns.extend(f.tape.output_nodes().map(|node| values[node].tangents[direction]));
+                // A sweep on `f64` gives no −0. Adding zero makes that true of a recorded one.
+                let slope = |node: usize| values[node].tangents[direction] + 0.0;
+                columns.extend(f.tape.output_nodes().map(slope));
             }
         }
     }

@@ -1,53 +1,204 @@
-//! A number for each of several members of an ensemble.
+//! Running a program for many members of an ensemble at once, each in a vector lane.
 
+use std::ops::Range;
+
+use fearless_simd::Simd;
+
+use super::program::{Chain, Formula, Instruction, Link, Program, Slot, Term};
 use crate::{
-    Op, Real,
-    num::{Number, operators, specialised},
+    Op,
+    lanes::{Pack, Target, Vectorised},
+    num::specialised,
 };
 
-/// Enough to spread the cost of a sweep's every node, and few enough to stay in the cache.
-pub(super) const LANES: usize = 16;
+/// Enough to spread the cost of an instruction, and few enough that a chain stays in registers.
+pub(super) const LANES: usize = 32;
 
-/// Each lane has the bits that `f64` gives alone. The compiler makes vector code of the arithmetic.
-#[derive(Clone, Copy, Debug)]
-#[repr(align(16))]
-pub(super) struct Members(pub(super) [f64; LANES]);
+/// A number for each lane.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(align(64))]
+pub(super) struct Column(pub(super) [f64; LANES]);
 
-operators!([] Members);
+#[inline(always)]
+pub(super) fn put(all: &mut [Column], lane: usize, own: &[f64]) {
+    all.iter_mut().zip(own).for_each(|(all, &own)| all.0[lane] = own);
+}
 
-impl From<f64> for Members {
-    #[inline(always)]
-    fn from(value: f64) -> Self {
-        Self([value; LANES])
+#[inline(always)]
+pub(super) fn get(all: &[Column], lane: usize, own: &mut [f64]) {
+    own.iter_mut().zip(all).for_each(|(own, all)| *own = all.0[lane]);
+}
+
+/// Some of the lanes. It yields them in order.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct LaneSet(u32);
+
+const _: () = assert!(LANES <= u32::BITS as usize);
+
+impl LaneSet {
+    pub(super) fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub(super) fn contains(self, lane: usize) -> bool {
+        self.0 & 1 << lane != 0
+    }
+
+    pub(super) fn and(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+
+    pub(super) fn mask(self) -> Column {
+        Column(std::array::from_fn(|lane| f64::from(self.contains(lane))))
+    }
+
+    pub(super) fn set(&mut self, lane: usize, present: bool) {
+        self.0 = self.0 & !(1 << lane) | u32::from(present) << lane;
     }
 }
 
-impl Real for Members {}
+impl Iterator for LaneSet {
+    type Item = usize;
 
-impl Number for Members {
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn apply(op: Op, operands: [Self; 3]) -> Self {
-        specialised!(op => each_lane(op, &operands), else each_lane_apart(op, &operands);
-            Add Sub Mul Div Neg ChainMul ChainDiv Abs Max Sqrt Lt Select)
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        let lane = (self.0 != 0).then(|| self.0.trailing_zeros() as usize % LANES)?;
+        self.0 &= self.0 - 1;
+        Some(lane)
+    }
+}
+
+/// A program, and a column for each of its slots.
+pub(super) struct Block<'p> {
+    program: &'p Program,
+    target: Target,
+    /// The inputs come first.
+    pub(super) slots: Vec<Column>,
+}
+
+impl<'p> Block<'p> {
+    pub(super) fn new(program: &'p Program, target: Target) -> Self {
+        let mut slots = vec![Column::default(); program.num_slots];
+        let constants = slots[program.num_inputs..].iter_mut().zip(&program.constants);
+        constants.for_each(|(column, &constant)| column.0.fill(constant));
+        Self { program, target, slots }
     }
 
-    #[inline]
-    fn known(number: Self) -> Option<f64> {
-        number.0.iter().all(|&lane| lane == number.0[0]).then_some(number.0[0])
+    #[inline(always)]
+    pub(super) fn output(&self, index: usize) -> &Column {
+        &self.slots[self.program.outputs[index] as usize]
     }
 
-    fn primal(number: Self) -> f64 {
-        number.0[0]
+    /// Computes the outputs. In lanes that are not `live`, they mean nothing.
+    pub(super) fn run(&mut self, live: LaneSet) {
+        self.target.call(Pass { program: self.program, slots: &mut self.slots, live });
     }
 
-    fn holds(_: Self, _: bool) -> bool {
-        unreachable!("a tape with guards is solved one member at a time")
+    /// Copies the first outputs to these inputs. None may be another of those inputs, unchanged.
+    pub(super) fn feed_back(&mut self, inputs: Range<usize>) {
+        for (input, &output) in inputs.zip(&self.program.outputs) {
+            self.slots[input] = self.slots[output as usize];
+        }
+    }
+}
+
+struct Pass<'a> {
+    program: &'a Program,
+    slots: &'a mut [Column],
+    live: LaneSet,
+}
+
+impl Vectorised for Pass<'_> {
+    type Output = ();
+
+    fn call<S: Simd>(self, simd: S) {
+        simd.vectorize(
+            #[inline(always)]
+            || match Pack::<S, 8>::LANES <= LANES {
+                true => self.run::<S, 8>(simd),
+                false => self.run::<S, 4>(simd),
+            },
+        );
+    }
+}
+
+impl Pass<'_> {
+    /// A chain is taken `N` vectors at a time.
+    #[inline(always)]
+    fn run<S: Simd, const N: usize>(self, simd: S) {
+        let Self { program, slots, live } = self;
+        for instruction @ Instruction { target, formula } in &program.instructions {
+            let target = *target as usize;
+            match *formula {
+                Formula::Chain(ref chain) => {
+                    let width = Pack::<S, N>::LANES;
+                    for part in 0..LANES / width {
+                        let lanes = part * width..(part + 1) * width;
+                        let value =
+                            Part::<S, N> { simd, slots, first: lanes.start }.evaluate(chain);
+                        // The chain rule's product is the plain one, unless that is NaN.
+                        if chain.absorbs && value.may_hold_nan() {
+                            let within = (u32::MAX >> (LANES - width)) << lanes.start;
+                            one_by_one(instruction, slots, LaneSet(live.0 & within));
+                        } else {
+                            value.store(&mut slots[target].0[lanes]);
+                        }
+                    }
+                }
+                Formula::Apply(op, [x, y, z]) => specialised!(
+                    op => {
+                        let operands = [&slots[x as usize], &slots[y as usize], &slots[z as usize]];
+                        slots[target] = each_lane(op, operands);
+                    },
+                    else one_by_one(instruction, slots, live);
+                    Div ChainDiv Sqrt Abs Min Max Share Lt Le Eq Ne And Or Not Select
+                ),
+            }
+        }
+    }
+}
+
+/// The lanes of `N` vectors, from the `first` on.
+#[derive(Clone, Copy)]
+struct Part<'a, S, const N: usize> {
+    simd: S,
+    slots: &'a [Column],
+    first: usize,
+}
+
+impl<S: Simd, const N: usize> Part<'_, S, N> {
+    /// With plain products.
+    #[inline(always)]
+    fn evaluate(self, chain: &Chain) -> Pack<S, N> {
+        let mut value = match chain.first {
+            Term::Scaled(x, constant) => self.load(x) * constant,
+            Term::Product(_, x, y) => self.load(x) * self.load(y),
+        };
+        let mut links = &chain.links[..];
+        // Not one `match`, whose computed jump costs as much as a link.
+        while !links.is_empty() {
+            while let [Link::AddScaled(x, constant), rest @ ..] = links {
+                (value, links) = (value + self.load(*x) * *constant, rest);
+            }
+            match links.split_off_first() {
+                Some(&Link::Times(_, x)) => value = value * self.load(x),
+                Some(&Link::AddProduct(_, x, y)) => value = value + self.load(x) * self.load(y),
+                Some(&Link::SubProduct(_, x, y)) => value = value - self.load(x) * self.load(y),
+                _ => {}
+            }
+        }
+        value
+    }
+
+    #[inline(always)]
+    fn load(self, slot: Slot) -> Pack<S, N> {
+        Pack::load(self.simd, &self.slots[slot as usize].0[self.first..])
     }
 }
 
 #[cfg_attr(not(debug_assertions), inline(always))]
-fn each_lane(op: Op, [x, y, z]: &[Members; 3]) -> Members {
-    let mut result = *x;
+fn each_lane(op: Op, [x, y, z]: [&Column; 3]) -> Column {
+    let mut result = Column::default();
     for lane in 0..LANES {
         result.0[lane] = op.evaluate([x.0[lane], y.0[lane], z.0[lane]]);
     }
@@ -55,6 +206,57 @@ fn each_lane(op: Op, [x, y, z]: &[Members; 3]) -> Members {
 }
 
 #[inline(never)]
-fn each_lane_apart(op: Op, operands: &[Members; 3]) -> Members {
-    each_lane(op, operands)
+fn one_by_one(Instruction { target, formula }: &Instruction, slots: &mut [Column], lanes: LaneSet) {
+    for lane in lanes {
+        slots[*target as usize].0[lane] = formula.evaluate(|slot| slots[slot as usize].0[lane]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Block, LANES, LaneSet, Program, put};
+    use crate::{InstructionSet, Op, Var, num::Number, record_at};
+
+    /// Every operation, and every pair of those that make chains, on every triple of odd numbers.
+    #[test]
+    fn a_program_has_the_bits_of_its_tape() {
+        const CHAINED: [Op; 5] = [Op::Add, Op::Sub, Op::Neg, Op::Mul, Op::ChainMul];
+        let tape = record_at(&[1.0; 3], |inputs| {
+            let [x, y, z] = [inputs[0], inputs[1], inputs[2]];
+            let all = Op::ALL.iter().filter(|op| op.arity() > 0);
+            let mut outputs = Vec::from_iter(all.map(|&op| Var::apply(op, [x, y, z])));
+            let pairs = CHAINED.into_iter().flat_map(|inner| CHAINED.map(|outer| [inner, outer]));
+            for (pair, [inner, outer]) in pairs.enumerate() {
+                // Distinct operands, so that no two cases share a node.
+                let own = |case: usize| x * (4 * pair + case + 2) as f64;
+                let [left, right, shared] = [0, 1, 2].map(|i| Var::apply(inner, [y, own(i), z]));
+                let operands = [[left, z], [z, right], [shared, z], [x, shared], [own(3), z]];
+                outputs.extend(operands.map(|[a, b]| Var::apply(outer, [a, b, b])));
+            }
+            outputs
+        });
+        let tape = tape.unwrap();
+        let numbers = [0.0, -0.0, 0.1, -1.0, 7.3, 1e308, f64::NEG_INFINITY, f64::NAN];
+        let points = Vec::from_iter((0..512).map(|i| [i / 64, i / 8, i].map(|i| numbers[i % 8])));
+
+        let (program, mut values) = (Program::new(&tape), Vec::new());
+        for set in InstructionSet::available() {
+            let mut block = Block::new(&program, set.target().unwrap());
+            for points in points.chunks(LANES) {
+                (0..LANES).for_each(|lane| put(&mut block.slots, lane, &points[lane]));
+                block.run(LaneSet(u32::MAX));
+                for (lane, point) in points.iter().enumerate() {
+                    tape.sweep_forward(point, &[], &mut values);
+                    for (output, node) in tape.output_nodes().enumerate() {
+                        let (found, expected) = (block.output(output).0[lane], values[node]);
+                        assert!(
+                            found.to_bits() == expected.to_bits()
+                                || found.is_nan() && expected.is_nan(),
+                            "{set}, output {output} at {point:?}: {found} against {expected}"
+                        );
+                    }
+                }
+            }
+        }
+    }
 }

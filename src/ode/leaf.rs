@@ -128,6 +128,12 @@ impl<'a> Leaf<'a> {
 }
 
 impl Settings {
+    /// Whether a state has a component below zero that must not be.
+    #[inline]
+    pub(super) fn strays(&self, state: impl Fn(usize) -> f64) -> bool {
+        self.nonnegative.iter().any(|&i| state(i) < 0.0)
+    }
+
     /// Checks them for a state of this size, and puts them in the form that a run needs.
     pub(super) fn settle(&mut self, states: usize) -> Result<(), String> {
         let Self { method, dt, rtol, dt0, dtmin, dtmax, .. } = *self;

@@ -4,38 +4,56 @@ use super::{
     ReturnCode, Run,
     control::{Attempt, Outcome, first_step},
     guide::Guide,
+    plan::LeafNode,
     run::Invocation,
     run_tape::{Entry, Kind},
-    step::{Purpose, Step},
+    step::Step,
     timeline::{Macro, tolerance},
 };
 use crate::{Error, Result};
 
 /// A leaf's invocation in progress.
-pub(super) struct LeafRun {
-    pub(super) at: Invocation,
-    pub(super) t: f64,
+pub(super) struct LeafRun<'s> {
+    node: &'s LeafNode,
+    at: Invocation,
+    t: f64,
+    /// The time that it must land on next.
+    pub(super) stop: f64,
+    /// The longest step.
+    pub(super) longest: f64,
     rejected: u64,
+    /// Whether each of its steps is a macro step.
+    leads: bool,
+    /// Whether its method [reuses](super::Method::reuses_last) a step's last evaluation.
+    reuses: bool,
 }
 
-impl Run<'_> {
+impl<'s> Run<'s> {
     pub(super) fn leaf(&mut self, at: Invocation) -> Result<f64> {
         let mut leaf = self.open_leaf(at);
         if self.guide.is_some() {
             self.follow(&mut leaf)?;
         }
         while let Some(attempt) = self.next_attempt(&mut leaf)? {
-            self.attempt(&mut leaf, &attempt)?;
+            let (stepper, u) = (&mut self.machine.stepper, &self.machine.u);
+            let error = stepper.attempt(leaf.node, u, attempt.step, self.warm);
+            self.conclude(&mut leaf, &attempt, error)?;
         }
         self.close_leaf(&leaf)
     }
 
-    pub(super) fn open_leaf(&mut self, at: Invocation) -> LeafRun {
-        if !self.leaf_leads() {
+    pub(super) fn open_leaf(&mut self, at: Invocation) -> LeafRun<'s> {
+        let (timeline, leads) =
+            (&self.plan.timeline, matches!(self.plan.timeline.mode, Macro::Leaf));
+        if !leads {
             let control = &mut self.controls[at.node];
             (control.attempts, control.carry, self.warm) = (0, None, false);
         }
-        LeafRun { at, t: at.t, rejected: 0 }
+        let length = if leads { timeline.end - timeline.start } else { at.end - at.t };
+        let (node, stop) = (self.plan.leaf(at.node), self.stop_for(at));
+        let longest = node.settings.dtmax.unwrap_or(length);
+        let reuses = node.settings.method.reuses_last();
+        LeafRun { node, at, t: at.t, stop, longest, rejected: 0, leads, reuses }
     }
 
     /// Gives the time that it reached.
@@ -46,23 +64,17 @@ impl Run<'_> {
 
     /// The step to try next, unless the invocation is done.
     pub(super) fn next_attempt(&mut self, run: &mut LeafRun) -> Result<Option<Attempt>> {
-        let (leaf, timeline) = (self.plan.leaf(run.at.node), &self.plan.timeline);
-        while run.t < run.at.end && !(self.leaf_leads() && run.t > run.at.t) {
-            let (settings, stop) = (&leaf.settings, self.stop_for(run));
-            let length = if self.leaf_leads() {
-                timeline.end - timeline.start
-            } else {
-                run.at.end - run.at.t
-            };
-            let (longest, control) =
-                (settings.dtmax.unwrap_or(length), &mut self.controls[run.at.node]);
+        let settings = &run.node.settings;
+        while run.t < run.at.end && !(run.leads && run.t > run.at.t) {
+            let (longest, control) = (run.longest, &mut self.controls[run.at.node]);
             if settings.dt.is_none() && control.proposal.is_none() {
-                let (sweeps, most) = (&mut self.machine.stepper.sweeps, longest.min(stop - run.t));
-                let estimate = || first_step(leaf, sweeps, &self.machine.u, run.t, most);
+                let (sweeps, most) =
+                    (&mut self.machine.stepper.sweeps, longest.min(run.stop - run.t));
+                let estimate = || first_step(run.node, sweeps, &self.machine.u, run.t, most);
                 control.proposal = Some(settings.dt0.map_or_else(estimate, |dt| dt.min(longest)));
             }
             let attempt = control
-                .attempt(settings, run.t, stop, longest)
+                .attempt(settings, run.t, run.stop, longest)
                 .map_err(|code| self.fail(run, code))?;
             if !attempt.step.is_idle() {
                 return Ok(Some(attempt));
@@ -72,39 +84,21 @@ impl Run<'_> {
         Ok(None)
     }
 
-    pub(super) fn attempt(&mut self, run: &mut LeafRun, attempt: &Attempt) -> Result<()> {
-        let (leaf, stepper) = (self.plan.leaf(run.at.node), &mut self.machine.stepper);
-        let converged =
-            stepper.step(leaf, &self.machine.u, attempt.step, Purpose::Attempt { warm: self.warm });
-        let error = converged.then(|| {
-            leaf.settings.dt.map_or_else(|| stepper.error(&leaf.settings, &self.machine.u), |_| 0.0)
-        });
-        self.conclude(run, attempt, error)
-    }
-
-    /// Accepts or rejects the attempt whose result is the stepper's `next`. It has no `error` if
-    /// Newton's method failed.
+    /// Judges the attempt whose result is the stepper's `next`, and says whether it was accepted. It
+    /// has no `error` if Newton's method failed.
     pub(super) fn conclude(
         &mut self,
         run: &mut LeafRun,
         attempt: &Attempt,
         error: Option<f64>,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         self.machine.stepper.sweeps.check_guards()?;
-        let (settings, next) = (&self.plan.leaf(run.at.node).settings, &self.machine.stepper.next);
-        let negative = Vec::from_iter(
-            settings.nonnegative.iter().filter(|&&i| next[i] < 0.0).map(|&i| i as u64),
-        );
+        let (settings, next) = (&run.node.settings, &self.machine.stepper.next);
         let outcome = match error {
             None => Outcome::NotConverged,
-            Some(_)
-                if settings.dt.is_some()
-                    && !next[..self.plan.num_states].iter().all(|x| x.is_finite()) =>
-            {
-                Outcome::Error(f64::NAN)
+            Some(error) if error.is_finite() && !settings.clips && settings.strays(|i| next[i]) => {
+                Outcome::OutOfDomain
             }
-            Some(_) if !negative.is_empty() && !settings.clips => Outcome::OutOfDomain,
-            Some(_) if settings.dt.is_some() => Outcome::Error(0.0),
             Some(error) => Outcome::Error(error),
         };
         self.warm = self.controls[run.at.node]
@@ -112,33 +106,63 @@ impl Run<'_> {
             .map_err(|code| self.fail(run, code))?;
         if !self.warm {
             run.rejected += 1;
-            return Ok(());
+            return Ok(false);
         }
-        let next = &self.machine.stepper.next;
-        self.machine.u[..next.len()].copy_from_slice(next);
-        negative.iter().for_each(|&i| self.machine.u[i as usize] = 0.0);
-        self.accept(run, attempt.step, attempt.end, negative)
+        let (next, u) = (&self.machine.stepper.next, &mut self.machine.u);
+        u[..next.len()].copy_from_slice(next);
+        let negative = settings.nonnegative.iter().filter(|&&i| next[i] < 0.0);
+        let clips = Vec::from_iter(negative.map(|&i| i as u64));
+        clips.iter().for_each(|&i| u[i as usize] = 0.0);
+        self.accept(run, attempt.step, attempt.end, clips).map(|()| true)
+    }
+
+    /// The short way from one attempt of the root to the next, which reads no state but the
+    /// `integral`. The result must be in its domain, and `next` the [sequel](super::control::Course::sequel)
+    /// to the `error`. If the run needs more than that, it does nothing and says so.
+    #[inline(always)]
+    pub(super) fn coast(
+        &mut self,
+        run: &mut LeafRun,
+        attempt: &mut Attempt,
+        [error, next]: [f64; 2],
+        integral: &mut f64,
+    ) -> bool {
+        let Attempt { step, end, .. } = *attempt;
+        let (settings, control) = (&run.node.settings, &mut self.controls[run.at.node]);
+        let is_plain = step.first == step.t && !(run.leads && run.rejected > 0);
+        if !(is_plain && control.coast(settings, attempt, [error, next])) {
+            return false;
+        }
+        (run.t, control.carry) = (end, run.reuses.then_some(end));
+        if run.leads {
+            self.tape.push_lone_step(step.t, step.h);
+            self.machine.sums[1] += std::mem::take(integral);
+            (self.index, self.time, run.at.t) = (self.index + 1, end, end);
+        } else {
+            self.tape.push(&step_entry(run.at.node, step, Vec::new()));
+        }
+        true
     }
 
     /// Takes all the steps from the guide.
     fn follow(&mut self, run: &mut LeafRun) -> Result<()> {
-        let (at, settings) = (run.at, &self.plan.leaf(run.at.node).settings);
+        let (at, settings) = (run.at, &run.node.settings);
         let peek = |guide: Option<Guide>| {
             guide.and_then(|guide| guide.ahead().next()).unwrap_or(at.entry(Kind::Macro))
         };
         while peek(self.guide).kind == Kind::Step {
             let Entry { t, dt: h, integers: clips, .. } =
                 self.guide.as_mut().and_then(Guide::take).unwrap_or_default();
-            let (stop, next) = (self.stop_for(run), peek(self.guide));
+            let next = peek(self.guide);
             let end = if next.kind == Kind::Step { next.t } else { at.end };
             let joins = t == run.t
                 && t < end
-                && end <= stop
+                && end <= run.stop
                 && h > 0.0
                 && (t + h - end).abs() <= 2.0 * tolerance(t, end);
             let may_clip =
                 |&i: &u64| settings.clips && settings.nonnegative.contains(&(i as usize));
-            if !joins || !clips.iter().all(may_clip) || self.leaf_leads() && t > at.t {
+            if !joins || !clips.iter().all(may_clip) || run.leads && t > at.t {
                 return Err(self.mismatch(
                     at,
                     format!("it cannot take its record's step of {h} from t = {t}"),
@@ -177,15 +201,17 @@ impl Run<'_> {
         end: f64,
         clips: Vec<u64>,
     ) -> Result<()> {
-        let reuses = self.plan.leaf(run.at.node).settings.method.reuses_last()
-            && clips.is_empty()
-            && !step.is_idle();
+        let reuses = run.reuses && clips.is_empty() && !step.is_idle();
         self.controls[run.at.node].carry = reuses.then_some(step.t + step.h);
         self.warm &= reuses;
         self.tape.push(&step_entry(run.at.node, step, clips));
         run.t = end;
         // A stop at the invocation's end waits for the end of the macro step.
-        if end < run.at.end && self.is_root(run) { self.reach(end) } else { Ok(()) }
+        if end == run.stop && end < run.at.end {
+            self.reach(end)?;
+            run.stop = self.stop_for(run.at);
+        }
+        Ok(())
     }
 
     fn fail(&mut self, run: &LeafRun, code: ReturnCode) -> Error {
@@ -194,25 +220,13 @@ impl Run<'_> {
     }
 
     /// A leaf at the root also lands on the output times inside a macro step.
-    fn stop_for(&self, run: &LeafRun) -> f64 {
-        if self.is_root(run) {
-            run.at.end.min(self.plan.timeline.stops[self.next_stop].time)
-        } else {
-            run.at.end
-        }
-    }
-
-    fn is_root(&self, run: &LeafRun) -> bool {
-        run.at.node == self.plan.root()
-    }
-
-    /// Whether each of the leaf's steps is a macro step.
-    fn leaf_leads(&self) -> bool {
-        matches!(self.plan.timeline.mode, Macro::Leaf)
+    fn stop_for(&self, at: Invocation) -> f64 {
+        let is_root = at.node == self.plan.root();
+        if is_root { at.end.min(self.plan.timeline.stops[self.next_stop].time) } else { at.end }
     }
 }
 
-impl LeafRun {
+impl LeafRun<'_> {
     fn record(&self, code: ReturnCode) -> Entry {
         let mut entry = Invocation { end: self.t, ..self.at }.entry(Kind::Leaf);
         if self.rejected > 0 || code != ReturnCode::Success {

@@ -40,6 +40,7 @@ impl Method {
         Self::TrBdf2,
     ];
 
+    #[inline]
     fn row(self) -> (&'static str, u32, &'static Form) {
         match self {
             Self::Euler => ("euler", 1, &tableaus::EULER),
@@ -59,6 +60,7 @@ impl Method {
     }
 
     /// The power of the step with which its error shrinks.
+    #[inline]
     pub fn order(self) -> u32 {
         self.row().1
     }
@@ -72,10 +74,12 @@ impl Method {
     }
 
     /// Whether it is one for stiff problems.
+    #[inline]
     pub fn is_implicit(self) -> bool {
         !matches!(self.form(), Form::Explicit(_) | Form::ShuOsher { .. })
     }
 
+    #[inline]
     pub(super) fn form(self) -> &'static Form {
         self.row().2
     }

@@ -14,6 +14,8 @@
 //! [`RunTape`] of the choices made. A gradient is that of the solve with those choices held fixed.
 
 mod adjoint;
+mod batch;
+mod chaining;
 mod checkpoint;
 mod control;
 mod ensemble;
@@ -24,21 +26,27 @@ mod json_lines;
 mod lanes;
 mod leaf;
 mod leaf_run;
+mod logbook;
 mod lu;
 mod machine;
+mod member;
 mod method;
 mod plan;
 mod problem;
+mod program;
+mod recorded_step;
 mod roots;
 mod run;
 mod run_tape;
 mod schedule;
+mod sequels;
 mod solution;
 mod solver;
 mod step;
 mod step_back;
 mod tableaus;
 mod timeline;
+mod unfused;
 
 pub use checkpoint::Checkpoint;
 pub use failure::{Failure, ReturnCode};

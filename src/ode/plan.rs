@@ -6,6 +6,7 @@ use super::{
     Limits, Problem, Schedule,
     function::{Closure, Operator, Point},
     leaf::{Settings, check_components},
+    recorded_step::Programs,
     schedule::{RootSettings, Tree},
     timeline::{Bounds, Macro, Stop, Timeline, check_measurable},
 };
@@ -26,6 +27,7 @@ pub(super) struct Plan {
     pub(super) words: Arc<[String]>,
     /// A checksum of all that decides the steps and their results.
     pub(super) fingerprint: u32,
+    pub(super) programs: Programs,
 }
 
 #[derive(Debug)]
@@ -119,7 +121,16 @@ impl Plan {
         let fingerprint = fingerprint(&nodes, &timeline);
         let (num_states, num_parameters, memory_budget) =
             (u0.len(), p.len(), problem.memory_budget);
-        Ok(Self { nodes, timeline, num_states, num_parameters, memory_budget, words, fingerprint })
+        Ok(Self {
+            nodes,
+            timeline,
+            num_states,
+            num_parameters,
+            memory_budget,
+            words,
+            fingerprint,
+            programs: Programs::default(),
+        })
     }
 
     pub(super) fn root(&self) -> usize {

@@ -115,6 +115,10 @@ impl RunTape {
         Self { words, first, model, bytes: Vec::new(), last: Cursor::default() }
     }
 
+    pub(super) fn reserve(&mut self, bytes: usize) {
+        self.bytes.reserve(bytes);
+    }
+
     pub(super) fn push(&mut self, entry: &Entry) {
         let Entry { kind, word, occurrence, t, dt, ref integers, ref floats } = *entry;
         let (same, last) = (|a: f64, b: f64| a.to_bits() == b.to_bits(), self.last);
@@ -141,6 +145,28 @@ impl RunTape {
             self.bytes.extend(floats.iter().flat_map(|float| float.to_le_bytes()));
         }
         self.last = Cursor { offset: self.bytes.len(), t, dt };
+    }
+
+    /// Pushes a macro step that is one step of the root, taken at the first attempt and ending at
+    /// `t + h`: the step, the leaf's entry and its own. It is [`push`](Self::push) with known heads.
+    #[inline(always)]
+    pub(super) fn push_lone_step(&mut self, t: f64, h: f64) {
+        // The words of a plan of one node.
+        const ROOT: u8 = 0;
+        const REASON: u8 = 1;
+        let leaf = Kind::Leaf as u8 | SAME_T | ROUNDED_DT;
+        let records = [leaf, ROOT, Kind::Macro as u8 | SAME_T | SAME_DT, REASON];
+        if t.to_bits() == self.last.end().to_bits() {
+            let mut bytes = [0; 14];
+            bytes[..2].copy_from_slice(&[Kind::Step as u8 | NEXT_T, ROOT]);
+            bytes[2..10].copy_from_slice(&h.to_le_bytes());
+            bytes[10..].copy_from_slice(&records);
+            self.bytes.extend_from_slice(&bytes);
+        } else {
+            self.push(&Entry::new(Kind::Step, ROOT.into(), t, h));
+            self.bytes.extend_from_slice(&records);
+        }
+        self.last = Cursor { offset: self.bytes.len(), t, dt: (t + h) - t };
     }
 
     /// The entry at the cursor, which moves past it.

@@ -81,7 +81,7 @@ impl Solution {
 
     /// The gradient of the [`functional`](Self::functional).
     pub fn functional_gradient(&self) -> Result<Gradient> {
-        self.functional_adjoint()?.sweep(self)
+        Adjoint::new(self, [vec![0.0; self.start.len()], vec![1.0]].concat())?.sweep(self)
     }
 
     /// The derivative of every result along a change of the initial state and the parameters.
@@ -105,8 +105,8 @@ impl Solution {
         Ok(tangents)
     }
 
-    pub(super) fn functional_adjoint(&self) -> Result<Adjoint<'_>> {
-        Adjoint::new(self, [vec![0.0; self.start.len()], vec![1.0]].concat())
+    pub(super) fn with_functional_gradient(self) -> Result<(Self, Gradient)> {
+        self.functional_gradient().map(|gradient| (self, gradient))
     }
 }
 

@@ -86,13 +86,8 @@ impl<T: Real> Stepper<T> {
                     );
                     self.next.fill(T::from(-0.0));
                     for j in 0..=i {
-                        add_terms(
-                            &mut self.next,
-                            T::from(1.0),
-                            &alpha[i][j..=j],
-                            &self.states[j..],
-                        );
-                        add_terms(&mut self.next, step.h, &beta[i][j..=j], &self.k[j..]);
+                        add_unless_zero(&mut self.next, T::from(1.0), alpha[i][j], &self.states[j]);
+                        add_unless_zero(&mut self.next, step.h, beta[i][j], &self.k[j]);
                     }
                     set(&mut self.states[i + 1], &self.next);
                 }
@@ -103,8 +98,7 @@ impl<T: Real> Stepper<T> {
                 self.linearise(leaf, u, t, true);
                 self.factor(leaf, (h * *gamma).recip(), T::from(1.0));
                 for i in 0..b.len() {
-                    set(&mut self.states[i], u);
-                    add_terms(&mut self.states[i], T::from(1.0), a[i], &self.k);
+                    advance(&mut self.states[i], u, T::from(1.0), a[i], &self.k);
                     let (earlier, own) = self.k.split_at_mut(i);
                     self.sweeps.evaluate(&leaf.rhs, i, &self.states[i], t + c[i] * h, &mut own[0]);
                     if d[i] != 0.0 {
@@ -124,10 +118,24 @@ impl<T: Real> Stepper<T> {
         true
     }
 
-    /// The size of the last attempt's error, of which 1 is just acceptable.
-    pub(super) fn error(&self, settings: &Settings, u: &[T]) -> T {
-        // Times zero, so that it is NaN if the result is not finite.
+    /// Steps, and gives the size of the error, of which 1 is just acceptable. That is NaN if the
+    /// result is not finite, and otherwise 0 at a fixed step.
+    pub(super) fn attempt(
+        &mut self,
+        leaf: &LeafNode,
+        u: &[T],
+        step: Step<T>,
+        warm: bool,
+    ) -> Option<T> {
+        let converged = self.step(leaf, u, step, Purpose::Attempt { warm });
+        converged.then(|| self.error(&leaf.settings, u))
+    }
+
+    fn error(&self, settings: &Settings, u: &[T]) -> T {
         let poison = self.next[..self.num_states].iter().map(|&x| x * 0.0).sum::<T>();
+        if settings.dt.is_some() {
+            return poison;
+        }
         let error = norm(settings, &self.error, u, &self.next) + poison;
         if settings.method.is_implicit() { self.lu.singular.select(2.0, error) } else { error }
     }
@@ -149,8 +157,7 @@ impl<T: Real> Stepper<T> {
         }
         let estimates = matches!(purpose, Purpose::Attempt { .. });
         for i in (1..=last).filter(|&i| i < last || b[i] != 0.0 || estimates) {
-            set(&mut self.states[i], u);
-            add_terms(&mut self.states[i], step.h, a[i], &self.k);
+            advance(&mut self.states[i], u, step.h, a[i], &self.k);
             self.sweeps.evaluate(
                 &leaf.rhs,
                 i,
@@ -226,8 +233,7 @@ impl<T: Real> Stepper<T> {
         let mut rate = 1.0;
         for i in 1..b.len() {
             let (earlier, own) = self.k.split_at_mut(i);
-            set(&mut self.next, u);
-            add_terms(&mut self.next, one, a[i], earlier);
+            advance(&mut self.next, u, one, a[i], earlier);
             if i == 1 {
                 own[0].fill(T::from(0.0))
             } else {
@@ -305,11 +311,10 @@ impl<T: Real> Stepper<T> {
 
     /// The result and, for an attempt, its error, from their weights.
     fn finish(&mut self, u: &[T], scale: T, [b, e]: [&[f64]; 2], purpose: Purpose) {
-        set(&mut self.next, u);
-        add_terms(&mut self.next, scale, b, &self.k);
+        advance(&mut self.next, u, scale, b, &self.k);
         if matches!(purpose, Purpose::Attempt { .. }) {
-            self.error.fill(T::from(-0.0));
-            add_terms(&mut self.error, scale, e, &self.k);
+            combine(&mut self.error, e.iter().copied().zip(self.k.iter().map(Vec::as_slice)));
+            self.error.iter_mut().for_each(|entry| *entry *= scale);
         }
     }
 
@@ -354,10 +359,24 @@ pub(super) fn add<T: Real>(to: &mut [T], factor: T, from: &[T]) {
     to.iter_mut().zip(from).for_each(|(to, &from)| *to += factor * from);
 }
 
-/// Adds Σ (`scale` × weight) × vector.
 #[inline]
-pub(super) fn add_terms<T: Real>(to: &mut [T], scale: T, weights: &[f64], vectors: &[Vec<T>]) {
-    for (&weight, vector) in weights.iter().zip(vectors).filter(|&(&weight, _)| weight != 0.0) {
-        add(to, scale * weight, vector);
+pub(super) fn add_unless_zero<T: Real>(to: &mut [T], scale: T, weight: f64, from: &[T]) {
+    if weight != 0.0 {
+        add(to, scale * weight, from);
     }
+}
+
+/// Writes Σ weight × vector.
+#[inline]
+pub(super) fn combine<'a, T: Real + 'a>(to: &mut [T], terms: impl Iterator<Item = (f64, &'a [T])>) {
+    to.fill(T::from(-0.0));
+    terms.for_each(|(weight, vector)| add_unless_zero(to, T::from(1.0), weight, vector));
+}
+
+/// Writes `u` + `scale` × Σ weight × vector.
+#[inline]
+fn advance<T: Real>(to: &mut Vec<T>, u: &[T], scale: T, weights: &[f64], vectors: &[Vec<T>]) {
+    to.resize(u.len(), T::from(0.0));
+    combine(to, weights.iter().copied().zip(vectors.iter().map(Vec::as_slice)));
+    to.iter_mut().zip(u).for_each(|(to, &u)| *to = u + scale * *to);
 }

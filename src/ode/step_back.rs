@@ -2,7 +2,7 @@
 
 use super::{
     plan::LeafNode,
-    step::{Purpose, Step, Stepper, add, set},
+    step::{Purpose, Step, Stepper, add, add_unless_zero, combine, set},
     tableaus::{Form, Tableau},
 };
 use crate::Real;
@@ -120,20 +120,13 @@ impl<T: Real> Stepper<T> {
         lambda: &[T],
     ) {
         let (i, seeds) = (stages.start, &mut self.seeds[stages.start]);
-        set(seeds, lambda);
-        seeds.iter_mut().for_each(|entry| *entry *= scale * tableau.b[i]);
-        stages
-            .skip(1)
-            .for_each(|j| add_unless_zero(seeds, scale, tableau.a[j][i], &self.pulled[j]));
+        let others = stages.skip(1).map(|j| (tableau.a[j][i], &self.pulled[j][..]));
+        seeds.resize(lambda.len(), T::from(0.0));
+        combine(seeds, std::iter::once((tableau.b[i], lambda)).chain(others));
+        seeds.iter_mut().for_each(|entry| *entry *= scale);
     }
 
     fn pull(&mut self, leaf: &LeafNode, stage: usize, dp: &mut [T]) {
         self.sweeps.pull(&leaf.rhs, stage, &self.seeds[stage], &mut self.pulled[stage], dp);
-    }
-}
-
-fn add_unless_zero<T: Real>(to: &mut [T], scale: T, weight: f64, from: &[T]) {
-    if weight != 0.0 {
-        add(to, scale * weight, from);
     }
 }

@@ -3,17 +3,20 @@
 use super::{
     ReturnCode,
     function::{Operator, Sweeps},
+    unfused::Unfused,
 };
 use crate::{Error, Result};
 
 /// The spacing of floats at `t`.
-pub(super) fn spacing(t: f64) -> f64 {
-    t.abs().next_up() - t.abs()
+#[inline(always)]
+pub(super) fn spacing<T: Unfused>(t: T) -> T {
+    t.size().add_bits(t.pattern(1)) - t.size()
 }
 
 /// Two times as near as this are taken for one.
-pub(super) fn tolerance(t: f64, stop: f64) -> f64 {
-    100.0 * spacing(t.abs().max(stop.abs()))
+#[inline(always)]
+pub(super) fn tolerance<T: Unfused>(t: T, stop: T) -> T {
+    spacing(t.size().greater(stop.size())) * 100.0
 }
 
 /// Refuses a length that the floats across the span cannot measure to a part in a million.
@@ -28,9 +31,15 @@ pub(super) fn check_measurable(what: &str, length: f64, (start, end): (f64, f64)
     )))
 }
 
-/// Where a step of `h` from `t` ends: on the `stop`, if it gets about that far.
+/// It is positive unless a step of `h` from `t` gets about as far as the `stop`.
+#[inline(always)]
+pub(super) fn shortfall<T: Unfused>(t: T, h: T, stop: T) -> T {
+    (stop - t) - (h + tolerance(t, stop))
+}
+
+/// Where that step ends: on the `stop`, if it does not fall short.
 pub(super) fn land(t: f64, h: f64, stop: f64) -> f64 {
-    if h + tolerance(t, stop) < stop - t { t + h } else { stop }
+    if shortfall(t, h, stop) > 0.0 { t + h } else { stop }
 }
 
 /// The first of the times `phase + k × period`, for k from 0, that is not before `t`.
@@ -124,7 +133,8 @@ impl Timeline {
     pub(super) const STEP: &str = "step.dt";
     pub(super) const STOP: &str = "tstop";
     pub(super) const LEAF: &str = "leaf";
-    pub(super) const REASONS: [&str; 3] = [Self::STEP, Self::STOP, Self::LEAF];
+    /// In the order of their words, on which `RunTape::push_lone_step` relies.
+    pub(super) const REASONS: [&str; 3] = [Self::LEAF, Self::STEP, Self::STOP];
 
     /// A root that `is_leaf` lands on output times by itself.
     pub(super) fn new(
