@@ -99,9 +99,11 @@ impl<'s> Batch<'s> {
         self.logbook.sweep_back(&self.solver.plan, block, solved);
 
         let pair = |(lane, solution): (usize, Result<Solution>)| {
+            let solution = solution?;
+            solution.check_functional()?;
             let own = |all: &[Column]| all.iter().map(|column| column.0[lane]).collect();
             let u0 = own(&block.slots[at.lambda()][..at.num_states]);
-            Ok((solution?, Gradient { u0, p: own(&block.slots[at.dp()]) }))
+            Ok((solution, Gradient { u0, p: own(&block.slots[at.dp()]) }))
         };
         solutions.into_iter().enumerate().map(pair).collect()
     }

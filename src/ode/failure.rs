@@ -26,10 +26,12 @@ pub enum ReturnCode {
     DomainViolation,
     /// A [`Root`](super::Root) was not found.
     SolveFailure,
+    /// An observed term is NaN or infinite.
+    NonFiniteTerm,
 }
 
 impl ReturnCode {
-    pub(super) const ALL: [Self; 8] = [
+    pub(super) const ALL: [Self; 9] = [
         Self::Success,
         Self::MaxIters,
         Self::DtLessThanMin,
@@ -38,6 +40,7 @@ impl ReturnCode {
         Self::ConvergenceFailure,
         Self::DomainViolation,
         Self::SolveFailure,
+        Self::NonFiniteTerm,
     ];
 }
 
@@ -78,6 +81,7 @@ impl fmt::Display for Failure {
             ReturnCode::ConvergenceFailure => "Newton's method failed; shorten `dt`",
             ReturnCode::DomainViolation => "a component became negative; shorten `dt`, or clip it",
             ReturnCode::SolveFailure => "Newton's method found no root",
+            ReturnCode::NonFiniteTerm => "a term that is observed then is not finite",
         };
         write!(f, "`{}` stopped at t = {} ({:?}): {reason}", self.path, self.time, self.code)
     }

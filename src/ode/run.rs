@@ -127,13 +127,19 @@ impl<'s> Run<'s> {
 
     /// Takes the outputs and the terms at `time`, if it is the next stop.
     pub(super) fn reach(&mut self, time: f64) -> Result<()> {
-        if self.plan.timeline.stops.get(self.next_stop).is_some_and(|stop| stop.time == time) {
-            let entry = Entry::new(Kind::Reach, self.next_stop, time, 0.0);
-            self.machine.apply(&entry);
-            self.tape.push(&entry);
-            self.next_stop += 1;
+        if self.plan.timeline.stops.get(self.next_stop).is_none_or(|stop| stop.time != time) {
+            return self.machine.stepper.sweeps.check_guards();
         }
-        self.machine.stepper.sweeps.check_guards()
+        let entry = Entry::new(Kind::Reach, self.next_stop, time, 0.0);
+        self.machine.apply(&entry);
+        self.tape.push(&entry);
+        self.next_stop += 1;
+        self.machine.stepper.sweeps.check_guards()?;
+        if self.machine.sums[0].is_finite() {
+            return Ok(());
+        }
+        let root = Invocation { node: self.plan.root(), occurrence: 0, t: time, end: time };
+        Err(self.failure(root, time, ReturnCode::NonFiniteTerm))
     }
 
     /// The end of the next macro step, or the furthest that it may go, and the reason for it.
@@ -174,8 +180,9 @@ impl<'s> Run<'s> {
     pub(super) fn close_macro_step(&mut self, end: f64, reason: usize) -> Result<()> {
         let root = Invocation { node: self.plan.root(), occurrence: 0, t: self.time, end };
         self.commit(root, &Entry { word: reason, ..root.entry(Kind::Macro) })?;
+        self.reach(end)?;
         (self.index, self.time) = (self.index + 1, end);
-        self.reach(end)
+        Ok(())
     }
 
     pub(super) fn invocation(&mut self, node: usize, t: f64, end: f64) -> Invocation {

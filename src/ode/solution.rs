@@ -57,7 +57,8 @@ impl Solution {
         &self.results.u_end
     }
 
-    /// The observed terms plus the integral.
+    /// The observed terms plus the integral. An integral that is not finite does not stop a solve,
+    /// whose states are still right, so it shows here.
     pub fn functional(&self) -> f64 {
         self.results.functional
     }
@@ -79,8 +80,9 @@ impl Solution {
         Adjoint::new(self, [weights, &[0.0]].concat())?.sweep(self)
     }
 
-    /// The gradient of the [`functional`](Self::functional).
+    /// The gradient of the [`functional`](Self::functional), which must be finite.
     pub fn functional_gradient(&self) -> Result<Gradient> {
+        self.check_functional()?;
         Adjoint::new(self, [vec![0.0; self.start.len()], vec![1.0]].concat())?.sweep(self)
     }
 
@@ -103,6 +105,10 @@ impl Solution {
         let earlier = self.outputs().len() - tangents.outputs.len();
         tangents.outputs.splice(..0, vec![vec![0.0; du0.len()]; earlier]);
         Ok(tangents)
+    }
+
+    pub(super) fn check_functional(&self) -> Result<()> {
+        check_finite(self.functional(), || "the functional".into())
     }
 
     pub(super) fn with_functional_gradient(self) -> Result<(Self, Gradient)> {

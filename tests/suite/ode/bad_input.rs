@@ -138,6 +138,27 @@ fn a_failed_solve_says_when_and_why_and_keeps_its_last_good_state() {
 }
 
 #[test]
+fn a_functional_that_is_not_finite_has_no_gradient_and_such_a_term_stops_the_solve() {
+    let falling = || {
+        let leaf = Leaf::new(Method::Tsit5, |_, _, _| [Var::from(-1.0)]).dtmax(0.1);
+        Problem::new(leaf, &[1.0], (0.0, 4.0), &[])
+    };
+    let members = [([1.0], []), ([9.0], [])].repeat(3);
+    for time in [0.0, 2.0] {
+        let solver = falling().observe(time, |u, _, _| (u[0] - 1.0).ln()).build().unwrap();
+        let (alone, together) = (failure(solver.solve(&[1.0], &[])), solver.ensemble(&members));
+        assert_eq!((alone.code, alone.time), (ReturnCode::NonFiniteTerm, time));
+        assert!(failure(together[0].clone()) == alone && together[1].is_ok());
+    }
+
+    let solver = falling().integrate(|u, _, _| u[0].sqrt()).build().unwrap();
+    let (alone, together) = (solver.solve(&[1.0], &[]), solver.ensemble_gradients(&members));
+    refused!(alone.unwrap().functional_gradient(), NonFiniteInput, "the functional is NaN");
+    refused!(together[0].clone(), NonFiniteInput, "the functional is NaN");
+    assert!(together[1].is_ok());
+}
+
+#[test]
 fn a_tape_or_a_checkpoint_of_another_model_is_refused() {
     let [solver, other] = [Method::Bs3, Method::Tsit5]
         .map(|method| problem(every_node(method)).macro_step(0.25).build().unwrap());
