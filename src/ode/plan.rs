@@ -87,7 +87,9 @@ impl Plan {
         };
         let mode = match (problem.macro_step, problem.macro_limits, root_leaf) {
             (Some(dt), ..) => Macro::Fixed(dt),
-            (_, Some(limits), _) => Macro::Limited(bounds(limits, point, "the macro steps")?),
+            (_, Some(limits), _) => {
+                Macro::Limited(bounds(limits, point, (start, end), "the macro steps")?)
+            }
             (.., Some(Settings { dt: None, .. })) => Macro::Leaf,
             (.., Some(_)) => Macro::Limited(Bounds::default()),
             _ => {
@@ -217,7 +219,12 @@ fn carrier(flags: &[LeafFlags]) -> Result<usize> {
     }
 }
 
-fn bounds(Limits { limits, resolution }: Limits, point: Point, owner: &str) -> Result<Bounds> {
+fn bounds(
+    Limits { limits, resolution }: Limits,
+    point: Point,
+    span: (f64, f64),
+    owner: &str,
+) -> Result<Bounds> {
     if let Some(resolution) = resolution.filter(|&size| !(size > 0.0 && size.is_finite())) {
         return Err(Error::setting(format!(
             "{owner}: the resolution is {resolution}, but must be positive"
@@ -229,6 +236,13 @@ fn bounds(Limits { limits, resolution }: Limits, point: Point, owner: &str) -> R
     let limits = (!names.is_empty())
         .then(|| Operator::record(point, all, names.len(), owner))
         .transpose()?;
+    if let Some(Operator { tape }) = &limits {
+        for (node, name) in tape.output_nodes().zip(&names) {
+            let Some(limit) = tape.constant(node) else { continue };
+            let length = resolution.map_or(limit, |resolution| limit.max(resolution));
+            check_measurable(&format!("{owner}: the limit `{name}`"), length, span)?;
+        }
+    }
     Ok(Bounds { names, limits, resolution })
 }
 
@@ -271,7 +285,7 @@ impl<'a> Planner<'_, 'a> {
                 Node::Subcycle(count, self.add(*child, format!("{id}.subcycle"))?)
             }
             Tree::Limited(limits, child) => Node::Limited(
-                bounds(limits, point, &format!("`{id}`"))?,
+                bounds(limits, point, self.span, &format!("`{id}`"))?,
                 self.add(*child, format!("{id}.subcycle"))?,
             ),
             Tree::Every { period, phase, child }

@@ -32,6 +32,10 @@ fn bad_settings_name_their_node() {
         (Schedule::map(|u, _, _, _| u.to_vec()).every(0.0, 0.0), "period 0"),
         (Schedule::map(|u, _, _, _| u.to_vec()).every(1e-300, 0.0), "the period is 1e-300"),
         (tsit5().dt(1e-300).into(), "`root.1`: dt is 1e-300"),
+        (
+            Schedule::from(tsit5()).subcycle_within(Limits::new().constant("cap", 1e-15)),
+            "`root.1`: the limit `cap` is 1e-15",
+        ),
         (Schedule::from(tsit5()).every(1.0, 0.0), "not under `every`"),
         (Schedule::strang(Vec::<Leaf>::new()), "no children"),
         (Root::new([1, 1], |u, _, _, _| [u[0]; 2]).into(), "each once"),
@@ -53,6 +57,9 @@ fn bad_settings_name_their_node() {
     refused!(problem(Schedule::sequence([tsit5()])).build(), InvalidSetting, "needs `macro_step`");
     refused!(problem(tsit5()).macro_step(0.4).build(), InvalidSetting, "1.25 is no boundary");
     refused!(problem(tsit5()).macro_step(1e-300).build(), InvalidSetting, "must be at least");
+    let tiny = || Limits::new().constant("cap", 1e-15);
+    refused!(problem(tsit5()).macro_limits(tiny()).build(), InvalidSetting, "`cap` is 1e-15");
+    assert!(problem(tsit5()).macro_limits(tiny().resolution(0.1)).solve().is_ok());
     refused!(problem(tsit5()).outputs_at([f64::NAN]).build(), InvalidSetting, "outside the span");
     for span in [(1.0, 1.0), (1.0, 0.0), (0.0, f64::INFINITY), (f64::NAN, 1.0), (1e15, 1e15 + 10.0)]
     {
