@@ -21,6 +21,8 @@ pub(super) struct Point<'a> {
 #[derive(Debug)]
 pub(super) struct Operator {
     pub(super) tape: Box<Tape>,
+    /// Whether an output depends on t.
+    pub(super) ages: bool,
 }
 
 impl Operator {
@@ -41,7 +43,10 @@ impl Operator {
                 .for_each(|(i, result)| rec.output(&format!("f[{i}]"), result));
         });
         check_length(what, outputs, found)?;
-        Ok(Self { tape: tape?.optimize().into() })
+        let tape = Box::new(tape?.optimize());
+        let moved = tape.moved_by(&[tape.num_inputs() - 2]);
+        let ages = tape.output_nodes().any(|node| moved[node]);
+        Ok(Self { tape, ages })
     }
 
     pub(super) fn len(&self) -> usize {

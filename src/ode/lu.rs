@@ -9,7 +9,7 @@ use crate::{Mask, Op, Real};
 pub(super) struct Lu<T> {
     size: usize,
     core: usize,
-    /// Row after row.
+    /// Row after row. The diagonal has the pivots' inverses, since a solve would wait on quotients.
     entries: Vec<T>,
     /// In order: two rows, and where they were exchanged.
     swaps: Vec<(usize, usize, Mask<T>)>,
@@ -53,16 +53,20 @@ impl<T: Real> Lu<T> {
                 }
             }
             self.singular = self.singular | self.at(k, k).eq(0.0);
+            self.entries[k * size + k] = self.at(k, k).recip();
             let (above, below) = self.entries.split_at_mut((k + 1) * size);
             let pivots = &above[k * size..][..core];
             for row in below.chunks_exact_mut(size) {
-                let factor = row[k] / pivots[k];
+                let factor = row[k] * pivots[k];
                 row[k] = factor;
                 row[k + 1..core]
                     .iter_mut()
                     .zip(&pivots[k + 1..])
                     .for_each(|(entry, &pivot)| *entry -= factor * pivot);
             }
+        }
+        if core < size {
+            self.entries[core * size + core] = diagonal.recip();
         }
     }
 
@@ -74,7 +78,7 @@ impl<T: Real> Lu<T> {
         }
         for i in (0..self.size).rev() {
             x[i] =
-                (i + 1..self.core).fold(x[i], |sum, j| sum - self.at(i, j) * x[j]) / self.at(i, i);
+                (i + 1..self.core).fold(x[i], |sum, j| sum - self.at(i, j) * x[j]) * self.at(i, i);
         }
     }
 
@@ -82,7 +86,7 @@ impl<T: Real> Lu<T> {
     pub(super) fn solve_transposed(&self, x: &mut [T]) {
         for i in 0..self.size {
             let above = 0..if i < self.core { i } else { 0 };
-            x[i] = above.fold(x[i], |sum, j| sum - self.at(j, i) * x[j]) / self.at(i, i);
+            x[i] = above.fold(x[i], |sum, j| sum - self.at(j, i) * x[j]) * self.at(i, i);
         }
         for i in (0..self.size).rev() {
             x[i] = (i + 1..self.core).fold(x[i], |sum, j| sum - self.at(j, i) * x[j]);

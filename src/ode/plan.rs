@@ -236,7 +236,7 @@ fn bounds(
     let limits = (!names.is_empty())
         .then(|| Operator::record(point, all, names.len(), owner))
         .transpose()?;
-    if let Some(Operator { tape }) = &limits {
+    if let Some(Operator { tape, .. }) = &limits {
         for (node, name) in tape.output_nodes().zip(&names) {
             let Some(limit) = tape.constant(node) else { continue };
             let length = resolution.map_or(limit, |resolution| limit.max(resolution));

@@ -96,7 +96,8 @@ impl<T: Real> Stepper<T> {
             Form::Rosenbrock { tableau, gamma, coupling, d } => {
                 let (Step { t, h, .. }, Tableau { a, b, c, e }) = (step, tableau);
                 self.linearise(leaf, u, t, true);
-                self.factor(leaf, (h * *gamma).recip(), T::from(1.0));
+                let rate = h.recip();
+                self.factor(leaf, rate * gamma.recip(), T::from(1.0));
                 for i in 0..b.len() {
                     advance(&mut self.states[i], u, T::from(1.0), a[i], &self.k);
                     let (earlier, own) = self.k.split_at_mut(i);
@@ -105,7 +106,7 @@ impl<T: Real> Stepper<T> {
                         add(&mut own[0], h * d[i], &self.columns[self.num_states * u.len()..]);
                     }
                     for (&weight, k) in coupling[i].iter().zip(&*earlier) {
-                        add(&mut own[0], weight / h, k);
+                        add(&mut own[0], rate * weight, k);
                     }
                     self.lu.solve(&mut own[0]);
                 }

@@ -70,24 +70,16 @@ impl<T: Real> Stepper<T> {
                 2
             }
             Form::Rosenbrock { tableau, coupling, d, .. } => {
-                let stages = tableau.b.len();
+                let (stages, rate) = (tableau.b.len(), h.recip());
                 for i in (0..stages).rev() {
                     self.gather(tableau, i..stages, one, lambda);
                     let (own, later) = self.seeds.split_at_mut(i + 1);
                     (i + 1..stages)
-                        .for_each(|j| add(&mut own[i], coupling[j][i] / h, &later[j - i - 1]));
+                        .for_each(|j| add(&mut own[i], rate * coupling[j][i], &later[j - i - 1]));
                     self.lu.solve_transposed(&mut own[i]);
                     self.pull(leaf, i, dp);
                 }
-                for i in 0..stages {
-                    self.sweeps.pull_tangent(
-                        f,
-                        (u, t),
-                        (&self.k[i], h * d[i]),
-                        &self.seeds[i],
-                        [lambda, dp],
-                    );
-                }
+                self.pull_matrix(leaf, u, step, d, [lambda, dp]);
                 stages
             }
             Form::Esdirk { tableau, gamma } => {
@@ -108,6 +100,42 @@ impl<T: Real> Stepper<T> {
         };
         for pulled in &self.pulled[..stages] {
             lambda[..states].iter_mut().zip(pulled).for_each(|(to, &from)| *to += from);
+        }
+    }
+
+    /// Adds what a Rosenbrock step owes to the Jacobian's own slopes: the gradient of the sum over
+    /// its stages of seed · (J·k + h·d·∂f/∂t).
+    fn pull_matrix(
+        &mut self,
+        leaf: &LeafNode,
+        u: &[T],
+        Step { t, h, .. }: Step<T>,
+        d: &[f64],
+        [lambda, dp]: [&mut [T]; 2],
+    ) {
+        let (f, states, stages) = (&leaf.rhs, self.num_states, 0..d.len());
+        let inputs = states + usize::from(f.ages);
+        if inputs >= stages.len() {
+            for i in stages {
+                let direction = (&self.k[i][..], h * d[i]);
+                self.sweeps.pull_tangent(f, (u, t), direction, &self.seeds[i], [lambda, dp]);
+            }
+            return;
+        }
+        // The sum is bilinear, so a sweep for each input does as well as one for each stage.
+        let [axis, seeds, ..] = &mut self.states;
+        for input in 0..inputs {
+            let along = |other: usize| T::from(f64::from(other == input));
+            axis.iter_mut().enumerate().for_each(|(other, entry)| *entry = along(other));
+            seeds.fill(T::from(-0.0));
+            for i in stages.clone() {
+                add(
+                    seeds,
+                    if input < states { self.k[i][input] } else { h * d[i] },
+                    &self.seeds[i],
+                );
+            }
+            self.sweeps.pull_tangent(f, (u, t), (axis, along(states)), seeds, [lambda, dp]);
         }
     }
 

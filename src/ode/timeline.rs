@@ -98,9 +98,9 @@ impl Bounds {
     }
 
     pub(super) fn depend_on_state(&self) -> bool {
-        self.limits
-            .as_ref()
-            .is_some_and(|Operator { tape }| tape.output_nodes().any(|node| tape.is_active(node)))
+        self.limits.as_ref().is_some_and(|Operator { tape, .. }| {
+            tape.output_nodes().any(|node| tape.is_active(node))
+        })
     }
 
     pub(super) fn fingerprint(&self) -> Vec<f64> {
