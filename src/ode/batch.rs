@@ -8,6 +8,7 @@ use super::{
     Gradient, Solution, Solver,
     control::Course,
     lanes::{Block, Column, LaneSet, get, put},
+    leaf::Settings,
     logbook::Logbook,
     member::Member,
     program::Program,
@@ -110,40 +111,18 @@ impl<'s> Batch<'s> {
 
     /// Has the `live` members make their attempts, and gives those that have another to make.
     fn round(&mut self, members: &mut [Result<Member>], mut live: LaneSet) -> LaneSet {
-        let (plan, at, block) = (&*self.solver.plan, self.at, &mut self.attempt);
-        let leaf = plan.leaf(plan.root());
-        self.logbook.open_round(&block.slots[at.start()]);
-        self.before.copy_from_slice(&block.slots[at.u()]);
-        block.run(live);
-        block.feed_back(0..leaf.rhs.len());
+        let leaf = self.solver.plan.leaf(self.solver.plan.root());
+        let (at, results) = (self.at, leaf.rhs.len());
+        self.logbook.open_round(&self.attempt.slots[at.start()]);
+        self.before.copy_from_slice(&self.attempt.slots[at.u()]);
+        self.attempt.run(live);
+        self.attempt.feed_back(0..results);
 
-        let errors = *block.output(leaf.rhs.len());
-        let (settings, [t, h]) = (&leaf.settings, [0, 1].map(|i| &block.slots[at.step()][i]));
-        let (last_error, stop, longest) = (&self.last_errors, &self.stops, &self.longest);
-        let course = Course { t, h, error: &errors, last_error, stop, longest };
-        let sequels = self.target.call(Sequels { settings, course });
-
-        let (mut taken, mut others) = (live, LaneSet::default());
-        let (u, step) = block.slots[at.start()].split_at_mut(at.u().len());
-        for lane in live {
-            let Ok(Member { run, leaf, attempt: Some(attempt), .. }) = &mut members[lane] else {
-                continue;
-            };
-            let (error, next) = (errors.0[lane], sequels.0[lane]);
-            if next.is_nan()
-                || settings.strays(|i| u[i].0[lane])
-                || !run.coast(leaf, attempt, [error, next], &mut u[at.num_states].0[lane])
-            {
-                others.set(lane, true);
-                continue;
-            }
-            put(step, lane, &[attempt.step.t, attempt.step.h, attempt.step.first]);
-            self.last_errors.0[lane] = attempt.last_error;
-        }
-        for lane in others {
+        let (errors, mut taken) = (*self.attempt.output(results), live);
+        for lane in self.coast(&leaf.settings, members, live, &errors) {
             let Ok(member) = &mut members[lane] else { continue };
             let (machine, reached) = (&mut member.run.machine, member.run.next_stop);
-            machine.stepper.next.resize(leaf.rhs.len(), 0.0);
+            machine.stepper.next.resize(results, 0.0);
             get(&self.attempt.slots[at.u()], lane, &mut machine.stepper.next);
             get(&self.before, lane, &mut machine.u);
             match member.conclude(errors.0[lane]) {
@@ -160,6 +139,36 @@ impl<'s> Batch<'s> {
         }
         self.logbook.close_round(taken);
         live
+    }
+
+    /// Takes the `live` members whose steps were plain to their next attempts, and gives the others.
+    fn coast(
+        &mut self,
+        settings: &Settings,
+        members: &mut [Result<Member>],
+        live: LaneSet,
+        errors: &Column,
+    ) -> LaneSet {
+        let (at, mut others) = (self.at, LaneSet::default());
+        let (u, step) = self.attempt.slots[at.start()].split_at_mut(at.u().len());
+        let (last_error, stop, longest) = (&self.last_errors, &self.stops, &self.longest);
+        let course = Course { t: &step[0], h: &step[1], error: errors, last_error, stop, longest };
+        let sequels = self.target.call(Sequels { settings, course });
+
+        for lane in live {
+            let Ok(Member { run, leaf, attempt: Some(attempt), .. }) = &mut members[lane] else {
+                continue;
+            };
+            let (error, next) = (errors.0[lane], sequels.0[lane]);
+            let is_plain = !next.is_nan() && !settings.strays(|i| u[i].0[lane]);
+            if is_plain && run.coast(leaf, attempt, [error, next], &mut u[at.num_states].0[lane]) {
+                put(step, lane, &[attempt.step.t, attempt.step.h, attempt.step.first]);
+                self.last_errors.0[lane] = attempt.last_error;
+            } else {
+                others.set(lane, true);
+            }
+        }
+        others
     }
 
     /// Puts a member's state and next attempt in its lane. It had `reached` that many stops before.

@@ -75,10 +75,18 @@ impl Solver {
         let target = InstructionSet::best().target().unwrap_or(Target::Portable);
         // Narrower batches rather than idle threads.
         let width = points.len().div_ceil(rayon::current_num_threads()).clamp(FEWEST, LANES);
-        let batches = points
-            .par_chunks(width)
-            .map_init(|| Batch::new(self, attempt, step_back, target), &together);
-        batches.flatten_iter().collect()
+        // Written in place: fresh pages for a second copy would cost as much as several steps each.
+        let mut results = Vec::from_iter(points.iter().map(|_| None));
+        results.par_chunks_mut(width).zip(points.par_chunks(width)).for_each_init(
+            || Batch::new(self, attempt, step_back, target),
+            |batch, (results, points)| {
+                results
+                    .iter_mut()
+                    .zip(together(batch, points))
+                    .for_each(|(to, from)| *to = Some(from))
+            },
+        );
+        results.into_iter().map_while(|result| result).collect()
     }
 }
 

@@ -33,7 +33,7 @@ pub(super) fn get(all: &[Column], lane: usize, own: &mut [f64]) {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct LaneSet(u32);
 
-const _: () = assert!(LANES <= u32::BITS as usize);
+const _: () = assert!(LANES == u32::BITS as usize);
 
 impl LaneSet {
     pub(super) fn is_empty(self) -> bool {
@@ -49,7 +49,9 @@ impl LaneSet {
     }
 
     pub(super) fn mask(self) -> Column {
-        Column(std::array::from_fn(|lane| f64::from(self.contains(lane))))
+        let mut mask = Column([1.0; LANES]);
+        Self(!self.0).for_each(|lane| mask.0[lane] = 0.0);
+        mask
     }
 
     pub(super) fn set(&mut self, lane: usize, present: bool) {

@@ -72,6 +72,8 @@ impl Entry {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Cursor {
     offset: usize,
+    /// The entries already read of the lone step there.
+    part: u8,
     t: f64,
     dt: f64,
 }
@@ -85,6 +87,17 @@ impl Cursor {
     fn rounded_dt(self) -> f64 {
         self.end() - self.t
     }
+
+    /// The next entry of a lone step of size `h`, which it moves past.
+    fn within_lone_step(&mut self, h: f64) -> Entry {
+        let (kind, word) = LONE_ENTRIES[usize::from(self.part)];
+        match kind {
+            Kind::Step => (self.t, self.dt, self.part) = (self.end(), h, 1),
+            Kind::Leaf => (self.dt, self.part) = (self.rounded_dt(), 2),
+            _ => (self.offset, self.part) = (self.offset + 1 + size_of::<f64>(), 0),
+        }
+        Entry::new(kind, word, self.t, self.dt)
+    }
 }
 
 // The bits of an entry's first byte, above its kind.
@@ -93,6 +106,11 @@ const NEXT_T: u8 = 1 << 4;
 const SAME_DT: u8 = 1 << 5;
 const ROUNDED_DT: u8 = 1 << 6;
 const HAS_MORE: u8 = 1 << 7;
+
+/// A first byte that no entry has. With a step's size after it, it stands for [`LONE_ENTRIES`].
+const LONE_STEP: u8 = Kind::Reach as u8 | HAS_MORE;
+/// Their words are those of a plan of one node: the root, and the first reason.
+const LONE_ENTRIES: [(Kind, usize); 3] = [(Kind::Step, 0), (Kind::Leaf, 0), (Kind::Macro, 1)];
 
 impl RunTape {
     /// The number of steps that its leaves accepted.
@@ -144,29 +162,28 @@ impl RunTape {
             counts.iter().chain(integers).for_each(|&integer| self.push_integer(integer));
             self.bytes.extend(floats.iter().flat_map(|float| float.to_le_bytes()));
         }
-        self.last = Cursor { offset: self.bytes.len(), t, dt };
+        self.last = Cursor { offset: self.bytes.len(), part: 0, t, dt };
     }
 
     /// Pushes a macro step that is one step of the root, taken at the first attempt and ending at
-    /// `t + h`: the step, the leaf's entry and its own. It is [`push`](Self::push) with known heads.
+    /// `t + h`. It reads back as the step, the leaf's entry and its own.
     #[inline(always)]
     pub(super) fn push_lone_step(&mut self, t: f64, h: f64) {
-        // The words of a plan of one node.
-        const ROOT: u8 = 0;
-        const REASON: u8 = 1;
-        let leaf = Kind::Leaf as u8 | SAME_T | ROUNDED_DT;
-        let records = [leaf, ROOT, Kind::Macro as u8 | SAME_T | SAME_DT, REASON];
-        if t.to_bits() == self.last.end().to_bits() {
-            let mut bytes = [0; 14];
-            bytes[..2].copy_from_slice(&[Kind::Step as u8 | NEXT_T, ROOT]);
-            bytes[2..10].copy_from_slice(&h.to_le_bytes());
-            bytes[10..].copy_from_slice(&records);
-            self.bytes.extend_from_slice(&bytes);
-        } else {
-            self.push(&Entry::new(Kind::Step, ROOT.into(), t, h));
-            self.bytes.extend_from_slice(&records);
+        let dt = (t + h) - t;
+        if t.to_bits() != self.last.end().to_bits() {
+            return self.push_in_full(t, [h, dt, dt]);
         }
-        self.last = Cursor { offset: self.bytes.len(), t, dt: (t + h) - t };
+        let mut bytes = [LONE_STEP; 9];
+        bytes[1..].copy_from_slice(&h.to_le_bytes());
+        self.bytes.extend_from_slice(&bytes);
+        (self.last.t, self.last.dt) = (t, dt);
+    }
+
+    #[cold]
+    fn push_in_full(&mut self, t: f64, lengths: [f64; 3]) {
+        for ((kind, word), dt) in LONE_ENTRIES.into_iter().zip(lengths) {
+            self.push(&Entry::new(kind, word, t, dt));
+        }
     }
 
     /// The entry at the cursor, which moves past it.
@@ -182,6 +199,9 @@ impl RunTape {
             Kind::Reach,
         ];
         let (&head, mut rest) = self.bytes[cursor.offset..].split_first()?;
+        if head == LONE_STEP {
+            return Some(cursor.within_lone_step(take_float(&mut rest)?));
+        }
         let (bytes, has) = (&mut rest, |flag: u8| head & flag != 0);
         let word = take_integer(bytes)? as usize;
         let t = match () {
@@ -201,7 +221,7 @@ impl RunTape {
             entry.integers = (0..integers).map_while(|_| take_integer(bytes)).collect();
             entry.floats = (0..floats).map_while(|_| take_float(bytes)).collect();
         }
-        *cursor = Cursor { offset: self.bytes.len() - rest.len(), t, dt };
+        *cursor = Cursor { offset: self.bytes.len() - rest.len(), part: 0, t, dt };
         Some(entry)
     }
 

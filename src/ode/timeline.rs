@@ -133,7 +133,7 @@ impl Timeline {
     pub(super) const STEP: &str = "step.dt";
     pub(super) const STOP: &str = "tstop";
     pub(super) const LEAF: &str = "leaf";
-    /// In the order of their words, on which `RunTape::push_lone_step` relies.
+    /// In the order of their words, on which a run tape's lone steps rely.
     pub(super) const REASONS: [&str; 3] = [Self::LEAF, Self::STEP, Self::STOP];
 
     /// A root that `is_leaf` lands on output times by itself.

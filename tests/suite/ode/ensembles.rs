@@ -110,6 +110,21 @@ fn zeros_keep_their_signs_and_absorb_infinite_slopes() {
     }
 }
 
+/// Lanes write a denser run tape, which every reader must take as the usual one.
+#[test]
+fn a_members_solution_replays_and_differentiates_like_any_other() {
+    let leaf = Leaf::new(Method::Tsit5, chemistry).tolerances(1e-11, 1e-11);
+    let problem = Problem::new(leaf, &U0, (-0.7, 2.0), &P).memory_budget(1_000);
+    let (solver, members) = (problem.build().unwrap(), scattered(6));
+    for (found, (u0, p)) in solver.ensemble(&members).into_iter().zip(&members) {
+        let (found, alone) = (found.unwrap(), solver.solve(u0, p).unwrap());
+        assert!(found.run_tape().memory() < alone.run_tape().memory());
+        assert_eq!(bits(&solver.replay(found.run_tape(), u0, p).unwrap()), bits(&alone));
+        assert_eq!(found.gradient(&U0), alone.gradient(&U0));
+        assert_eq!(found.tangent(&U0, &P), alone.tangent(&U0, &P));
+    }
+}
+
 #[test]
 fn a_branch_or_a_missing_derivative_is_each_members_own_error() {
     let sine = CustomOp::unary("sine", 1, |x, k| [x.sin(), x.cos()][k]).unwrap();
