@@ -138,10 +138,10 @@ impl Pass<'_> {
                         let lanes = part * width..(part + 1) * width;
                         let value =
                             Part::<S, N> { simd, slots, first: lanes.start }.evaluate(chain);
-                        // The chain rule's product is the plain one, unless that is NaN.
                         if chain.absorbs && value.may_hold_nan() {
-                            let within = (u32::MAX >> (LANES - width)) << lanes.start;
-                            one_by_one(instruction, slots, LaneSet(live.0 & within));
+                            let mut plain = Column::default();
+                            value.store(&mut plain.0[lanes.clone()]);
+                            absorb(instruction, slots, &plain, lanes, live);
                         } else {
                             value.store(&mut slots[target].0[lanes]);
                         }
@@ -205,6 +205,24 @@ fn each_lane(op: Op, [x, y, z]: [&Column; 3]) -> Column {
         result.0[lane] = op.evaluate([x.0[lane], y.0[lane], z.0[lane]]);
     }
     result
+}
+
+/// Stores a chain's `plain` value, which is its true one unless it is NaN. Idle lanes often are, and
+/// must not slow the others.
+#[inline(never)]
+fn absorb(
+    Instruction { target, formula }: &Instruction,
+    slots: &mut [Column],
+    plain: &Column,
+    lanes: Range<usize>,
+    live: LaneSet,
+) {
+    for lane in lanes {
+        slots[*target as usize].0[lane] = match plain.0[lane] {
+            value if !value.is_nan() || !live.contains(lane) => value,
+            _ => formula.evaluate(|slot| slots[slot as usize].0[lane]),
+        };
+    }
 }
 
 #[inline(never)]
