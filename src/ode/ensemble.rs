@@ -6,11 +6,9 @@ use super::{
     Gradient, Solution, Solver,
     batch::{Batch, Point},
     lanes::LANES,
+    recorded_step::FEWEST_MEMBERS,
 };
 use crate::{InstructionSet, Result, lanes::Target};
-
-/// Fewer members than this go faster one at a time.
-const FEWEST: usize = 4;
 
 impl Solver {
     /// Solves from each pair of an initial state and parameters, on every core.
@@ -67,14 +65,16 @@ impl Solver {
         alone: impl Fn(&Point) -> T + Sync,
     ) -> Vec<T> {
         let plan = &*self.plan;
-        let Some(attempt) = (points.len() >= FEWEST).then(|| plan.attempt_program()).flatten()
+        let Some(attempt) =
+            plan.gains_by_lanes(points.len()).then(|| plan.attempt_program()).flatten()
         else {
             return points.par_iter().map(&alone).collect();
         };
         let step_back = goes_back.then(|| plan.step_back_program()).flatten();
         let target = InstructionSet::best().target().unwrap_or(Target::Portable);
         // Narrower batches rather than idle threads.
-        let width = points.len().div_ceil(rayon::current_num_threads()).clamp(FEWEST, LANES);
+        let width =
+            points.len().div_ceil(rayon::current_num_threads()).clamp(FEWEST_MEMBERS, LANES);
         // Written in place: fresh pages for a second copy would cost as much as several steps each.
         let mut results = Vec::from_iter(points.iter().map(|_| None));
         results.par_chunks_mut(width).zip(points.par_chunks(width)).for_each_init(

@@ -12,11 +12,13 @@ use super::{
 };
 use crate::{Mask, Var, record_at};
 
+/// Fewer go faster one at a time.
+pub(super) const FEWEST_MEMBERS: usize = 4;
 /// A recorded step has some thirty nodes for each of the right-hand side's.
 const MOST_NODES: usize = 1 << 17;
-/// A recorded factorisation selects at every exchange of rows that might be made, which past this
-/// size costs about as much as lanes gain.
-const MOST_IMPLICIT_STATES: usize = 48;
+/// A recorded factorisation selects at every exchange of rows that might be made, so it has about
+/// twice the cube of this many nodes.
+const MOST_IMPLICIT_STATES: usize = 100;
 
 /// Where the programs' inputs are. The attempt has only the `start` and the `parameters`.
 #[derive(Clone, Copy)]
@@ -79,6 +81,13 @@ pub(super) struct Programs {
 impl Plan {
     pub(super) fn inputs(&self) -> Inputs {
         Inputs { num_states: self.num_states, num_parameters: self.num_parameters }
+    }
+
+    /// Whether the programs, and making them, cost less than solving so many members one at a time.
+    pub(super) fn gains_by_lanes(&self, members: usize) -> bool {
+        let factors =
+            matches!(&self.nodes[..], [Node::Leaf(leaf)] if leaf.settings.method.is_implicit());
+        members >= FEWEST_MEMBERS && !(factors && members < (self.num_states / 8).pow(2))
     }
 
     /// Its outputs are the result, and then the size of the error.

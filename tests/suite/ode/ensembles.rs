@@ -110,6 +110,25 @@ fn zeros_keep_their_signs_and_absorb_infinite_slopes() {
     }
 }
 
+/// With more components than stages, and rows that some members exchange and others do not.
+#[test]
+fn a_larger_stiff_system_pivots_in_each_lane_as_it_does_alone() {
+    let ring = |u: &[Var], p: &[Var], t: Var| {
+        Vec::from_iter(
+            (0..10).map(|i| p[0] * (u[(i + 1) % 10] - u[(i + 9) % 10]) - u[i].powi(3) * t),
+        )
+    };
+    let u0 = Vec::from_iter((0..10).map(|i| f64::from(i).sin()));
+    let problem = Problem::new(Leaf::new(Method::Rodas5P, ring).dt(0.1), &u0, (0.0, 1.0), &[1.0]);
+    let solver = problem.observe(1.0, |u, _, _| u[0]).build().unwrap();
+    let members = [0.1, 300.0, 2.0, 60.0, 1e4].map(|speed| (&u0, [speed]));
+    for (found, (u0, p)) in solver.ensemble_gradients(&members).into_iter().zip(members) {
+        let alone = solver.solve(u0, &p).unwrap();
+        let gradient = alone.functional_gradient().unwrap();
+        assert_eq!(everything(found.unwrap()), everything((alone, gradient)), "{p:?}");
+    }
+}
+
 /// Lanes write a denser run tape, which every reader must take as the usual one.
 #[test]
 fn a_members_solution_replays_and_differentiates_like_any_other() {
