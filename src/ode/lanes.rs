@@ -237,13 +237,14 @@ mod tests {
     use super::{Block, LANES, LaneSet, Program, put};
     use crate::{InstructionSet, Op, Var, num::Number, record_at};
 
-    /// Every operation, and every pair of those that make chains, on every triple of odd numbers.
+    /// Every operation that it runs, and every pair of those that make chains, on every triple of odd numbers.
     #[test]
     fn a_program_has_the_bits_of_its_tape() {
         const CHAINED: [Op; 5] = [Op::Add, Op::Sub, Op::Neg, Op::Mul, Op::ChainMul];
         let tape = record_at(&[1.0; 3], |inputs| {
             let [x, y, z] = [inputs[0], inputs[1], inputs[2]];
-            let all = Op::ALL.iter().filter(|op| op.arity() > 0);
+            let all =
+                Op::ALL.iter().filter(|&&op| op.arity() > 0 && !matches!(op, Op::Entry | Op::Pick));
             let mut outputs = Vec::from_iter(all.map(|&op| Var::apply(op, [x, y, z])));
             let pairs = CHAINED.into_iter().flat_map(|inner| CHAINED.map(|outer| [inner, outer]));
             for (pair, [inner, outer]) in pairs.enumerate() {

@@ -112,7 +112,12 @@ impl Formula {
 }
 
 impl Program {
-    /// The tape must have no draws or guards.
+    /// A program has nowhere to report a guard, and an instruction reads no table.
+    pub(super) fn can_run(tape: &Tape) -> bool {
+        tape.num_guards() == 0 && tape.num_draws() == 0 && !tape.ops().contains(&Op::Pick)
+    }
+
+    /// For a tape that it [can run](Self::can_run).
     pub(super) fn new(tape: &Tape) -> Self {
         let tape = &tape.optimize();
         let mut instructions = chaining::instructions(tape);

@@ -129,7 +129,7 @@ impl LeafNode {
         })
     }
 
-    /// `None` if what a step does depends on the numbers, or it is too long to gain by recording.
+    /// `None` if what a step does depends on the numbers, no program runs it, or it is too long.
     fn record(
         &self,
         at: Inputs,
@@ -139,7 +139,7 @@ impl LeafNode {
         let (method, tape) = (self.settings.method, &self.rhs.tape);
         let too_large = tape.num_nodes() > MOST_NODES
             || method.is_implicit() && at.num_states > MOST_IMPLICIT_STATES;
-        if method.iterates() || tape.num_guards() > 0 || too_large {
+        if method.iterates() || !Program::can_run(tape) || too_large {
             return None;
         }
         // A short step from where the problem was recorded, since custom operations are called.

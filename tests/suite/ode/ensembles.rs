@@ -1,7 +1,7 @@
 //! Many members at once.
 
 use respool::{
-    CustomOp, Error, Result, Var,
+    Curve, CustomOp, Error, Grid, Result, Var,
     ode::{Gradient, Leaf, Limits, Method, Problem, ReturnCode, RunTape, Solution, Solver},
 };
 
@@ -107,6 +107,19 @@ fn zeros_keep_their_signs_and_absorb_infinite_slopes() {
         if !method.is_implicit() {
             assert_eq!(solver.ensemble_gradients(&members)[1].as_ref().unwrap().1.u0[1], 0.0);
         }
+    }
+}
+
+#[test]
+fn a_look_up_gives_each_member_its_own_entries() {
+    let grid = Grid::even(0.0, 2.0, 21).unwrap();
+    for method in [Method::Tsit5, Method::Rodas5P] {
+        let leaf = Leaf::new(method, |u, p, t| {
+            let rates = Vec::from_iter(grid.points().iter().map(|x| p[1] * x.cos()));
+            let curve = Curve::new(&grid, &rates).unwrap();
+            [curve.at(u[1]), curve.at(t), -u[2]]
+        });
+        assert_eq!(check(&problem(leaf).build().unwrap(), &scattered(8), method.name()), []);
     }
 }
 
