@@ -2,9 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::{
-    Dual, DualVec, Error, Op, Real, Result, SourceLine, Tape, Var, error::check_length, record,
-};
+use crate::{Dual, DualVec, Error, Op, Real, Result, Tape, Var, error::check_length, record};
 
 pub(super) type Closure<'a> = Box<dyn FnOnce(&[Var], &[Var], Var, Var) -> Vec<Var> + 'a>;
 
@@ -83,7 +81,7 @@ pub(super) struct Sweeps<T> {
     columns: [Vec<DualVec<DIRECTIONS, T>>; 2],
     duals: [Vec<Dual<T>>; 3],
     /// Of the first guard that failed since the last check.
-    broken: Option<SourceLine>,
+    broken: Option<Error>,
 }
 
 impl<T: Real> Sweeps<T> {
@@ -214,12 +212,12 @@ impl<T: Real> Sweeps<T> {
 
     /// An error if a sweep since the last check would have taken another branch than the recording.
     pub(super) fn check_guards(&mut self) -> Result<()> {
-        self.broken.take().map_or(Ok(()), |at| Err(Error::BranchChanged { at, scenario: None }))
+        self.broken.take().map_or(Ok(()), Err)
     }
 
     fn watch_guards(&mut self, f: &Operator, place: usize) {
         if let Some(guard) = f.tape.first_broken_guard(&self.values[place]) {
-            self.broken.get_or_insert_with(|| f.tape.guard_source(guard));
+            self.broken.get_or_insert_with(|| f.tape.guard_error(guard, None));
         }
     }
 
