@@ -65,7 +65,7 @@ pub use io::{MappedArray, NpyWriter, Table};
 pub use lanes::{InstructionSet, Precision};
 pub use market::{Cholesky, Curve, Grid, Surface};
 pub use num::{CustomOp, CustomPartial, Dual, DualVec, Mask, Op, Plain, Real, Scalar, Taylor};
-pub use record::{Recorder, Var, record, record_at, try_record};
+pub use record::{Recorder, Var, record, record_at, try_record, with_source};
 pub use sample::{Sampler, ScenarioRng};
 pub use simulate::{
     Batch, Bin, Distribution, Estimate, Ladder, NonFiniteRows, Partial, Report, Rung,

@@ -9,4 +9,5 @@ mod var;
 
 pub(crate) use recorder::record_function;
 pub use recorder::{Recorder, record, record_at, try_record};
+pub use recording::with_source;
 pub use var::Var;

@@ -12,7 +12,7 @@ use std::{
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Error, Result, Tape,
+    Error, Result, SourceLine, Tape,
     sample::{Draw, Law},
     tape::Builder,
 };
@@ -30,11 +30,45 @@ thread_local! {
     static CURRENT: RefCell<Option<Box<Recording>>> = const { RefCell::new(None) };
 }
 
+/// Puts all that `steps` records down to a line of another language, instead of its Rust callers.
+///
+/// This is for bindings and interpreters, whose users also expect a mistake to stop them where they
+/// make it. So the error that [`record`](crate::record) would give at the end comes from here too.
+/// Outside a recording it is an [`Error::ForeignVar`], and `steps` does not run.
+///
+/// ```
+/// let tape = respool::record(|rec| {
+///     let y = respool::with_source("model.py", 7, || rec.input("x", 1.0).ln());
+///     rec.output("y", y.unwrap());
+/// })?;
+/// assert_eq!(tape.source(1).to_string(), "model.py:7");
+/// # Ok::<(), respool::Error>(())
+/// ```
+pub fn with_source<R>(file: &str, line: u32, steps: impl FnOnce() -> R) -> Result<R> {
+    struct Restore(Option<u32>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            Recording::attribute_to(self.0);
+        }
+    }
+
+    let outer = CURRENT.with_borrow_mut(|current| {
+        let recording = current.as_mut()?;
+        let source = recording.foreign_line(file, line);
+        Some(Restore(recording.fixed_line.replace(source)))
+    });
+    let _outer = outer.ok_or_else(|| Error::ForeignVar { at: SourceLine::new(file, line) })?;
+    let result = steps();
+    CURRENT.with_borrow(|current| current.as_ref()?.error.clone()).map_or(Ok(result), Err)
+}
+
 pub(super) struct Recording {
     id: RecordingId,
     pub(super) builder: Builder,
-    /// Takes the place of the caller's line, while one tape is made from another.
+    /// Takes the place of the caller's line, while one tape is made from another or for a binding.
     fixed_line: Option<u32>,
+    /// Indices into the tape's sources, by the file and line given to [`with_source`].
+    foreign_lines: FxHashMap<String, FxHashMap<u32, u32>>,
     /// By stream and tag.
     draw_counts: FxHashMap<(u32, u32), u32>,
     /// Operators cannot return an error, so the first waits here, and nothing more is recorded.
@@ -56,8 +90,8 @@ impl Recording {
         let _outer = Resume(CURRENT.replace(Some(Box::new(Self {
             id,
             builder: Builder::new(),
-
             fixed_line: None,
+            foreign_lines: FxHashMap::default(),
             draw_counts: FxHashMap::default(),
             error: None,
         }))));
@@ -88,6 +122,17 @@ impl Recording {
     pub(super) fn attribute_to(line: impl Into<Option<u32>> + Copy) {
         CURRENT
             .with_borrow_mut(|current| current.iter_mut().for_each(|r| r.fixed_line = line.into()));
+    }
+
+    fn foreign_line(&mut self, file: &str, line: u32) -> u32 {
+        if let Some(&known) = self.foreign_lines.get(file).and_then(|lines| lines.get(&line)) {
+            return known;
+        }
+        let sources = &mut self.builder.tape.sources;
+        let index = sources.len() as u32;
+        sources.push(SourceLine::new(file, line));
+        self.foreign_lines.entry(file.into()).or_default().insert(line, index);
+        index
     }
 
     fn admit(&self, owners: &[RecordingId], line: u32) -> Result<()> {
