@@ -1,6 +1,9 @@
 //! The frame around our binary files: a kind, a version, a checksum, a JSON header and a raw body.
 
-use std::{io::Write, path::Path};
+use std::{
+    io::{self, Write},
+    path::Path,
+};
 
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -30,19 +33,30 @@ impl Format {
 
     pub(crate) fn write(self, path: &Path, header: &impl Serialize, body: &[u8]) -> Result<()> {
         let write = || {
-            let header = serde_json::to_vec(header)?;
-            let lengths = [header.len(), body.len()].map(|len| (len as u64).to_le_bytes());
-            let checked = [lengths.as_flattened(), &header, body];
-            let mut checksum = crc32fast::Hasher::new();
-            checked.iter().for_each(|part| checksum.update(part));
-
             let staged = StagedFile::new(path)?;
-            let start =
-                [&self.magic[..], &self.version.to_le_bytes(), &checksum.finalize().to_le_bytes()];
-            start.iter().chain(&checked).try_for_each(|part| staged.file().write_all(part))?;
+            self.frame(staged.file(), header, body)?;
             staged.commit()
         };
         write().map_err(Error::writing(path))
+    }
+
+    /// The bytes of the file that [`write`](Self::write) makes.
+    pub(crate) fn encode(self, header: &impl Serialize, body: &[u8]) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.frame(&mut bytes, header, body).expect("a vector takes any of our headers");
+        bytes
+    }
+
+    fn frame(self, mut to: impl Write, header: &impl Serialize, body: &[u8]) -> io::Result<()> {
+        let header = serde_json::to_vec(header)?;
+        let lengths = [header.len(), body.len()].map(|len| (len as u64).to_le_bytes());
+        let checked = [lengths.as_flattened(), &header, body];
+        let mut checksum = crc32fast::Hasher::new();
+        checked.iter().for_each(|part| checksum.update(part));
+
+        let start =
+            [&self.magic[..], &self.version.to_le_bytes(), &checksum.finalize().to_le_bytes()];
+        start.iter().chain(&checked).try_for_each(|part| to.write_all(part))
     }
 
     /// Maps the file, checks its frame, and has `decode` make something of the header and the body
@@ -52,9 +66,26 @@ impl Format {
         path: &Path,
         decode: impl FnOnce(Header, &[u8]) -> Result<T, String>,
     ) -> Result<T> {
-        let bytes = Mapping::open(path).map_err(Error::reading(path))?;
+        self.unframe(&Mapping::open(path).map_err(Error::reading(path))?, path, decode)
+    }
+
+    /// Likewise from a file's bytes.
+    pub(crate) fn decode<Header: DeserializeOwned, T>(
+        self,
+        bytes: &[u8],
+        decode: impl FnOnce(Header, &[u8]) -> Result<T, String>,
+    ) -> Result<T> {
+        self.unframe(bytes, Path::new("<bytes>"), decode)
+    }
+
+    fn unframe<Header: DeserializeOwned, T>(
+        self,
+        bytes: &[u8],
+        path: &Path,
+        decode: impl FnOnce(Header, &[u8]) -> Result<T, String>,
+    ) -> Result<T> {
         let invalid = Error::invalid_file(path);
-        self.check_magic(&bytes).map_err(&invalid)?;
+        self.check_magic(bytes).map_err(&invalid)?;
         let Some((frame, rest)) = bytes.split_first_chunk::<FRAME>() else {
             return Err(invalid(format!("it is cut short, at {} bytes", bytes.len())));
         };

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{
     Format,
-    stored_tape::{Nodes, restore, store},
+    stored_tape::{Description, Nodes, restore, store},
     words,
 };
 use crate::{Result, Tape};
@@ -26,6 +26,28 @@ impl Tape {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let (description, body) = self.encode()?;
+        Format::TAPE.write(path.as_ref(), &description, &body)
+    }
+
+    /// Maps a tape file, checks all of it, and copies the tape out. So the file may change
+    /// afterwards, though not during the call.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Format::TAPE.read(path.as_ref(), Self::decode)
+    }
+
+    /// The bytes of its file, to send to another process.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let (description, body) = self.encode()?;
+        Ok(Format::TAPE.encode(&description, &body))
+    }
+
+    /// Reads the bytes of a tape file, with the checks of [`load`](Self::load).
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Format::TAPE.decode(bytes, Self::decode)
+    }
+
+    fn encode(&self) -> Result<(Description, Vec<u8>)> {
         let (description, nodes) = store(self)?;
         let mut body = Vec::from((nodes.ops.len() as u64).to_le_bytes());
         body.extend(
@@ -38,16 +60,12 @@ impl Tape {
         );
         body.extend(nodes.ops);
         body.extend(nodes.constants.iter().flat_map(|bits| bits.to_le_bytes()));
-        Format::TAPE.write(path.as_ref(), &description, &body)
+        Ok((description, body))
     }
 
-    /// Maps a tape file, checks all of it, and copies the tape out. So the file may change
-    /// afterwards, though not during the call.
-    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        Format::TAPE.read(path.as_ref(), |description, body| {
-            let nodes = nodes(body).ok_or("its nodes do not fit its length")?;
-            restore(description, nodes).map_err(|error| error.to_string())
-        })
+    fn decode(description: Description, body: &[u8]) -> Result<Self, String> {
+        let nodes = nodes(body).ok_or("its nodes do not fit its length")?;
+        restore(description, nodes).map_err(|error| error.to_string())
     }
 }
 

@@ -113,26 +113,38 @@ impl Partial {
 
     /// Writes a file. An old one is replaced only once the new one is whole.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        Format::PARTIAL.write(path.as_ref(), &self.header, &self.body())
+    }
+
+    /// Reads and checks a file that [`save`](Self::save) wrote.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Format::PARTIAL.read(path.as_ref(), Self::decode)
+    }
+
+    /// The bytes of its file, to send to another process.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        Format::PARTIAL.encode(&self.header, &self.body())
+    }
+
+    /// Reads the bytes of such a file, with the checks of [`load`](Self::load).
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Format::PARTIAL.decode(bytes, Self::decode)
+    }
+
+    fn body(&self) -> Vec<u8> {
         let numbers = self
             .forest
             .0
             .iter()
             .flat_map(|tree| &tree.moments)
             .flat_map(|moments| [moments.mean, moments.spread]);
-        Format::PARTIAL.write(
-            path.as_ref(),
-            &self.header,
-            &numbers.flat_map(f64::to_le_bytes).collect::<Vec<_>>(),
-        )
+        numbers.flat_map(f64::to_le_bytes).collect()
     }
 
-    /// Reads and checks a file that [`save`](Self::save) wrote.
-    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        Format::PARTIAL.read(path.as_ref(), |header: Header, body| {
-            let forest = header.forest(body).ok_or("its numbers do not fit its header")?;
-            header.run.layout().map_err(|error| error.to_string())?;
-            Ok(Self { header, forest })
-        })
+    fn decode(header: Header, body: &[u8]) -> Result<Self, String> {
+        let forest = header.forest(body).ok_or("its numbers do not fit its header")?;
+        header.run.layout().map_err(|error| error.to_string())?;
+        Ok(Self { header, forest })
     }
 }
 
