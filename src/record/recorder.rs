@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Error, Result, Tape,
-    error::check_finite,
+    error::{by_name, check_finite},
     sample::{BrownianStep, Draw, Law},
     tape::{Names, Node, Operand},
 };
@@ -196,6 +196,16 @@ impl Recorder {
     #[track_caller]
     pub fn draw(&self, distribution: impl Distribution<f64> + Send + Sync + 'static) -> Var {
         self.sample(Law::Custom(Arc::new(distribution)), None)
+    }
+
+    /// A draw from a distribution by the name and the parameters that it has in a tape file, such
+    /// as `gamma` with its shape and scale: for models that are not written in Rust.
+    #[track_caller]
+    pub fn draw_named(&self, name: &str, parameters: &[f64]) -> Result<Var> {
+        by_name("distribution", name, Law::FAMILIES, |name| name)?;
+        let refused =
+            || Error::setting(format!("`{name}` cannot have the parameters {parameters:?}"));
+        Ok(self.sample(Law::from_family(name, parameters).ok_or_else(refused)?, None))
     }
 
     /// A recorder for the same tape, whose draws come from another stream. The default is 0.

@@ -143,6 +143,12 @@ impl Tape {
         Ok(span)
     }
 
+    /// The places among [`input_names`](Self::input_names) that a name stands for: that of an input
+    /// or an entry, or those of a whole array.
+    pub fn input_range(&self, name: &str) -> Result<Range<usize>> {
+        self.input_names.span(name)
+    }
+
     /// Names an unnamed tape's inputs `x[0]`, `x[1]` and so on, and its outputs `y` or `y[0]`,
     /// `y[1]`. It must have an output, and finite inputs.
     pub(crate) fn with_plain_names(mut self) -> Result<Self> {

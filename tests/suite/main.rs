@@ -3,6 +3,7 @@
 mod accuracy;
 mod bad_input;
 mod batches;
+mod bindings;
 mod branches;
 mod by_hand;
 mod custom_ops;

@@ -1,0 +1,56 @@
+//! What a binding to another language relies on.
+
+use rand_distr::Gamma;
+use respool::{Error, Partial, Simulation, Tape, record, with_source};
+
+#[test]
+fn foreign_lines_nest_and_give_way_to_callers() {
+    let tape = record(|rec| {
+        let outer = with_source("a.py", 1, || {
+            with_source("b.py", 2, || rec.input("x", 1.0)).unwrap().exp()
+        });
+        rec.output("y", outer.unwrap().sin());
+    })
+    .unwrap();
+    assert_eq!([0, 1].map(|node| tape.source(node).to_string()), ["b.py:2", "a.py:1"]);
+    assert_eq!(tape.source(2).file(), file!());
+}
+
+#[test]
+fn a_mistake_is_the_error_of_its_own_step_and_of_the_recording() {
+    let recorded = record(|rec| {
+        let input = || with_source("a.py", 1, || rec.input("x", 1.0));
+        assert!(input().is_ok());
+        assert!(matches!(input(), Err(Error::DuplicateName { .. })));
+    });
+    assert!(matches!(recorded, Err(Error::DuplicateName { .. })));
+    let outside = with_source("a.py", 9, || unreachable!()).unwrap_err();
+    assert_eq!(outside.to_string(), "a.py:9: this value belongs to another recording");
+}
+
+#[test]
+fn bytes_are_those_of_the_files() {
+    let tape = record(|rec| rec.output("y", rec.input("x", 2.0) * rec.randn())).unwrap();
+    let shard = Simulation::new(&tape).run_shard(1, 1).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let paths = ["tape", "shard"].map(|name| folder.path().join(name));
+    tape.save(&paths[0]).and(shard.save(&paths[1])).unwrap();
+    let [tape_file, shard_file] = paths.map(|path| std::fs::read(path).unwrap());
+
+    assert_eq!(Tape::from_bytes(&tape_file).unwrap().to_bytes().unwrap(), tape_file);
+    assert_eq!(Partial::from_bytes(&shard_file).unwrap().to_bytes(), shard_file);
+    let error = Tape::from_bytes(&shard_file).unwrap_err().to_string();
+    assert_eq!(error, "cannot read <bytes>: it is a partial result, not a tape");
+}
+
+#[test]
+fn a_named_draw_is_that_of_its_distribution() {
+    let draws = |tape: Tape| Simulation::new(tape).replay(0..9).unwrap();
+    let named = record(|rec| {
+        assert!(matches!(rec.draw_named("gama", &[]), Err(Error::UnknownName { .. })));
+        assert!(rec.draw_named("gamma", &[-2.0, 0.5]).is_err());
+        rec.output("y", rec.draw_named("gamma", &[2.0, 0.5]).unwrap());
+    });
+    let typed = record(|rec| rec.output("y", rec.draw(Gamma::new(2.0, 0.5).unwrap())));
+    assert_eq!(draws(named.unwrap()), draws(typed.unwrap()));
+}
