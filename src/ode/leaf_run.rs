@@ -77,6 +77,7 @@ impl<'s> Run<'s> {
                 .attempt(settings, run.t, run.stop, longest)
                 .map_err(|code| self.fail(run, code))?;
             if !attempt.step.is_idle() {
+                self.check_cancelled()?;
                 return Ok(Some(attempt));
             }
             self.accept(run, attempt.step, attempt.end, Vec::new())?;

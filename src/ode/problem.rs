@@ -99,7 +99,7 @@ impl<'a> Problem<'a> {
     pub fn build(self) -> Result<Solver> {
         let plan = Plan::new(self)?;
         plan.check_order(0)?;
-        Ok(Solver { plan: Arc::new(plan) })
+        Ok(Solver { plan: Arc::new(plan), cancelled: None })
     }
 
     /// Builds a solver, and solves from this problem's own `u0` and `p`.

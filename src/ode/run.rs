@@ -1,6 +1,12 @@
 //! A solve in progress: walking the schedule, one macro step at a time.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use super::{
     Failure, ReturnCode, RunTape, Solution,
@@ -35,6 +41,7 @@ pub struct Run<'s> {
     occurrences: Vec<u64>,
     /// Whether the stepper's last evaluation is the one that the next step starts with.
     pub(super) warm: bool,
+    pub(super) cancelled: Option<&'s AtomicBool>,
 }
 
 /// One call of one node.
@@ -122,7 +129,13 @@ impl<'s> Run<'s> {
             firings: vec![time; nodes],
             occurrences: vec![0; nodes],
             warm: false,
+            cancelled: None,
         })
+    }
+
+    pub(super) fn check_cancelled(&self) -> Result<()> {
+        let cancelled = self.cancelled.is_some_and(|flag| flag.load(Ordering::Relaxed));
+        if cancelled { Err(Error::Cancelled) } else { Ok(()) }
     }
 
     /// Takes the outputs and the terms at `time`, if it is the next stop.
@@ -192,6 +205,7 @@ impl<'s> Run<'s> {
 
     /// Gives the time that it reached, which only a leaf that makes the macro steps chooses.
     fn invoke(&mut self, node: usize, t: f64, end: f64) -> Result<f64> {
+        self.check_cancelled()?;
         let (plan, at) = (self.plan, self.invocation(node, t, end));
         match plan.nodes[node] {
             Node::Leaf(_) => return self.leaf(at),

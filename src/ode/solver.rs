@@ -1,6 +1,6 @@
 //! The ways to run a problem once it is built.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicBool};
 
 use super::{
     Checkpoint, Results, Run, RunTape, Solution,
@@ -17,9 +17,17 @@ use crate::{Error, Real, Result};
 #[derive(Clone, Debug)]
 pub struct Solver {
     pub(super) plan: Arc<Plan>,
+    pub(super) cancelled: Option<Arc<AtomicBool>>,
 }
 
 impl Solver {
+    /// This solver, but once `flag` is set its solves end with [`Error::Cancelled`] at their next
+    /// step. The derivatives of a finished solve do not look at it.
+    #[must_use]
+    pub fn cancel_on(&self, flag: Arc<AtomicBool>) -> Self {
+        Self { plan: Arc::clone(&self.plan), cancelled: Some(flag) }
+    }
+
     /// Solves over the whole span.
     pub fn solve(&self, u0: &[f64], p: &[f64]) -> Result<Solution> {
         self.start(u0, p)?.finish()
@@ -32,7 +40,9 @@ impl Solver {
 
     /// Goes on from a checkpoint of the same problem.
     pub fn resume(&self, checkpoint: &Checkpoint) -> Result<Run<'_>> {
-        checkpoint.resume(&self.plan)
+        let mut run = checkpoint.resume(&self.plan)?;
+        run.cancelled = self.cancelled.as_deref();
+        Ok(run)
     }
 
     /// Solves with every choice taken from a run tape. From the point that the tape was made at, that
@@ -125,6 +135,7 @@ impl Solver {
         }
         let mut run = Run::new(&self.plan, fidelity, u0, p)?;
         run.guide = tape.map(Guide::new);
+        run.cancelled = self.cancelled.as_deref();
         run.reach(run.time)?;
         Ok(run)
     }

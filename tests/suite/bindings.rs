@@ -1,7 +1,17 @@
 //! What a binding to another language relies on.
 
+use std::{
+    sync::{Arc, atomic::AtomicBool, atomic::Ordering},
+    thread,
+    time::Duration,
+};
+
 use rand_distr::Gamma;
-use respool::{Error, Partial, Simulation, Tape, record, with_source};
+use respool::{
+    Error, Partial, Simulation, Tape,
+    ode::{Leaf, Method, Problem},
+    record, with_source,
+};
 
 #[test]
 fn foreign_lines_nest_and_give_way_to_callers() {
@@ -53,4 +63,18 @@ fn a_named_draw_is_that_of_its_distribution() {
     });
     let typed = record(|rec| rec.output("y", rec.draw(Gamma::new(2.0, 0.5).unwrap())));
     assert_eq!(draws(named.unwrap()), draws(typed.unwrap()));
+}
+
+#[test]
+fn a_flag_stops_a_solve_inside_its_macro_step() {
+    let leaf = Leaf::new(Method::Rk4, |u, _, _| [-u[0]]).dt(1e-8);
+    let solver = Problem::new(leaf, &[1.0], (0.0, 1.0), &[]).build().unwrap();
+    for members in [1, 40] {
+        let flag = Arc::new(AtomicBool::new(false));
+        let solver = solver.cancel_on(Arc::clone(&flag));
+        let work = thread::spawn(move || solver.ensemble(&vec![([1.0], []); members]));
+        thread::sleep(Duration::from_millis(50));
+        flag.store(true, Ordering::Relaxed);
+        assert!(work.join().unwrap().iter().all(|end| matches!(end, Err(Error::Cancelled))));
+    }
 }
