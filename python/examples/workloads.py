@@ -1,0 +1,115 @@
+"""The command line's built-in models, written in Python."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+import respool
+from respool import Recorder, Var
+
+
+def _market(rec: Recorder) -> list[Var]:
+    defaults = {"spot": 100.0, "strike": 100.0, "vol": 0.2, "rate": 0.03, "maturity": 1.0}
+    return [rec.input(name, value) for name, value in defaults.items()]
+
+
+def black_scholes(rec: Recorder) -> None:
+    """The closed form of the European call."""
+    spot, strike, vol, rate, maturity = _market(rec)
+    deviation = vol * np.sqrt(maturity)
+    d1 = (np.log(spot / strike) + (rate + vol**2 / 2) * maturity) / deviation
+    bond = strike * np.exp(-rate * maturity)
+    rec.output("price", spot * respool.norm_cdf(d1) - bond * respool.norm_cdf(d1 - deviation))
+
+
+def asian(rec: Recorder, dates: int = 252) -> None:
+    """A call on the mean of the spot at evenly spaced dates."""
+    spot, strike, vol, rate, maturity = _market(rec)
+    dt = maturity / dates
+    path = []
+    for _ in range(dates):
+        spot *= np.exp((rate - vol**2 / 2) * dt + vol * np.sqrt(dt) * rec.randn())
+        path.append(spot)
+    rec.output("price", np.exp(-rate * maturity) * np.maximum(np.mean(path) - strike, 0))
+
+
+def heston(rec: Recorder) -> None:
+    """A call, a put and an Asian call at each of four dates, by full truncation."""
+    x, v = np.log(rec.input("spot", 100.0)), rec.input("v0", 0.04)
+    kappa, theta = rec.input("kappa", 1.5), rec.input("theta", 0.04)
+    xi, rho, rate = (rec.input("xi", 0.5), rec.input("rho", -0.7), rec.input("rate", 0.03))
+    dt, spots, price = 0.01, 0.0, 0.0
+    for n in range(1, 101):
+        a, b = rec.randn(), rec.randn()
+        variance = respool.max(v, 0)
+        sd = np.sqrt(variance * dt)
+        x = x + (rate - variance / 2) * dt + sd * (rho * a + np.sqrt(1 - rho**2) * b)
+        v = v + kappa * (theta - variance) * dt + xi * sd * a
+        spot = np.exp(x)
+        spots += spot
+        if n % 25 == 0:
+            payoffs = respool.array([spot - 105, 95 - spot, spots / n - 100])
+            price += np.exp(-rate * n * dt) * np.maximum(payoffs, 0).sum()
+    rec.output("price", price)
+
+
+def lmm(rec: Recorder) -> None:
+    """Fifteen swaptions in a LIBOR market model."""
+    rates = rec.inputs("forward", np.full(80, 0.05))
+    vols = rec.inputs("vol", np.full(79, 0.2))
+    delta = 0.25
+    terms = [(delta * vol, delta * vol * vol / 2, vol * delta**0.5) for vol in vols]
+    for n in range(40):
+        z, drift = rec.randn(), -0.0
+        for i, (delta_vol, convexity, diffusion) in zip(range(n + 1, 80), terms, strict=False):
+            drift += delta_vol * rates[i] / (1 + delta * rates[i])
+            rates[i] *= respool.exp(delta_vol * drift - convexity + diffusion * z)
+
+    bonds = 1 / np.cumprod(1 + delta * rates[40:])
+    annuities = delta * np.cumsum(bonds)
+    tenors, strikes = (np.array([4, 8, 20, 28, 40]) - 1, np.array([[0.045], [0.05], [0.055]]))
+    payoffs = 100 * np.maximum(1 - bonds[tenors] - strikes * annuities[tenors], 0)
+    rec.output("price", payoffs.sum() / np.prod(1 + delta * rates[:40]))
+
+
+def cva(rec: Recorder) -> None:
+    """The credit valuation adjustment of 20 swaps, in Hull-White's linear Gauss-Markov form."""
+    zeros = rec.inputs("zero", 0.02 + 0.001 * np.arange(12))
+    a, sigma = rec.input("reversion", 0.05), rec.input("sigma", 0.01)
+    hazards = rec.inputs("hazard", 0.01 + 0.002 * np.arange(5))
+    lgd = rec.input("lgd", 0.6)
+    coupons = 0.25 * rec.inputs("fixed", 0.022 + 0.0005 * np.arange(20))
+
+    t = np.arange(41) / 4
+    pillars = [0.25, 0.5, *range(1, 11)]
+    weights = np.array([np.interp(t, pillars, unit) for unit in np.eye(12)])
+    bonds = np.exp(-(zeros @ weights) * t)
+    h = -np.expm1(-a * t) / a
+    zeta = sigma**2 * np.expm1(2 * a * t) / (2 * a)
+    survival = np.exp(-np.clip(t[:, None] - 2 * np.arange(5), 0, 2) @ hazards)
+
+    x = loss = -0.0
+    for k in range(1, 40):
+        x += np.sqrt(zeta[k] - zeta[k - 1]) * rec.randn()
+        annuity = book = -0.0
+        for m in range(k, 41):
+            deflated = bonds[m] * respool.exp(-h[m] * x - h[m] ** 2 * zeta[k] / 2)
+            if m == k:
+                first = deflated
+                continue
+            annuity += deflated
+            if m % 2 == 0:
+                j = m // 2 - 1
+                book += (-1) ** j * 1e6 * (1 + j % 3) * (first - deflated - coupons[j] * annuity)
+        loss += np.maximum(book, 0) * (survival[k - 1] - survival[k])
+    rec.output("price", lgd * loss)
+
+
+MODELS: dict[str, Callable[[Recorder], None]] = {
+    "european": partial(asian, dates=1),
+    "asian": asian,
+    "heston": heston,
+    "lmm": lmm,
+    "cva": cva,
+}

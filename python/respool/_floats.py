@@ -1,0 +1,26 @@
+"""The user's numbers, in the form that the engines read."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+
+
+def floats(numbers: Any) -> Floats:
+    """An aligned array in C or Fortran order: the same memory, if it is that already.
+
+    NumPy would also convert text, dates, `None`, complex numbers and masked entries, each to a
+    number that the user did not mean.
+    """
+    if isinstance(numbers, np.ma.MaskedArray) and np.ma.is_masked(numbers):
+        raise ValueError("some entries are masked")
+    array = np.asarray(numbers)
+    if array.dtype == object:
+        for entry in array.flat:
+            if entry is None or isinstance(entry, str | bytes | complex):
+                raise TypeError(f"expected real numbers, found {entry!r}")
+    elif array.dtype.kind not in "biuf":
+        raise TypeError(f"expected real numbers, found {array.dtype.name}")
+    return np.require(array, np.float64, ["A", "F" if array.flags.f_contiguous else "C"])

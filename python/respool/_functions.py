@@ -1,0 +1,97 @@
+"""The functions of numbers, under their Rust names.
+
+Each takes recorded values, plain numbers, or arrays of either. Plain numbers give plain ones.
+"""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from . import _arrays
+from ._arrays import elementwise
+from ._respool import Var, apply
+
+Function = Callable[..., Any]
+
+
+def _define(signature: str, doc: str) -> Function:
+    """A function that is also a method of `Var`."""
+    name, *operands = signature.split()
+
+    def function(*values: Any) -> Any:
+        return elementwise(name, *values)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    parameters = [inspect.Parameter(x, inspect.Parameter.POSITIONAL_ONLY) for x in operands]
+    function.__dict__["__signature__"] = inspect.Signature(parameters)
+    setattr(Var, name, function)
+    return function
+
+
+select = _define(
+    "select mask then otherwise",
+    "`then` where the mask holds, and `otherwise` elsewhere: the `if` of a model.\n\n"
+    "The losing side adds nothing to the value or to any derivative, even if it is NaN.",
+)
+abs = _define("abs x", "The absolute value, with slope 0 at 0.")
+min = _define("min x y", "The smaller number. NaN passes through, and a tie splits the slope.")
+max = _define("max x y", "The larger number. NaN passes through, and a tie splits the slope.")
+clamp = _define("clamp x low high", "The nearest number from `low` to `high`.")
+copysign = _define("copysign x sign", "One number's size with the other's sign.")
+signum = _define("signum x", "1 or −1, by the sign bit.")
+floor = _define("floor x", "Rounds down.")
+ceil = _define("ceil x", "Rounds up.")
+round = _define("round x", "Rounds to the nearest integer, and halves away from zero.")
+trunc = _define("trunc x", "Rounds towards zero.")
+fract = _define("fract x", "The part after the point, with the number's sign.")
+mul_add = _define("mul_add x factor term", "A product and a sum with one rounding.")
+recip = _define("recip x", "1/x.")
+sqrt = _define("sqrt x", "The square root.")
+cbrt = _define("cbrt x", "The cube root.")
+hypot = _define("hypot x y", "√(x² + y²), without overflow on the way.")
+powf = _define("powf x exponent", "A real power.")
+powi = _define("powi x exponent", "A power by repeated squaring. The exponent is a plain integer.")
+exp = _define("exp x", "eˣ.")
+exp2 = _define("exp2 x", "2ˣ.")
+exp_m1 = _define("exp_m1 x", "eˣ − 1, accurate near zero.")
+ln = _define("ln x", "The natural logarithm.")
+log2 = _define("log2 x", "The logarithm to base 2.")
+log10 = _define("log10 x", "The logarithm to base 10.")
+log = _define("log x base", "The logarithm to any base. Without one, the natural logarithm.")
+ln_1p = _define("ln_1p x", "ln(1 + x), accurate near zero.")
+sin = _define("sin x", "The sine.")
+cos = _define("cos x", "The cosine.")
+tan = _define("tan x", "The tangent.")
+asin = _define("asin x", "The inverse sine.")
+acos = _define("acos x", "The inverse cosine.")
+atan = _define("atan x", "The inverse tangent.")
+atan2 = _define("atan2 y x", "The angle of a point, ordinate first.")
+sinh = _define("sinh x", "The hyperbolic sine.")
+cosh = _define("cosh x", "The hyperbolic cosine.")
+tanh = _define("tanh x", "The hyperbolic tangent.")
+asinh = _define("asinh x", "The inverse hyperbolic sine.")
+acosh = _define("acosh x", "The inverse hyperbolic cosine.")
+atanh = _define("atanh x", "The inverse hyperbolic tangent.")
+erf = _define("erf x", "The error function.")
+erfc = _define("erfc x", "1 − erf(x), accurate in the tail.")
+norm_cdf = _define("norm_cdf x", "The standard normal distribution function.")
+norm_pdf = _define("norm_pdf x", "The standard normal density.")
+norm_inv = _define("norm_inv p", "The standard normal quantile: the inverse of `norm_cdf`.")
+
+
+def _join_numpy() -> None:
+    """Gives `Var` NumPy's protocols, and the methods that NumPy looks for on an array's objects."""
+    methods = {name: _method(native) for name, native in _arrays.UFUNCS.items()}
+    methods["__array_ufunc__"] = _arrays.array_ufunc
+    methods["__array_function__"] = _arrays.array_function
+    for name, method in methods.items():
+        if not hasattr(Var, name):
+            setattr(Var, name, method)
+
+
+def _method(name: str) -> Function:
+    return lambda *operands: apply(name, *operands)
+
+
+_join_numpy()

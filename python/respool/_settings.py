@@ -1,0 +1,75 @@
+"""The keywords of a simulation."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias, TypedDict
+
+from numpy.typing import ArrayLike
+
+from ._errors import check_keywords
+
+Names: TypeAlias = str | Iterable[str]
+Inputs: TypeAlias = Mapping[str, ArrayLike]
+Changes: TypeAlias = list[tuple[str, ArrayLike]]
+
+
+class Settings(TypedDict, total=False):
+    """What `simulate`, `batch` and `Simulation` take. `None` leaves a default.
+
+    scenarios: How many, which may be written `1e7`. The default is 100,000.
+    seed: Of the draws. The default is 0.
+    inputs: The values of inputs, or of whole arrays, that differ from the recording.
+    vary: For some inputs, a value or a row in each scenario. They set the number of scenarios.
+    draws: Your own, with a row for each scenario. They set the number too.
+    outputs: Those to compute. The default is all.
+    weighted_sums: New outputs, each as the weights of others: one sweep for a whole book.
+    sensitivities: The inputs to differentiate in. The default is all, and `[]` is none.
+    engine: `auto`, `scalar`, `simd`, `dual`, `jit` or `parallel`.
+    instruction_set: A lower one than the best, such as `avx2`.
+    precision: `f64` or `f32`.
+    memory_budget: The most bytes for each thread's values.
+    threads: Exactly this many. By default a long run takes every core.
+    pin_threads: Whether each stays on one core.
+    """
+
+    scenarios: int | float | None
+    seed: int | None
+    inputs: Inputs | None
+    vary: Inputs | None
+    draws: ArrayLike | None
+    outputs: Names | None
+    weighted_sums: Mapping[str, Mapping[str, float]] | None
+    sensitivities: Names | None
+    engine: str | None
+    instruction_set: str | None
+    precision: str | None
+    memory_budget: int | float | None
+    threads: int | None
+    pin_threads: bool | None
+
+
+def checked(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are set, in a form that can be read again and sent to a worker."""
+    check_keywords(settings, Settings)
+    return {
+        name: names(value, name) if name in ("outputs", "sensitivities") else value
+        for name, value in settings.items()
+        if value is not None
+    }
+
+
+def names(given: Names, what: str) -> list[str]:
+    """One name, or any iterable of them."""
+    listed = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+    for name in listed:
+        if not isinstance(name, str):
+            raise TypeError(f"{what}: expected names, found {name!r}")
+    return listed
+
+
+def changes(inputs: Inputs | None) -> Changes:
+    """Pairs rather than a mapping, since an entry and its array can both be named, in turn."""
+    if inputs is None:
+        return []
+    if not hasattr(inputs, "items"):
+        raise TypeError(f"inputs: expected a mapping by name, found {type(inputs)}")
+    return list(inputs.items())

@@ -1,0 +1,148 @@
+"""Replaying a tape over many scenarios."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _respool, _scale_out, _settings
+from ._batch import Batch
+from ._floats import Floats, floats
+from ._progress import Progress
+from ._report import Report
+from ._respool import Partial, ScenarioResults, Tape
+from ._scale_out import Executor
+from ._settings import Changes, Inputs, Names, Settings
+
+
+class Simulation:
+    """A tape with its `Settings`.
+
+    The first call compiles the tape, and later ones reuse that. Each takes `inputs`, which change
+    for that call alone, and `progress`, as `simulate` does. Arrays among the settings are read in
+    place, so they must not change during a call.
+    """
+
+    def __init__(self, tape: Tape, **settings: Unpack[Settings]) -> None:
+        self._tape = tape
+        self._settings = _settings.checked(settings)
+        self._inputs = _settings.changes(self._settings.pop("inputs", None))
+        self._native = _respool.Simulation(tape, self._settings)
+
+    def run(
+        self,
+        inputs: Inputs | None = None,
+        *,
+        progress: Progress = False,
+        executor: Executor | None = None,
+        shards: int | None = None,
+    ) -> Report:
+        """The means of the outputs and sensitivities, as `simulate` gives them."""
+        if executor is not None:
+            job = _scale_out.Job(self._tape, self._settings, self._changes(inputs))
+            return merge(_scale_out.spread(job, executor, shards, progress))
+        if shards is not None:
+            raise ValueError("shards need an executor; `run_shard` runs one here")
+        return Report(self._native.run(self._changes(inputs), progress))
+
+    def run_shard(
+        self, shard: int, shards: int, inputs: Inputs | None = None, *, progress: Progress = False
+    ) -> Partial:
+        """Part number `shard`, counted from one, of a run cut into `shards`. See `merge`."""
+        return self._native.run_shard(shard, shards, self._changes(inputs), progress)
+
+    def replay(
+        self, scenarios: range | int, inputs: Inputs | None = None, *, progress: Progress = False
+    ) -> ScenarioResults:
+        """The results of each of a range of scenarios, or of the first so many, finite or not."""
+        span = scenarios if isinstance(scenarios, range) else range(scenarios)
+        if span.step != 1 or span.start < 0 or span.stop < 0:
+            raise ValueError(f"expected consecutive scenarios from 0 on, found {span}")
+        return self._native.replay((span.start, span.stop), self._changes(inputs), progress)
+
+    def batch(self, inputs: Names) -> Batch:
+        """A batch for tables whose columns are these inputs, compiled once for all of them."""
+        return Batch(self._tape, self._settings, self._inputs, inputs)
+
+    def value_and_gradient(
+        self, inputs: Names | None = None, output: str | None = None
+    ) -> Callable[[ArrayLike], tuple[float, Floats]]:
+        """A function of a vector of these inputs, for `scipy.optimize.minimize` with `jac=True`.
+
+        It gives the mean of `output`, which a run with one need not name, and its gradient. The
+        default is all the inputs. Every call has the same draws, so the function is as smooth as
+        the model.
+        """
+        tape = self._tape
+        chosen = tape.input_names if inputs is None else _settings.names(inputs, "inputs")
+        entries = [tape.input_names[i] for name in chosen for i in tape.input_range(name)]
+        if len(set(entries)) < len(entries):
+            raise ValueError(f"an input is named twice in {chosen}")
+        settings = self._settings | {"sensitivities": entries}
+        if output is not None and "weighted_sums" not in settings:
+            settings["outputs"] = [output]
+        native = _respool.Simulation(tape, settings)
+
+        def function(x: ArrayLike) -> tuple[float, Floats]:
+            point = np.atleast_1d(floats(x))
+            if point.shape != (len(entries),):
+                raise ValueError(f"x: expected {len(entries)} values, found shape {point.shape}")
+            report = Report(native.run([*self._inputs, *zip(entries, point, strict=True)], None))
+            name = report._only_output() if output is None else output
+            return report.value(name).value, report.gradient(name)
+
+        return function
+
+    def _changes(self, inputs: Inputs | None) -> Changes:
+        return self._inputs + _settings.changes(inputs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Simulation, inputs=dict(self._inputs), **self._settings), (self._tape,)
+
+
+def simulate(
+    tape: Tape,
+    *,
+    progress: Progress = False,
+    executor: Executor | None = None,
+    shards: int | None = None,
+    **settings: Unpack[Settings],
+) -> Report:
+    """Replays a tape over many scenarios, for the mean of every output and sensitivity.
+
+    The other keywords are those of `Settings`, such as `scenarios`, `seed` and `inputs`.
+
+    progress: `True` for a bar, or a function of the work done and the total. It is called on this
+        thread, and an exception in it stops the run, as Ctrl-C does.
+    executor: A Dask `Client` or a `concurrent.futures` executor, to run shards on. The report has
+        the bits of a local run.
+    shards: How many to give it. The default is four for each of Dask's threads, and at least 64.
+    """
+    return Simulation(tape, **settings).run(progress=progress, executor=executor, shards=shards)
+
+
+def batch(
+    tape: Tape,
+    table: Any,
+    columns: Names | None = None,
+    *,
+    progress: Progress = False,
+    **settings: Unpack[Settings],
+) -> Any:
+    """A row of outputs and sensitivities for each row of a table of inputs.
+
+    `columns` are the inputs that the table gives. The default is every column of a frame, and for
+    an array every input. See `Batch.replay`.
+    """
+    if columns is None:
+        columns = list(table.keys()) if hasattr(table, "keys") else tape.input_names
+    return Simulation(tape, **settings).batch(columns).replay(table, progress=progress)
+
+
+def merge(shards: Iterable[Partial]) -> Report:
+    """The report of a whole run from all its shards, in any order, with the bits of one run."""
+    return Report(_respool.merge(list(shards)))

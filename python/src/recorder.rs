@@ -1,0 +1,150 @@
+//! Running a Python function as a model.
+
+use numpy::PyUntypedArrayMethods;
+use pyo3::{exceptions::PyMemoryError, prelude::*, types::PyTuple};
+
+use crate::{
+    arrays,
+    error::{Result, about},
+    source::at_users_line,
+    tape::Tape,
+};
+
+type Object<'py> = Bound<'py, PyAny>;
+
+/// Runs `model(rec)` once, and freezes what it computes into a tape.
+///
+/// The model takes its inputs and draws from the `Recorder`, and gives that its outputs. An
+/// exception passes through, and leaves recording usable.
+#[pyfunction]
+pub fn record(model: &Object) -> Result<Tape> {
+    let mut outcome = Ok(());
+    let tape = respool::record(|rec| outcome = model.call1((Recorder(rec.stream(0)),)).map(drop));
+    outcome?;
+    Ok(tape?.into())
+}
+
+/// Records `function(x)`, which takes an array like `x` and gives one number or several.
+///
+/// The inputs are named `x[0]`, `x[1]` and so on, and the outputs `y` or `y[0]`, `y[1]`.
+#[pyfunction]
+pub fn record_at(x: &Object, function: &Object) -> Result<Tape> {
+    let (py, point) = (x.py(), arrays::vector(x, "x")?);
+    let mut outcome = Ok(());
+    let tape = respool::record_at(&point, |x| {
+        let outputs =
+            || returned(&function.call1((arrays::recorded(py, x.to_vec(), &[x.len()])?,))?);
+        outputs().unwrap_or_else(|error| {
+            outcome = Err(error);
+            Vec::new()
+        })
+    });
+    outcome?;
+    Ok(tape?.into())
+}
+
+/// The numbers that a user's function gave.
+pub fn returned(result: &Object) -> Result<Vec<respool::Var>> {
+    let (_, values) = arrays::values(result, "what the function returns")?;
+    // Times one records nothing, but has a value of another recording refused at a line of Python.
+    at_users_line(result.py(), || values.iter().map(|value| value.number() * 1.0).collect())
+}
+
+/// Declares a model's inputs, draws and outputs, inside `record`.
+#[pyclass(module = "respool", frozen)]
+pub struct Recorder(respool::Recorder);
+
+// SAFETY: it is only the number of a recording and of a stream, and another thread refuses it.
+unsafe impl Send for Recorder {}
+// SAFETY: as above, and it never changes.
+unsafe impl Sync for Recorder {}
+
+#[pymethods]
+impl Recorder {
+    /// An input: a number that a replay may change, and that has a sensitivity.
+    ///
+    /// An array gives an array, as `inputs` does.
+    fn input<'py>(&self, name: &str, value: &Object<'py>) -> Result<Object<'py>> {
+        let (py, array) = (value.py(), arrays::floats(value, format_args!("input `{name}`"))?);
+        let values = arrays::flattened(&array);
+        let inputs = at_users_line(py, || match array.ndim() {
+            0 => vec![self.0.input(name, values[0])],
+            _ => self.0.inputs(name, &values),
+        })?;
+        Ok(arrays::recorded(py, inputs, array.shape())?)
+    }
+
+    /// An array of inputs, of any shape. They are `name[0]`, `name[1]` and so on, row after row.
+    fn inputs<'py>(&self, name: &str, values: &Object<'py>) -> Result<Object<'py>> {
+        self.input(name, values)
+    }
+
+    /// An output: a number to report, with its sensitivities.
+    ///
+    /// An array's entries are `name[0]`, `name[1]` and so on, row after row.
+    fn output(&self, name: &str, value: &Object) -> Result<()> {
+        let (shape, values) = arrays::values(value, &format!("output `{name}`"))?;
+        at_users_line(value.py(), || {
+            for (i, value) in values.iter().enumerate() {
+                let entry = if shape.is_empty() { name.into() } else { format!("{name}[{i}]") };
+                self.0.output(&entry, value.number());
+            }
+        })
+    }
+
+    /// A standard normal draw, or an array of them of this shape.
+    #[pyo3(signature = (*shape))]
+    fn randn<'py>(&self, shape: &Bound<'py, PyTuple>) -> Result<Object<'py>> {
+        draws(shape, || Ok(self.0.randn()))
+    }
+
+    /// A uniform draw, strictly between 0 and 1, or an array of them of this shape.
+    #[pyo3(signature = (*shape))]
+    fn randu<'py>(&self, shape: &Bound<'py, PyTuple>) -> Result<Object<'py>> {
+        draws(shape, || Ok(self.0.randu()))
+    }
+
+    /// A draw from a named distribution, such as `draw("gamma", 2.0, 0.5)`.
+    ///
+    /// The parameters are plain numbers, so they have no sensitivity. The distributions are
+    /// `beta(alpha, beta)`, `cauchy(median, scale)`, `chi_squared(freedom)`, `exp(rate)`,
+    /// `gamma(shape, scale)`, `gumbel(location, scale)`, `inverse_gaussian(mean, shape)`,
+    /// `log_normal(mu, sigma)`, `normal(mean, deviation)`, `pareto(scale, shape)`,
+    /// `poisson(mean)`, `student_t(freedom)` and `weibull(scale, shape)`.
+    #[pyo3(signature = (distribution, *parameters))]
+    fn draw<'py>(
+        &self,
+        distribution: &str,
+        parameters: &Bound<'py, PyTuple>,
+    ) -> Result<Object<'py>> {
+        let one = PyTuple::empty(parameters.py());
+        let parameters = arrays::vector(parameters, "the parameters of a draw")?;
+        draws(&one, || self.0.draw_named(distribution, &parameters))
+    }
+
+    /// A recorder for the same tape, whose draws come from another stream. The default is 0.
+    ///
+    /// Each stream counts its own draws, so one part of a model keeps its random numbers when
+    /// another part takes more or fewer.
+    fn stream(&self, stream: u32) -> Self {
+        Self(self.0.stream(stream))
+    }
+}
+
+/// The shape may be spelt out, or be one tuple.
+fn draws<'py>(
+    shape: &Bound<'py, PyTuple>,
+    draw: impl Fn() -> respool::Result<respool::Var>,
+) -> Result<Object<'py>> {
+    let py = shape.py();
+    let whole = shape.extract::<(Vec<usize>,)>().map(|(shape,)| shape);
+    let shape =
+        whole.or_else(|_| shape.extract()).map_err(|error| about(py, "the shape", error))?;
+    let count = shape.iter().try_fold(1, |count: usize, &len| count.checked_mul(len));
+    let count = count.filter(|&count| count <= respool::Tape::MAX_NODES).ok_or_else(|| {
+        PyMemoryError::new_err(format!("draws of the shape {shape:?} are too many for a tape"))
+    })?;
+    let draws: respool::Result<Vec<_>> =
+        at_users_line(py, || (0..count).map(|_| draw()).collect())?;
+    Ok(arrays::recorded(py, draws?, &shape)?)
+}

@@ -1,0 +1,335 @@
+//! The class of tapes, with their derivatives at a point.
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
+
+use numpy::{IntoPyArray, PyArray1, ToPyArray};
+use pyo3::{
+    prelude::*,
+    types::{PyBytes, PyMapping, PyString},
+};
+use respool::{HessianPlan, JacobianPlan, Mode, SparseMatrix, models::Model};
+
+use crate::{
+    arrays::{self, Matrix},
+    background,
+    error::{Result, about, value_error},
+    source::at_users_line,
+};
+
+type Object<'py> = Bound<'py, PyAny>;
+type Vector<'py> = Bound<'py, PyArray1<f64>>;
+
+/// A recorded model. It never changes, threads may share it, and it pickles.
+///
+/// The methods that take a point `x` are for a tape without draws. The point is an array of all
+/// the inputs, in order, or a mapping of those that differ from the recording.
+#[pyclass(module = "respool", frozen)]
+pub struct Tape(Arc<Planned>);
+
+struct Planned {
+    tape: respool::Tape,
+    jacobian: OnceLock<respool::Result<JacobianPlan>>,
+    hessian: OnceLock<respool::Result<HessianPlan>>,
+}
+
+impl From<respool::Tape> for Tape {
+    fn from(tape: respool::Tape) -> Self {
+        Self(Arc::new(Planned { tape, jacobian: OnceLock::new(), hessian: OnceLock::new() }))
+    }
+}
+
+/// The tape of one of the command line's models, such as `asian`, as Rust records it.
+#[pyfunction]
+pub fn built_in(name: &str) -> Result<Tape> {
+    Ok(name.parse::<Model>()?.record()?.into())
+}
+
+#[pymethods]
+impl Tape {
+    /// The inputs' names, in order. An array's entries are `name[0]`, `name[1]` and so on.
+    #[getter]
+    fn input_names(&self) -> &[String] {
+        self.tape().input_names()
+    }
+
+    /// The inputs' values at recording.
+    #[getter]
+    fn input_values<'py>(&self, py: Python<'py>) -> Vector<'py> {
+        self.tape().input_values().to_pyarray(py)
+    }
+
+    /// The outputs' names, in order.
+    #[getter]
+    fn output_names(&self) -> &[String] {
+        self.tape().output_names()
+    }
+
+    /// The number of draws in a scenario.
+    #[getter]
+    fn num_draws(&self) -> usize {
+        self.tape().num_draws()
+    }
+
+    /// The number of nodes: inputs, constants, draws and operations.
+    #[getter]
+    fn num_nodes(&self) -> usize {
+        self.tape().num_nodes()
+    }
+
+    /// The places among `input_names` that a name stands for: one, or those of a whole array.
+    fn input_range<'py>(&self, py: Python<'py>, name: &str) -> Result<Object<'py>> {
+        let range = self.tape().input_range(name)?;
+        Ok(py.get_type::<pyo3::types::PyRange>().call1((range.start, range.end))?)
+    }
+
+    /// The outputs at `x`. On recorded values it records itself, as a part of another model.
+    #[pyo3(signature = (x = None))]
+    fn forward<'py>(&self, py: Python<'py>, x: Option<&Object<'py>>) -> Result<Object<'py>> {
+        self.sweep(py, x, respool::Tape::forward, respool::Tape::forward)
+    }
+
+    /// The gradient of the one output at `x`. Like `forward`, it can be a part of a model.
+    #[pyo3(signature = (x = None))]
+    fn gradient<'py>(&self, py: Python<'py>, x: Option<&Object<'py>>) -> Result<Object<'py>> {
+        self.sweep(py, x, respool::Tape::gradient, respool::Tape::gradient)
+    }
+
+    /// The one output and its gradient: what `scipy.optimize.minimize` takes with `jac=True`.
+    #[pyo3(signature = (x = None))]
+    fn value_and_gradient<'py>(
+        &self,
+        py: Python<'py>,
+        x: Option<&Object>,
+    ) -> Result<(f64, Vector<'py>)> {
+        let (x, tape) = (self.point(x)?, self.tape());
+        let (value, gradient) = py.detach(|| {
+            let mut workspace = tape.workspace();
+            let gradient = workspace.gradient(&x)?.to_vec();
+            Ok::<_, respool::Error>((workspace.outputs()[0], gradient))
+        })?;
+        Ok((value, gradient.into_pyarray(py)))
+    }
+
+    /// The gradient of the sum of `weights` times the outputs.
+    fn vjp_multi<'py>(&self, x: &Object<'py>, weights: &Object) -> Result<Vector<'py>> {
+        let (py, weights) = (x.py(), arrays::vector(weights, "weights")?);
+        let x = self.point(Some(x))?;
+        Ok(py.detach(|| self.tape().vjp_multi(&x, &weights))?.into_pyarray(py))
+    }
+
+    /// The Hessian of the one output times `v`: what SciPy takes as `hessp`.
+    fn hvp<'py>(&self, x: &Object<'py>, v: &Object) -> Result<Vector<'py>> {
+        let (py, x, v) = (x.py(), self.point(Some(x))?, arrays::vector(v, "v")?);
+        let [_, product] = py.detach(|| self.tape().hvp(&x, &v))?;
+        Ok(product.into_pyarray(py))
+    }
+
+    /// The Jacobian at `x`: a row for each output.
+    #[pyo3(signature = (x = None))]
+    fn jacobian<'py>(&self, py: Python<'py>, x: Option<&Object>) -> Result<Matrix<'py>> {
+        let matrix = self.matrix(py, x, |Planned { tape, .. }, x| {
+            let is_tall = tape.num_inputs() < tape.num_outputs();
+            if is_tall { tape.jacobian_forward(x) } else { tape.jacobian(x) }
+        })?;
+        dense(py, matrix)
+    }
+
+    /// The Hessian of the one output at `x`.
+    #[pyo3(signature = (x = None))]
+    fn hessian<'py>(&self, py: Python<'py>, x: Option<&Object>) -> Result<Matrix<'py>> {
+        dense(py, self.matrix(py, x, |planned, x| planned.tape.hessian(x))?.matrix)
+    }
+
+    /// The Jacobian at `x`, as a `scipy.sparse.csr_array`. Its pattern is found once.
+    #[pyo3(signature = (x = None))]
+    fn sparse_jacobian<'py>(&self, py: Python<'py>, x: Option<&Object>) -> Result<Object<'py>> {
+        let matrix = self.matrix(py, x, |Planned { tape, jacobian, .. }, x| {
+            let plan = jacobian.get_or_init(|| JacobianPlan::new(tape, Mode::Auto));
+            tape.workspace().sparse_jacobian(plan.as_ref().map_err(Clone::clone)?, x).cloned()
+        })?;
+        sparse(py, &matrix)
+    }
+
+    /// The Hessian at `x`, as a `scipy.sparse.csr_array`. Its pattern is found once.
+    #[pyo3(signature = (x = None))]
+    fn sparse_hessian<'py>(&self, py: Python<'py>, x: Option<&Object>) -> Result<Object<'py>> {
+        let hessian = self.matrix(py, x, |Planned { tape, hessian, .. }, x| {
+            let plan = hessian.get_or_init(|| HessianPlan::new(tape));
+            tape.workspace().sparse_hessian(plan.as_ref().map_err(Clone::clone)?, x).cloned()
+        })?;
+        sparse(py, &hessian.matrix)
+    }
+
+    /// This tape, with a further output `d_y/d_x` for each output `y` and each input `x` named.
+    fn jacobian_tape(&self, inputs: &Object) -> Result<Self> {
+        self.derive(inputs, |tape, inputs| tape.jacobian_tape(inputs))
+    }
+
+    /// The tape of `jacobian_tape`, with `d2_y/d_a/d_b` too for each pair of the inputs named.
+    fn hessian_tape(&self, inputs: &Object) -> Result<Self> {
+        self.derive(inputs, |tape, inputs| tape.hessian_tape(inputs))
+    }
+
+    /// This tape, with an input `d_x` for each `x` named, and for each output `y` its derivative
+    /// `d_y` in that direction.
+    fn jvp(&self, inputs: &Object) -> Result<Self> {
+        self.derive(inputs, |tape, inputs| tape.jvp(inputs))
+    }
+
+    /// This tape, with only these outputs and the work that they need.
+    fn keep_outputs(&self, outputs: &Object) -> Result<Self> {
+        self.derive(outputs, |tape, outputs| tape.keep_outputs(outputs))
+    }
+
+    /// Writes a tape file, which the command line and Rust run too.
+    fn save(&self, py: Python, path: PathBuf) -> Result<()> {
+        Ok(py.detach(|| self.tape().save(path))?)
+    }
+
+    /// Reads and checks a tape file.
+    #[staticmethod]
+    fn load(py: Python, path: PathBuf) -> Result<Self> {
+        Ok(py.detach(|| respool::Tape::load(path))?.into())
+    }
+
+    /// A drawing, in Graphviz's language. `str` gives a listing.
+    fn to_dot(&self) -> String {
+        self.tape().to_dot()
+    }
+
+    /// Takes the bytes of a tape file.
+    #[new]
+    fn new(py: Python, data: &[u8]) -> Result<Self> {
+        Ok(py.detach(|| respool::Tape::from_bytes(data))?.into())
+    }
+
+    fn __getnewargs__<'py>(&self, py: Python<'py>) -> Result<(Bound<'py, PyBytes>,)> {
+        Ok((PyBytes::new(py, &py.detach(|| self.tape().to_bytes())?),))
+    }
+
+    fn __str__(&self) -> String {
+        self.tape().to_string()
+    }
+
+    fn __repr__(&self) -> String {
+        let tape = self.tape();
+        format!(
+            "<Tape inputs={} draws={} outputs={} nodes={}>",
+            tape.num_inputs(),
+            tape.num_draws(),
+            tape.num_outputs(),
+            tape.num_nodes()
+        )
+    }
+}
+
+type Sweep<T> = fn(&respool::Tape, &[T]) -> respool::Result<Vec<T>>;
+
+impl Tape {
+    pub fn tape(&self) -> &respool::Tape {
+        &self.0.tape
+    }
+
+    fn point(&self, x: Option<&Object>) -> Result<Vec<f64>> {
+        let recorded = || self.tape().input_values().to_vec();
+        let Some(x) = x else { return Ok(recorded()) };
+        let Ok(changes) = x.cast::<PyMapping>() else { return arrays::vector(x, "x") };
+        let mut point = recorded();
+        for (name, values) in assignments(changes.items()?.as_any())? {
+            let entries = &mut point[self.tape().input_range(&name)?];
+            if entries.len() != values.len() {
+                let (expected, found) = (entries.len(), values.len());
+                return Err(value_error(format!(
+                    "input `{name}`: expected {expected} values, found {found}"
+                )));
+            }
+            entries.copy_from_slice(&values);
+        }
+        Ok(point)
+    }
+
+    fn sweep<'py>(
+        &self,
+        py: Python<'py>,
+        x: Option<&Object<'py>>,
+        plain: Sweep<f64>,
+        recording: Sweep<respool::Var>,
+    ) -> Result<Object<'py>> {
+        let not_plain = match self.point(x) {
+            Ok(x) => return Ok(py.detach(|| plain(self.tape(), &x))?.into_pyarray(py).into_any()),
+            Err(error) => error,
+        };
+        match x.map(|x| arrays::values(x, "x")) {
+            Some(Ok((shape, x))) if x.iter().any(|value| value.is_recorded()) => {
+                arrays::check_vector(&shape, "x")?;
+                let numbers = || Vec::from_iter(x.iter().map(|value| value.number()));
+                let results = at_users_line(py, || recording(self.tape(), &numbers()))??;
+                Ok(arrays::recorded(py, results.iter().copied(), &[results.len()])?)
+            }
+            _ => Err(not_plain),
+        }
+    }
+
+    fn matrix<T: Send + 'static>(
+        &self,
+        py: Python,
+        x: Option<&Object>,
+        compute: fn(&Planned, &[f64]) -> respool::Result<T>,
+    ) -> Result<T> {
+        /// Nodes times inputs. Under it, a thread would cost more than a wait for Ctrl-C.
+        const BRIEF: usize = 1 << 24;
+        let (x, planned) = (self.point(x)?, Arc::clone(&self.0));
+        let is_brief = self.tape().num_nodes().saturating_mul(x.len()) < BRIEF;
+        let work = move || compute(&planned, &x);
+        match is_brief {
+            true => py.detach(|| background::with_threads(work)),
+            false => background::run(py, None, move |_| work()),
+        }
+    }
+
+    fn derive(
+        &self,
+        chosen: &Object,
+        derive: fn(&respool::Tape, &[String]) -> respool::Result<respool::Tape>,
+    ) -> Result<Self> {
+        let (py, planned) = (chosen.py(), Arc::clone(&self.0));
+        let chosen = names(chosen).map_err(|error| about(py, "names", error))?;
+        Ok(background::run(py, None, move |_| derive(&planned.tape, &chosen))?.into())
+    }
+}
+
+/// One name, or any iterable of them.
+pub fn names(object: &Object) -> PyResult<Vec<String>> {
+    if object.is_instance_of::<PyString>() {
+        return Ok(vec![object.extract()?]);
+    }
+    object.try_iter()?.map(|name| name?.extract()).collect()
+}
+
+/// Pairs of an input's name and its value, or its values in any shape.
+pub fn assignments(pairs: &Object) -> Result<Vec<(String, Vec<f64>)>> {
+    let assignment = |pair: PyResult<Object>| {
+        let (name, value): (String, Object) =
+            pair?.extract().map_err(|error| about(pairs.py(), "an input's name", error))?;
+        let values = arrays::floats(&value, format_args!("input `{name}`"))?;
+        Ok((name, arrays::flattened(&values)))
+    };
+    pairs.try_iter()?.map(assignment).collect()
+}
+
+fn dense(py: Python<'_>, matrix: respool::Matrix) -> Result<Matrix<'_>> {
+    let shape = matrix.shape();
+    Ok(arrays::matrix(py, matrix.into(), shape)?)
+}
+
+fn sparse<'py>(py: Python<'py>, matrix: &SparseMatrix) -> Result<Object<'py>> {
+    let pattern = matrix.pattern();
+    // A pattern has at most 2²⁸ entries, and some of SciPy's solvers take no wider index.
+    let indices = |all: &[usize]| PyArray1::from_iter(py, all.iter().map(|&index| index as i32));
+    let (columns, offsets) = (indices(pattern.column_indices()), indices(pattern.row_offsets()));
+    let parts = (matrix.values().to_pyarray(py), columns, offsets);
+    Ok(py.import("scipy.sparse")?.call_method1("csr_array", (parts, pattern.shape()))?)
+}

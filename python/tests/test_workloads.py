@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+from support import reference
+from workloads import MODELS, black_scholes
+
+import respool
+
+
+def fixed_draws(scenarios, width):
+    """Those that the reference values were computed on: SplitMix64, then Box-Muller."""
+    x = (np.arange(2 * scenarios * width, dtype=np.uint64) + 1) * np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ x >> 30) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ x >> 27) * np.uint64(0x94D049BB133111EB)
+    u = (((x ^ x >> 31) >> 12) + 0.5) / 2**52
+    return (np.sqrt(-2 * np.log(u[::2])) * np.cos(2 * np.pi * u[1::2])).reshape(scenarios, width)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_workload_matches_its_reference(name):
+    expected, tape = reference("workloads")[name], respool.record(MODELS[name])
+    draws = fixed_draws(expected["scenarios"], expected["draws"])
+    report = respool.simulate(tape, draws=draws, engine="scalar")
+
+    assert tape.input_names == respool.built_in(name).input_names
+    assert report.value("price").value == pytest.approx(expected["price"], rel=1e-10)
+    floor = 1e-16 * np.abs(np.hstack(list(expected["gradient"].values()))).max()
+    for input, slopes in expected["gradient"].items():
+        found = report.gradient("price", input)
+        assert found == pytest.approx(np.atleast_1d(slopes), rel=1e-10, abs=floor), input
+
+
+def test_the_closed_form_has_the_known_greeks():
+    known = reference("closed-forms")["european_call"]
+    tape = respool.record(black_scholes)
+    greeks = [known[name] for name in ("delta", "strikeSensitivity", "vega", "rho")]
+    assert tape.forward() == pytest.approx([known["price"]], rel=1e-12)
+    assert tape.gradient() == pytest.approx([*greeks, -known["theta"]], rel=1e-12)
+    assert tape.hessian()[0, 0] == pytest.approx(known["gamma"], rel=1e-12)
