@@ -39,6 +39,17 @@ impl Simulation<'_> {
         Ok(self)
     }
 
+    /// Sets only the coefficients that the next run would regress for itself, so that it has the
+    /// same bits. The shards of [`to_tape`](Self::to_tape) then need not each regress again.
+    pub fn regress_ahead(&mut self) -> Result<&mut Self> {
+        let (prepared, mut inputs) = (self.prepared()?, self.inputs.clone());
+        if prepared.job().fed.is_empty() {
+            self.regress_open(prepared.tape(), &mut inputs)?;
+        }
+        self.inputs = inputs;
+        Ok(self)
+    }
+
     /// Writes to `inputs` the coefficients of the decisions of `tape` that have none.
     pub(super) fn regress_open(&self, tape: &Tape, inputs: &mut [f64]) -> Result<()> {
         let open =

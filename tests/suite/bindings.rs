@@ -78,3 +78,19 @@ fn a_flag_stops_a_solve_inside_its_macro_step() {
         assert!(work.join().unwrap().iter().all(|end| matches!(end, Err(Error::Cancelled))));
     }
 }
+
+#[test]
+fn regressing_ahead_changes_no_bit_and_no_coefficient_that_is_set() {
+    let tape = record(|rec| {
+        let [first, second] = [rec.randn(), rec.randn()];
+        let later = rec.exercise(first + second, 0.3, &[second]);
+        rec.output("price", rec.exercise(first, later, &[first]));
+    })
+    .unwrap();
+    let mut simulation = Simulation::new(&tape).scenarios(1000).regression_paths(1000);
+    let price = simulation.set("exercise_0[0]", 0.5).unwrap().run().unwrap().value("price");
+    let ahead = simulation.regress_ahead().unwrap().to_tape();
+    assert_eq!(ahead.input_values()[..2], [0.5, 0.0]);
+    let without_paths = Simulation::new(ahead).scenarios(1000).regression_paths(0);
+    assert_eq!(without_paths.run().unwrap().value("price"), price);
+}
