@@ -27,11 +27,11 @@ def asian(rec: Recorder, dates: int = 252) -> None:
     """A call on the mean of the spot at evenly spaced dates."""
     spot, strike, vol, rate, maturity = _market(rec)
     dt = maturity / dates
-    path = []
-    for _ in range(dates):
-        spot *= np.exp((rate - vol**2 / 2) * dt + vol * np.sqrt(dt) * rec.randn())
-        path.append(spot)
-    rec.output("price", np.exp(-rate * maturity) * np.maximum(np.mean(path) - strike, 0))
+    total = 0.0
+    for date in range(1, dates + 1):
+        spot *= np.exp((rate - vol**2 / 2) * dt + vol * np.sqrt(dt) * rec.randn_at(0, date))
+        total += spot
+    rec.output("price", np.exp(-rate * maturity) * respool.max(total / dates - strike, 0))
 
 
 def heston(rec: Recorder) -> None:
@@ -41,7 +41,7 @@ def heston(rec: Recorder) -> None:
     xi, rho, rate = (rec.input("xi", 0.5), rec.input("rho", -0.7), rec.input("rate", 0.03))
     dt, spots, price = 0.01, 0.0, 0.0
     for n in range(1, 101):
-        a, b = rec.randn(), rec.randn()
+        a, b = rec.randn_at(0, n), rec.randn_at(1, n)
         variance = respool.max(v, 0)
         sd = np.sqrt(variance * dt)
         x = x + (rate - variance / 2) * dt + sd * (rho * a + np.sqrt(1 - rho**2) * b)
@@ -61,7 +61,7 @@ def lmm(rec: Recorder) -> None:
     delta = 0.25
     terms = [(delta * vol, delta * vol * vol / 2, vol * delta**0.5) for vol in vols]
     for n in range(40):
-        z, drift = rec.randn(), -0.0
+        z, drift = rec.randn_at(0, n + 1), -0.0
         for i, (delta_vol, convexity, diffusion) in zip(range(n + 1, 80), terms, strict=False):
             drift += delta_vol * rates[i] / (1 + delta * rates[i])
             rates[i] *= respool.exp(delta_vol * drift - convexity + diffusion * z)
@@ -82,16 +82,14 @@ def cva(rec: Recorder) -> None:
     coupons = 0.25 * rec.inputs("fixed", 0.022 + 0.0005 * np.arange(20))
 
     t = np.arange(41) / 4
-    pillars = [0.25, 0.5, *range(1, 11)]
-    weights = np.array([np.interp(t, pillars, unit) for unit in np.eye(12)])
-    bonds = np.exp(-(zeros @ weights) * t)
+    bonds = np.exp(-np.interp(t, [0.25, 0.5, *range(1, 11)], zeros) * t)
     h = -np.expm1(-a * t) / a
     zeta = sigma**2 * np.expm1(2 * a * t) / (2 * a)
     survival = np.exp(-np.clip(t[:, None] - 2 * np.arange(5), 0, 2) @ hazards)
 
     x = loss = -0.0
     for k in range(1, 40):
-        x += np.sqrt(zeta[k] - zeta[k - 1]) * rec.randn()
+        x += np.sqrt(zeta[k] - zeta[k - 1]) * rec.randn_at(0, k)
         annuity = book = -0.0
         for m in range(k, 41):
             deflated = bonds[m] * respool.exp(-h[m] * x - h[m] ** 2 * zeta[k] / 2)
@@ -106,10 +104,25 @@ def cva(rec: Recorder) -> None:
     rec.output("price", lgd * loss)
 
 
+def localvol(rec: Recorder) -> None:
+    """An up-and-out call, with a soft barrier, on a local volatility surface."""
+    times, ln_spots = respool.Grid.even(0, 3, 36), respool.Grid.even(np.log(50), np.log(200), 30)
+    x = np.log(rec.input("spot", 100.0))
+    vols = 0.2 - 0.1 * (ln_spots.points - np.log(100)) + 0.01 * times.points[:, None]
+    surface = respool.Surface(times, ln_spots, rec.inputs("vol", vols))
+    dt, alive = 3 / 156, 1.0
+    for n in range(156):
+        vol = surface.slice(n * dt).at(x)
+        x = x - vol**2 * (dt / 2) + vol * (dt**0.5 * rec.randn_at(0, n + 1))
+        alive *= np.clip((151 - np.exp(x)) / 2, 0, 1)
+    rec.output("price", alive * np.maximum(np.exp(x) - 110, 0))
+
+
 MODELS: dict[str, Callable[[Recorder], None]] = {
     "european": partial(asian, dates=1),
     "asian": asian,
     "heston": heston,
     "lmm": lmm,
     "cva": cva,
+    "localvol": localvol,
 }

@@ -5,19 +5,18 @@ that code takes the truth of comparisons, and calls element-wise functions as me
 plain numbers among the entries lack. So those go to our functions instead, entry by entry.
 """
 
-from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from ._respool import Var, apply
+from ._respool import Cholesky, Curve, Var, apply
 
 # The ufuncs of NumPy and `scipy.special`, by name, and the native functions that they are.
 UFUNCS = {
     name: name
     for name in """
-    cbrt ceil copysign cos cosh erf erfc exp exp2 floor hypot log2 log10 rint sign sin sinh
+    cbrt ceil copysign cos cosh erf erfc exp exp2 exprel floor hypot log2 log10 rint sign sin sinh
     sqrt tan tanh trunc
     """.split()  # noqa: SIM905
 } | {
@@ -104,16 +103,6 @@ def array(values: Any) -> Array:
     return np.array(values, dtype=object).view(Array)
 
 
-def elementwise(name: str, *operands: Any) -> Any:
-    """A native function, on numbers or on arrays that broadcast."""
-    if all(isinstance(operand, Var | float | int) for operand in operands):
-        return apply(name, *operands)
-    arrays = [np.asarray(operand) for operand in operands]
-    result = _call(_ufunc(name, len(operands)), *arrays)
-    is_plain = isinstance(result, Array) and all(a.dtype != object for a in arrays)
-    return result.view(np.ndarray).astype(float) if is_plain else result
-
-
 def array_ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     name = ufunc.__name__
     if name in UFUNCS:
@@ -132,13 +121,19 @@ def array_ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **options
     # Every entry is an object, whatever `any`, `all` or `mean` ask for.
     options.pop("dtype", None)
     operands = [np.asarray(x) if isinstance(x, Var | Array) else x for x in inputs]
-    result = _call(getattr(ufunc, method), *operands, **options)
-    return result if out is None else out[0]
+    # A NaN in the recorded run is no mistake: it may be on the losing side of a `select`.
+    with np.errstate(all="ignore"):
+        result = getattr(ufunc, method)(*operands, **options)
+    return _adopt(result) if out is None else out[0]
 
 
 def array_function(_: object, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
     if function is np.where and len(args) == 3:
-        return elementwise("select", *args)
+        return apply("select", *args)
+    if function is np.interp and len(args) == 3 and not kwargs:
+        return Curve(*args[1:]).at(args[0])
+    if function is np.linalg.cholesky and not kwargs:
+        return Cholesky(*args).lower
     args = tuple(array(x) if isinstance(x, Var) else x for x in args)
     plain = np.empty(0)
     return _adopt(plain.__array_function__(function, [np.ndarray], args, kwargs))
@@ -148,12 +143,6 @@ def array_function(_: object, function: Any, types: Any, args: Any, kwargs: Any)
 def _ufunc(name: str, arity: int, identity: Any = None) -> np.ufunc:
     ufunc: np.ufunc = np.frompyfunc(partial(apply, name), arity, 1, identity=identity)
     return ufunc
-
-
-def _call(function: Callable[..., Any], *operands: Any, **options: Any) -> Any:
-    # A NaN in the recorded run is no mistake: it may be on the losing side of a `select`.
-    with np.errstate(all="ignore"):
-        return _adopt(function(*operands, **options))
 
 
 def _adopt(result: Any) -> Any:

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _arrays
-from ._arrays import elementwise
 from ._respool import Var, apply
 
 Function = Callable[..., Any]
@@ -19,7 +18,7 @@ def _define(signature: str, doc: str) -> Function:
     name, *operands = signature.split()
 
     def function(*values: Any) -> Any:
-        return elementwise(name, *values)
+        return apply(name, *values)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = doc
@@ -34,6 +33,20 @@ select = _define(
     "`then` where the mask holds, and `otherwise` elsewhere: the `if` of a model.\n\n"
     "The losing side adds nothing to the value or to any derivative, even if it is NaN.",
 )
+select_continuous = _define(
+    "select_continuous mask then otherwise",
+    "`select`, with your word that the sides meet where the mask turns, so there is no warning.",
+)
+smooth_step = _define(
+    "smooth_step x width", "A step from 0 to 1 at zero, blurred by a normal of deviation `width`."
+)
+survival = _define(
+    "survival before after variance",
+    "The chance that a Brownian bridge between two distances from a barrier stays clear of it.\n\n"
+    "Distances are positive on the safe side.",
+)
+softplus = _define("softplus x", "ln(1 + eˣ), without overflow: a smooth `max(x, 0)`.")
+exprel = _define("exprel x", "(eˣ − 1)/x, accurate near zero.")
 abs = _define("abs x", "The absolute value, with slope 0 at 0.")
 min = _define("min x y", "The smaller number. NaN passes through, and a tie splits the slope.")
 max = _define("max x y", "The larger number. NaN passes through, and a tie splits the slope.")

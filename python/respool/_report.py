@@ -1,11 +1,13 @@
-"""The result of a run."""
+"""The results of runs and ladders."""
 
 from __future__ import annotations
 
 import html
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from itertools import zip_longest
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,6 +16,8 @@ from ._floats import Floats
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from ._respool import Distribution, _Ladder, _Report
 
 
 class Estimate(NamedTuple):
@@ -26,16 +30,29 @@ class Estimate(NamedTuple):
         return self.value
 
 
-class Tabular:
-    """A result that has the command line's JSON and table, and a frame. It pickles."""
+class Statistic(NamedTuple):
+    """A number from a `Distribution`, with both of its errors.
+
+    It has no `std_error` if under 10 scenarios lie beyond its level. `resolution` is the most by
+    which it can differ from what keeping every scenario would give.
+    """
+
+    value: float
+    std_error: float | None
+    resolution: float
+
+    def __float__(self) -> float:
+        return self.value
+
+
+class Tabular(ABC):
+    """A result that has the command line's JSON and table, and a frame."""
 
     _COLUMNS: Sequence[str]
 
-    def __init__(self, rendered: tuple[str, str]) -> None:
-        self._json, self._text = rendered
-        self._document: dict[str, Any] = json.loads(self._json)
-        for message in self.warnings:
-            warn(message)
+    def __init__(self, document: str, text: str) -> None:
+        self._json, self._text = document, text
+        self._document: dict[str, Any] = json.loads(document)
 
     @property
     def warnings(self) -> list[str]:
@@ -53,8 +70,8 @@ class Tabular:
 
         return pd.DataFrame(list(self._rows()), columns=list(self._COLUMNS))
 
-    def _rows(self) -> Iterator[Sequence[object]]:
-        raise NotImplementedError
+    @abstractmethod
+    def _rows(self) -> Iterator[Sequence[object]]: ...
 
     def __eq__(self, other: object) -> bool:
         return self._json == other._json if isinstance(other, Tabular) else NotImplemented
@@ -65,13 +82,28 @@ class Tabular:
     def _repr_html_(self) -> str:
         caption = html.escape(self._text.partition("\n")[0])
         rows = [_row("th", self._COLUMNS), *(_row("td", row) for row in self._rows())]
-        return f"<table><caption>{caption}</caption>{''.join(rows)}</table>"
+        notes = [f"<p>Warning: {html.escape(message)}</p>" for message in self.warnings]
+        return f"<table><caption>{caption}</caption>{''.join(rows)}</table>{''.join(notes)}"
+
+
+Result = TypeVar("Result", bound=Tabular)
+
+
+def announced(result: Result) -> Result:
+    """Issues its warnings."""
+    for message in result.warnings:
+        warn(message)
+    return result
 
 
 class Report(Tabular):
     """The means of a run's outputs and sensitivities, with their standard errors."""
 
     _COLUMNS = ("output", "input", "value", "std_error")
+
+    def __init__(self, rendered: _Report) -> None:
+        document, text, self._distributions = rendered
+        super().__init__(document, text)
 
     @property
     def scenarios(self) -> int:
@@ -99,6 +131,18 @@ class Report(Tabular):
             gradient = entries or {input: _find("sensitivity to", input, gradient)}
         return np.array([entry["value"] for entry in gradient.values()], dtype=float)
 
+    def gamma(self, output: str, first: str, second: str) -> Estimate:
+        """A second derivative in two inputs, of which the setting `gamma` named at least one."""
+        rows = self._output(output).get("gamma", {})
+        if first not in rows and second in rows:
+            first, second = second, first
+        return _estimate(_find("sensitivity to", second, _find("gamma in", first, rows)))
+
+    def distribution(self, output: str) -> Distribution:
+        """An output that the setting `distributions` named."""
+        distribution: Distribution = _find("distribution", output, self._distributions)
+        return distribution
+
     def _output(self, name: str) -> Any:
         return _find("output", name, self._document["outputs"])
 
@@ -112,6 +156,48 @@ class Report(Tabular):
         for name, output in self._document["outputs"].items():
             for input, entry in [("", output), *output["gradient"].items()]:
                 yield name, input, *_estimate(entry)
+            for first, row in output.get("gamma", {}).items():
+                for second, entry in row.items():
+                    yield name, f"{first}/{second}", *_estimate(entry)
+        for name, shape in self._document.get("distributions", {}).items():
+            yield name, "mean", *_estimate(shape["mean"])
+            for level in shape["levels"]:
+                for kind in "quantile", "shortfall":
+                    yield name, f"{kind} {level['level']:.15g}", *_estimate(level[kind])
+
+
+class Rung(NamedTuple):
+    """One shock of a `Ladder`: its name, the run under it, and that less the run without."""
+
+    shock: str
+    report: Report
+    change: Report
+
+
+class Ladder(Tabular):
+    """What `Simulation.ladder` gives: the `base` report, and the `rungs` of the shocks in order."""
+
+    _COLUMNS = ("shock", *Report._COLUMNS, "change", "change_std_error")
+
+    def __init__(self, rendered: _Ladder) -> None:
+        document, text, (base, rungs) = rendered
+        super().__init__(document, text)
+        self.base = Report(base)
+        self.rungs = [Rung(name, Report(own), Report(change)) for name, own, change in rungs]
+
+    @property
+    def warnings(self) -> list[str]:
+        """Those of all its reports, each once."""
+        reports = [self.base, *(rung.report for rung in self.rungs)]
+        return list(dict.fromkeys(message for report in reports for message in report.warnings))
+
+    def _rows(self) -> Iterator[Sequence[object]]:
+        for row in self.base._rows():
+            yield "", *row, None, None
+        for shock, report, change in self.rungs:
+            # A distribution's rows come last, and have no change.
+            for row, moved in zip_longest(report._rows(), change._rows(), fillvalue=[None] * 4):
+                yield shock, *row, *moved[2:]
 
 
 def _estimate(entry: Mapping[str, Any]) -> Estimate:
@@ -125,5 +211,5 @@ def _find(kind: str, name: str, entries: Mapping[str, Any]) -> Any:
 
 
 def _row(tag: str, cells: Iterable[object]) -> str:
-    texts = (f"{cell:.6g}" if isinstance(cell, float) else str(cell) for cell in cells)
+    texts = (f"{cell:.6g}" if isinstance(cell, float) else str(cell or "") for cell in cells)
     return f"<tr>{''.join(f'<{tag}>{html.escape(text)}</{tag}>' for text in texts)}</tr>"

@@ -17,12 +17,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from concurrent import futures
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 from . import _progress, _respool
 from ._progress import Progress
 from ._respool import Partial, Tape
-from ._settings import Changes
 
 # Enough to even out the workers, and to keep short what is lost with one.
 FEWEST_SHARDS = 64
@@ -39,21 +38,17 @@ class DaskClient(Protocol):
 Executor: TypeAlias = futures.Executor | DaskClient
 
 
-class Job(NamedTuple):
-    tape: Tape
-    settings: dict[str, Any]
-    changes: Changes
-
-
-def spread(job: Job, executor: Executor, shards: int | None, progress: Progress) -> list[Partial]:
-    """Every shard of the job."""
+def spread(
+    tape: Tape, settings: dict[str, Any], executor: Executor, shards: int | None, progress: Progress
+) -> list[Partial]:
+    """Every shard of a run."""
     if not hasattr(executor, "submit"):
         raise TypeError(f"executor: expected a Dask Client or an Executor, found {type(executor)}")
     count = _default_count(executor) if shards is None else operator.index(shards)
     if count < 1:
         raise ValueError(f"shards: there must be at least one, not {count}")
     # The executor has its own idea of how many cores a task may take.
-    payload = pickle.dumps(job._replace(settings={"threads": 1} | job.settings))
+    payload = pickle.dumps((tape, {"threads": 1} | settings))
     digest, show = _digest(payload), _progress.callback(progress)
     done: dict[int, Partial] = {}
 
@@ -110,7 +105,6 @@ class _Latest(threading.local):
 
     digest = ""
     simulation: _respool.Simulation
-    changes: Changes
 
 
 _latest = _Latest()
@@ -126,10 +120,9 @@ def run_shard(digest: str, source: bytes | Path, shard: int, shards: int) -> Par
         # Unpickling runs code, so a stranger's file of the same name must not pass.
         if _digest(payload) != digest:
             return None
-        tape, settings, changes = pickle.loads(payload)
-        _latest.simulation = _respool.Simulation(tape, settings)
-        _latest.digest, _latest.changes = digest, changes
-    return _latest.simulation.run_shard(shard, shards, _latest.changes, None)
+        _latest.simulation = _respool.Simulation(*pickle.loads(payload))
+        _latest.digest = digest
+    return _latest.simulation.run_shard(shard, shards, [], None)
 
 
 def _digest(payload: bytes) -> str:

@@ -1,6 +1,6 @@
 """The keywords of a simulation."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, TypedDict
 
 from numpy.typing import ArrayLike
@@ -17,12 +17,22 @@ class Settings(TypedDict, total=False):
 
     scenarios: How many, which may be written `1e7`. The default is 100,000.
     seed: Of the draws. The default is 0.
+    sampler: `philox` or `sobol`.
+    antithetic: Whether each odd scenario mirrors the one before.
+    target_error: A name such as `price` or `d_price/d_spot`, and the standard error to go on
+        until. `scenarios` is then the most.
     inputs: The values of inputs, or of whole arrays, that differ from the recording.
     vary: For some inputs, a value or a row in each scenario. They set the number of scenarios.
     draws: Your own, with a row for each scenario. They set the number too.
     outputs: Those to compute. The default is all.
     weighted_sums: New outputs, each as the weights of others: one sweep for a whole book.
     sensitivities: The inputs to differentiate in. The default is all, and `[]` is none.
+    gamma: The inputs to differentiate every sensitivity in again.
+    gamma_bump: The share by which one is bumped where it moves a kink. The default is 0.01.
+    controls: For some outputs, others whose true mean is zero, as control variates.
+    distributions: The outputs to keep a `Distribution` of.
+    levels: Those at which the report prints their quantiles and shortfalls.
+    regression_paths: The paths that exercises are regressed on. The default is 100,000.
     engine: `auto`, `scalar`, `simd`, `dual`, `jit` or `parallel`.
     instruction_set: A lower one than the best, such as `avx2`.
     precision: `f64` or `f32`.
@@ -33,12 +43,21 @@ class Settings(TypedDict, total=False):
 
     scenarios: int | float | None
     seed: int | None
+    sampler: str | None
+    antithetic: bool | None
+    target_error: tuple[str, float] | None
     inputs: Inputs | None
     vary: Inputs | None
     draws: ArrayLike | None
     outputs: Names | None
     weighted_sums: Mapping[str, Mapping[str, float]] | None
     sensitivities: Names | None
+    gamma: Names | None
+    gamma_bump: float | None
+    controls: Mapping[str, str | Sequence[str]] | None
+    distributions: Names | None
+    levels: ArrayLike | None
+    regression_paths: int | float | None
     engine: str | None
     instruction_set: str | None
     precision: str | None
@@ -51,7 +70,7 @@ def checked(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Those that are set, in a form that can be read again and sent to a worker."""
     check_keywords(settings, Settings)
     return {
-        name: names(value, name) if name in ("outputs", "sensitivities") else value
+        name: names(value, name) if Settings.__annotations__[name] == Names | None else value
         for name, value in settings.items()
         if value is not None
     }

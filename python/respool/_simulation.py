@@ -13,8 +13,8 @@ from . import _respool, _scale_out, _settings
 from ._batch import Batch
 from ._floats import Floats, floats
 from ._progress import Progress
-from ._report import Report
-from ._respool import Partial, ScenarioResults, Tape
+from ._report import Ladder, Report, announced
+from ._respool import Partial, ScenarioResults, Shock, Tape
 from ._scale_out import Executor
 from ._settings import Changes, Inputs, Names, Settings
 
@@ -43,11 +43,24 @@ class Simulation:
     ) -> Report:
         """The means of the outputs and sensitivities, as `simulate` gives them."""
         if executor is not None:
-            job = _scale_out.Job(self._tape, self._settings, self._changes(inputs))
-            return merge(_scale_out.spread(job, executor, shards, progress))
+            tape = self._regressed(inputs, afresh=False)
+            return merge(_scale_out.spread(tape, self._settings, executor, shards, progress))
         if shards is not None:
             raise ValueError("shards need an executor; `run_shard` runs one here")
-        return Report(self._native.run(self._changes(inputs), progress))
+        return announced(Report(self._native.run(self._changes(inputs), progress)))
+
+    def ladder(
+        self, shocks: Iterable[Shock], inputs: Inputs | None = None, *, progress: Progress = False
+    ) -> Ladder:
+        """Runs once as it is, and once under each shock, on the same draws."""
+        return announced(Ladder(self._native.ladder(shocks, self._changes(inputs), progress)))
+
+    def regress(self, inputs: Inputs | None = None) -> Tape:
+        """The tape at these inputs, with the coefficients of its exercises regressed and held.
+
+        Without this, each run regresses for itself.
+        """
+        return self._regressed(inputs, afresh=True)
 
     def run_shard(
         self, shard: int, shards: int, inputs: Inputs | None = None, *, progress: Progress = False
@@ -91,11 +104,16 @@ class Simulation:
             point = np.atleast_1d(floats(x))
             if point.shape != (len(entries),):
                 raise ValueError(f"x: expected {len(entries)} values, found shape {point.shape}")
-            report = Report(native.run([*self._inputs, *zip(entries, point, strict=True)], None))
+            changes = [*self._inputs, *zip(entries, point, strict=True)]
+            report = announced(Report(native.run(changes, None)))
             name = report._only_output() if output is None else output
             return report.value(name).value, report.gradient(name)
 
         return function
+
+    def _regressed(self, inputs: Inputs | None, afresh: bool) -> Tape:
+        spare = _respool.Simulation(self._tape, self._settings)
+        return spare.regressed(self._changes(inputs), afresh)
 
     def _changes(self, inputs: Inputs | None) -> Changes:
         return self._inputs + _settings.changes(inputs)
@@ -145,4 +163,4 @@ def batch(
 
 def merge(shards: Iterable[Partial]) -> Report:
     """The report of a whole run from all its shards, in any order, with the bits of one run."""
-    return Report(_respool.merge(list(shards)))
+    return announced(Report(_respool.merge(list(shards))))

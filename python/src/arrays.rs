@@ -5,12 +5,12 @@ use std::fmt::Display;
 use numpy::{
     IntoPyArray, PyArray2, PyArrayDyn, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods,
 };
-use pyo3::{intern, prelude::*, sync::PyOnceLock};
+use pyo3::{intern, prelude::*, sync::PyOnceLock, types::PyTuple};
 use respool::Table;
 
 use crate::{
     error::{Result, about, value_error},
-    value::Value,
+    value::{Kind, Value},
 };
 
 pub type Floats<'py> = Bound<'py, PyArrayDyn<f64>>;
@@ -40,7 +40,7 @@ pub fn vector(object: &Bound<PyAny>, what: impl Display) -> Result<Vec<f64>> {
     Ok(flattened(&array))
 }
 
-pub fn check_vector(shape: &[usize], what: impl Display) -> Result<()> {
+fn check_vector(shape: &[usize], what: impl Display) -> Result<()> {
     match shape {
         [] | [_] => Ok(()),
         _ => Err(value_error(format!("{what}: expected one dimension, found the shape {shape:?}"))),
@@ -61,10 +61,46 @@ pub fn values(object: &Bound<PyAny>, what: &str) -> Result<(Vec<usize>, Vec<Valu
     if let Some(value) = Value::of(object)? {
         return Ok((Vec::new(), vec![value]));
     }
-    let array = py.import("numpy")?.call_method1("asarray", (object, "O"))?;
+    let array = objects(object)?;
     let shape = array.cast::<PyUntypedArray>().map_err(PyErr::from)?.shape().to_vec();
     let entries = array.getattr(intern!(py, "flat"))?.try_iter()?;
     Ok((shape, entries.map(|entry| Value::required(&entry?, what)).collect::<Result<_>>()?))
+}
+
+/// Likewise a list of them.
+pub fn value_vector(object: &Bound<PyAny>, what: &str) -> Result<Vec<Value>> {
+    let (shape, values) = values(object, what)?;
+    check_vector(&shape, what).map(|()| values)
+}
+
+/// Applies `function` to the entries of `operands`, as they broadcast. `kind` is that of what else
+/// it uses.
+pub fn broadcast<'py>(
+    py: Python<'py>,
+    operands: &[Bound<'py, PyAny>],
+    kind: Kind,
+    function: impl Fn(&[Value]) -> Result<Value>,
+) -> Result<Bound<'py, PyAny>> {
+    let (mut shape, mut columns) = (Vec::new(), Vec::new());
+    if let Some(single) = operands.iter().map(Value::of).collect::<PyResult<Option<Vec<_>>>>()? {
+        let kind = kind.max(Kind::of(&single));
+        return Ok(of_kind(py, kind, [kind.compute(py, || function(&single))??], &shape)?);
+    }
+    let arrays = operands.iter().map(objects).collect::<PyResult<Vec<_>>>()?;
+    let arrays = py.import("numpy")?.call_method1("broadcast_arrays", PyTuple::new(py, arrays)?)?;
+    for array in arrays.try_iter()? {
+        let column;
+        (shape, column) = values(&array?, "an operand")?;
+        columns.push(column);
+    }
+    let kind = columns.iter().map(|column| Kind::of(column)).fold(kind, Kind::max);
+    let entry = |i: usize| function(&Vec::from_iter(columns.iter().map(|column| column[i])));
+    let results = kind.compute(py, || (0..columns[0].len()).map(entry).collect::<Result<Vec<_>>>());
+    Ok(of_kind(py, kind, results??, &shape)?)
+}
+
+fn objects<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    object.py().import("numpy")?.call_method1("asarray", (object, "O"))
 }
 
 /// A `respool.Array` of this shape, or the one value if it has no dimensions.
@@ -73,13 +109,22 @@ pub fn recorded<'py>(
     entries: impl IntoIterator<Item: Into<Value>>,
     shape: &[usize],
 ) -> PyResult<Bound<'py, PyAny>> {
-    static ARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    let entries: Vec<Value> = entries.into_iter().map(Into::into).collect();
+    of_kind(py, Kind::Recorded, entries, shape)
+}
+
+/// Likewise, but plain entries make a plain array.
+pub fn of_kind<'py>(
+    py: Python<'py>,
+    kind: Kind,
+    entries: impl IntoIterator<Item: Into<Value>>,
+    shape: &[usize],
+) -> PyResult<Bound<'py, PyAny>> {
+    let entries = Vec::from_iter(entries.into_iter().map(|entry| kind.settle(entry.into())));
     if let ([], &[value]) = (shape, &*entries) {
         return value.into_pyobject(py);
     }
-    let array = ARRAY.import(py, "respool._arrays", "array")?.call1((entries,))?;
-    array.call_method1(intern!(py, "reshape"), (shape,))
+    let module = py.import(if kind == Kind::Plain { "numpy" } else { "respool._arrays" })?;
+    module.call_method1("array", (entries,))?.call_method1("reshape", (shape,))
 }
 
 /// Keeps alive the arrays whose memory is read in place.

@@ -67,12 +67,18 @@ pub fn about(py: Python, what: impl Display, error: PyErr) -> Error {
 fn exception(py: Python, error: respool::Error) -> PyResult<PyErr> {
     use respool::Error::*;
 
-    let message = error.to_string();
-    Ok(match error {
+    let mut message = error.to_string();
+    for (rust, python) in
+        [("`Method::Rodas5P`", "the method `rodas5p`"), ("Simulation::", "Simulation.")]
+    {
+        message = message.replace(rust, python);
+    }
+    let cause = if let InShock { error, .. } = error { *error } else { error };
+    Ok(match cause {
         UnknownName { .. } => UnknownNameError::new_err(message),
         NonFiniteScenarios { count, first, .. } => NonFiniteError::new_err((message, count, first)),
         SolveStopped { failure, .. } => SolveStoppedError::new_err((
-            message.replace("`Method::Rodas5P`", "the method `rodas5p`"),
+            message,
             format!("{:?}", failure.code),
             failure.time,
             failure.state.to_pyarray(py).unbind(),
@@ -83,9 +89,10 @@ fn exception(py: Python, error: respool::Error) -> PyResult<PyErr> {
         Overflow { .. } => PyOverflowError::new_err(message),
         TooLarge { .. } => PyMemoryError::new_err(message),
         Io { kind, .. } => io::Error::new(kind, message).into(),
-        UnavailableEngine { .. } | UnavailableInstructionSet { .. } | Threads { .. } => {
-            PyRuntimeError::new_err(message)
-        }
+        FitFailed { .. }
+        | UnavailableEngine { .. }
+        | UnavailableInstructionSet { .. }
+        | Threads { .. } => PyRuntimeError::new_err(message),
         _ => PyValueError::new_err(message),
     })
 }

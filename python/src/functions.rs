@@ -4,20 +4,23 @@ use pyo3::{prelude::*, types::PyTuple};
 use respool::{Mask, Var};
 
 use crate::{
+    arrays,
     error::{Result, type_error},
-    value::Value,
+    source::at_users_line,
+    value::{Kind, Value},
 };
 
-/// A function of single numbers, recorded or plain.
+/// A function of numbers, recorded or plain, or of arrays of them that broadcast.
 #[pyfunction]
 #[pyo3(signature = (name, /, *operands))]
-pub fn apply(name: &str, operands: &Bound<PyTuple>) -> Result<Value> {
-    let values = operands.iter().map(|operand| Value::required(&operand, "an operand"));
-    call(operands.py(), name, &values.collect::<Result<Vec<_>>>()?)
+pub fn apply<'py>(name: &str, operands: &Bound<'py, PyTuple>) -> Result<Bound<'py, PyAny>> {
+    let (py, operands) = (operands.py(), Vec::from_iter(operands));
+    arrays::broadcast(py, &operands, Kind::Plain, |operands| evaluate(name, operands))
 }
 
+/// Likewise of single ones, of which some are recorded.
 pub fn call(py: Python, name: &str, operands: &[Value]) -> Result<Value> {
-    Value::computed(py, operands, || evaluate(name, operands))
+    at_users_line(py, || evaluate(name, operands))?
 }
 
 /// Defines `evaluate`, from the methods of `Var` and from formulas on values.
@@ -50,6 +53,7 @@ functions! {
         sin() cos() tan() asin() acos() atan() atan2(y)
         sinh() cosh() tanh() asinh() acosh() atanh()
         erf() erfc() norm_cdf() norm_pdf() norm_inv()
+        softplus() exprel() smooth_step(width) survival(after, variance)
         lt(y) le(y) gt(y) ge(y) eq(y) ne(y)
     }
     formulas {
@@ -65,6 +69,7 @@ functions! {
         xor(a, b) = a.mask() ^ b.mask();
         not(a) = !a.mask();
         select(mask, x, y) = mask.mask().select(x.number(), y.number());
+        select_continuous(mask, x, y) = mask.mask().select_continuous(x.number(), y.number());
         pow(x, exponent) = pow(x.number(), exponent);
         modulo(x, y) = modulo(x.number(), y.number());
         floor_div(x, y) = floor_div(x.number(), y.number());
@@ -134,13 +139,13 @@ fn heaviside(x: Var, at_zero: Var) -> Var {
 /// ln(eˣ + eʸ). It branches once, so that every derivative is right where they tie.
 fn ln_add_exp(x: Var, y: Var) -> Var {
     let below = x.lt(y);
-    let (high, low) = (below.select(y, x), below.select(x, y));
+    let (high, low) = (below.select_continuous(y, x), below.select_continuous(x, y));
     high + (low - high).exp().ln_1p()
 }
 
 /// SciPy's `expit`, from an exponential that cannot overflow.
 fn logistic(x: Var) -> Var {
     let below = x.lt(0.0);
-    let small = below.select(x, -x).exp();
-    below.select(small, 1.0) / (1.0 + small)
+    let small = below.select_continuous(x, -x).exp();
+    below.select_continuous(small, 1.0) / (1.0 + small)
 }

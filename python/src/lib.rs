@@ -3,11 +3,15 @@
 
 mod arrays;
 mod background;
+mod calibration;
 mod error;
 mod functions;
+mod market;
 mod ode;
 mod recorder;
+mod report;
 mod settings;
+mod shock;
 mod simulation;
 mod source;
 mod tape;
@@ -18,9 +22,13 @@ mod var;
 mod _respool {
     #[pymodule_export]
     use crate::{
+        calibration::{Calibration, Fit},
         functions::apply,
+        market::{Cholesky, Curve, Grid, Surface},
         ode::{Checkpoint, Ensemble, Results, RunTape, Solution, Solver},
         recorder::{Recorder, record, record_at},
+        report::Distribution,
+        shock::Shock,
         simulation::{Batch, Partial, ScenarioResults, Simulation, merge},
         source::is_library,
         tape::{Tape, built_in},

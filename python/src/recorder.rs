@@ -8,6 +8,7 @@ use crate::{
     error::{Result, about},
     source::at_users_line,
     tape::Tape,
+    value::{Value, numbers, sendable},
 };
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -54,10 +55,7 @@ pub fn returned(result: &Object) -> Result<Vec<respool::Var>> {
 #[pyclass(module = "respool", frozen)]
 pub struct Recorder(respool::Recorder);
 
-// SAFETY: it is only the number of a recording and of a stream, and another thread refuses it.
-unsafe impl Send for Recorder {}
-// SAFETY: as above, and it never changes.
-unsafe impl Sync for Recorder {}
+sendable!(Recorder);
 
 #[pymethods]
 impl Recorder {
@@ -98,6 +96,17 @@ impl Recorder {
         draws(shape, || Ok(self.0.randn()))
     }
 
+    /// A standard normal draw that drives a Brownian motion, or one for each of an array of times.
+    ///
+    /// It is the step of this `factor` from its last time, or from 0, up to `time`, over the root
+    /// of the step's length. The sampler `sobol` then builds the path by a Brownian bridge.
+    fn randn_at<'py>(&self, factor: u32, time: &Object<'py>) -> Result<Object<'py>> {
+        let (py, times) = (time.py(), arrays::floats(time, "time")?);
+        let (draw, each) = (|time| self.0.randn_at(factor, time), arrays::flattened(&times));
+        let draws = at_users_line(py, || Vec::from_iter(each.into_iter().map(draw)))?;
+        Ok(arrays::recorded(py, draws, times.shape())?)
+    }
+
     /// A uniform draw, strictly between 0 and 1, or an array of them of this shape.
     #[pyo3(signature = (*shape))]
     fn randu<'py>(&self, shape: &Bound<'py, PyTuple>) -> Result<Object<'py>> {
@@ -120,6 +129,24 @@ impl Recorder {
         let one = PyTuple::empty(parameters.py());
         let parameters = arrays::vector(parameters, "the parameters of a draw")?;
         draws(&one, || self.0.draw_named(distribution, &parameters))
+    }
+
+    /// The value of a right to take `payoff` now, or else to `hold` on to what is paid later.
+    ///
+    /// Both are discounted to the same date. Call it from the last date back to the first. A run
+    /// regresses `hold` on a constant and the `basis`, which like the payoff must use no later draw.
+    fn exercise(
+        &self,
+        py: Python,
+        payoff: &Object,
+        hold: &Object,
+        basis: &Object,
+    ) -> Result<Value> {
+        let (payoff, hold) = (Value::required(payoff, "payoff")?, Value::required(hold, "hold")?);
+        let basis = arrays::value_vector(basis, "the basis")?;
+        at_users_line(py, || {
+            self.0.exercise(payoff.number(), hold.number(), &numbers(&basis)).into()
+        })
     }
 
     /// A recorder for the same tape, whose draws come from another stream. The default is 0.

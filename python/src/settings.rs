@@ -94,6 +94,13 @@ pub unsafe fn apply(
     Ok(match &*setting.name {
         "scenarios" => simulation.scenarios(setting.count()?),
         "seed" => simulation.seed(setting.count()?),
+        "sampler" => simulation.sampler(setting.parse()?),
+        "antithetic" => simulation.antithetic(setting.get()?),
+        "gamma" => simulation.gamma(setting.names()?),
+        "gamma_bump" => simulation.gamma_bump(setting.get()?),
+        "distributions" => simulation.distributions(setting.names()?),
+        "levels" => simulation.levels(setting.vector()?),
+        "regression_paths" => simulation.regression_paths(setting.count()?),
         "outputs" => simulation.outputs(setting.names()?),
         "sensitivities" => simulation.sensitivities(setting.names()?),
         "engine" => simulation.engine(setting.parse()?),
@@ -103,6 +110,13 @@ pub unsafe fn apply(
         "threads" => simulation.threads(setting.count()?),
         "pin_threads" => simulation.pin_threads(setting.get()?),
         "draws" => simulation.draws(table(setting, tape.num_draws())?),
+        "target_error" => {
+            let (number, std_error): (String, _) = setting.get()?;
+            simulation.target_error(&number, std_error)
+        }
+        "controls" => each(simulation, setting, |simulation, output| {
+            Ok(simulation.control(&output.name, output.names()?))
+        })?,
         "vary" => each(simulation, setting, |simulation, input| {
             Ok(simulation.vary(&input.name, table(input, tape.input_range(&input.name)?.len())?))
         })?,

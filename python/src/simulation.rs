@@ -13,7 +13,9 @@ use crate::{
     arrays::Loans,
     background::{self, Watch},
     error::Result,
+    report::{self, RenderedLadder, RenderedReport},
     settings::{self, Setting},
+    shock,
     tape::{Tape, assignments},
 };
 
@@ -89,13 +91,6 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A result as its JSON and its table.
-type Rendered = (String, String);
-
-fn render(result: &(impl serde::Serialize + ToString)) -> Rendered {
-    (serde_json::to_string(result).expect("its keys are strings"), result.to_string())
-}
-
 #[pyclass(module = "respool._respool", frozen)]
 pub struct Simulation(Arc<Job<respool::Simulation<'static>>>);
 
@@ -106,8 +101,26 @@ impl Simulation {
         Job::new(tape, settings, Ok).map(Self)
     }
 
-    fn run(&self, inputs: &Object, progress: Option<&Object>) -> Result<Rendered> {
-        self.0.call(inputs, progress, |simulation| Ok(render(&simulation.run()?)))
+    fn run(&self, inputs: &Object, progress: Option<&Object>) -> Result<RenderedReport> {
+        report::report(&self.0.call(inputs, progress, |all| all.run())?)
+    }
+
+    fn ladder(
+        &self,
+        shocks: &Object,
+        inputs: &Object,
+        progress: Option<&Object>,
+    ) -> Result<RenderedLadder> {
+        let shocks = shock::shocks(shocks)?;
+        report::ladder(&self.0.call(inputs, progress, move |all| all.ladder(&shocks))?)
+    }
+
+    /// The tape at these inputs, with all its exercises regressed `afresh`, or else those that a
+    /// run would regress. They stay so, and this simulation is of no more use.
+    fn regressed(&self, inputs: &Object, afresh: bool) -> Result<Tape> {
+        let regress =
+            if afresh { respool::Simulation::regress } else { respool::Simulation::regress_ahead };
+        self.0.call(inputs, None, move |all| Ok(regress(all)?.to_tape().into()))
     }
 
     fn run_shard(
@@ -250,6 +263,6 @@ impl Partial {
 }
 
 #[pyfunction]
-pub fn merge(shards: Vec<Bound<Partial>>) -> Result<Rendered> {
-    Ok(render(&respool::Partial::merge(shards.iter().map(|shard| shard.get().0.clone()))?))
+pub fn merge(shards: Vec<Bound<Partial>>) -> Result<RenderedReport> {
+    report::report(&respool::Partial::merge(shards.iter().map(|shard| shard.get().0.clone()))?)
 }

@@ -15,8 +15,9 @@ use respool::{HessianPlan, JacobianPlan, Mode, SparseMatrix, models::Model};
 use crate::{
     arrays::{self, Matrix},
     background,
-    error::{Result, about, value_error},
+    error::{Result, about},
     source::at_users_line,
+    value::{Kind, numbers},
 };
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -236,17 +237,13 @@ impl Tape {
     fn point(&self, x: Option<&Object>) -> Result<Vec<f64>> {
         let recorded = || self.tape().input_values().to_vec();
         let Some(x) = x else { return Ok(recorded()) };
-        let Ok(changes) = x.cast::<PyMapping>() else { return arrays::vector(x, "x") };
-        let mut point = recorded();
-        for (name, values) in assignments(changes.items()?.as_any())? {
-            let entries = &mut point[self.tape().input_range(&name)?];
-            if entries.len() != values.len() {
-                let (expected, found) = (entries.len(), values.len());
-                return Err(value_error(format!(
-                    "input `{name}`: expected {expected} values, found {found}"
-                )));
-            }
-            entries.copy_from_slice(&values);
+        if !x.is_instance_of::<PyMapping>() {
+            return arrays::vector(x, "x");
+        }
+        let (mut point, mut checker) = (recorded(), respool::Simulation::new(self.tape()));
+        for (name, values) in changes(x)? {
+            checker.set_array(&name, &values)?;
+            point[self.tape().input_range(&name)?].copy_from_slice(&values);
         }
         Ok(point)
     }
@@ -262,11 +259,9 @@ impl Tape {
             Ok(x) => return Ok(py.detach(|| plain(self.tape(), &x))?.into_pyarray(py).into_any()),
             Err(error) => error,
         };
-        match x.map(|x| arrays::values(x, "x")) {
-            Some(Ok((shape, x))) if x.iter().any(|value| value.is_recorded()) => {
-                arrays::check_vector(&shape, "x")?;
-                let numbers = || Vec::from_iter(x.iter().map(|value| value.number()));
-                let results = at_users_line(py, || recording(self.tape(), &numbers()))??;
+        match x.map(|x| arrays::value_vector(x, "x")) {
+            Some(Ok(x)) if Kind::of(&x) == Kind::Recorded => {
+                let results = at_users_line(py, || recording(self.tape(), &numbers(&x)))??;
                 Ok(arrays::recorded(py, results.iter().copied(), &[results.len()])?)
             }
             _ => Err(not_plain),
@@ -307,6 +302,12 @@ pub fn names(object: &Object) -> PyResult<Vec<String>> {
         return Ok(vec![object.extract()?]);
     }
     object.try_iter()?.map(|name| name?.extract()).collect()
+}
+
+/// The [`assignments`] of a mapping.
+pub fn changes(inputs: &Object) -> Result<Vec<(String, Vec<f64>)>> {
+    let items = inputs.cast::<PyMapping>().map_err(PyErr::from).and_then(|inputs| inputs.items());
+    assignments(items.map_err(|error| about(inputs.py(), "inputs", error))?.as_any())
 }
 
 /// Pairs of an input's name and its value, or its values in any shape.

@@ -54,10 +54,6 @@ impl Value {
         })
     }
 
-    pub fn is_recorded(self) -> bool {
-        matches!(self, Self::Var(_) | Self::Mask(_))
-    }
-
     /// As in Python, a truth is 1 or 0.
     pub fn number(self) -> Var {
         match self {
@@ -75,24 +71,55 @@ impl Value {
             number => number.number().ne(0.0),
         }
     }
+}
 
-    /// The result of `steps` on these operands: recorded if any is, and plain otherwise.
-    pub fn computed(
-        py: Python,
-        operands: &[Self],
-        steps: impl FnOnce() -> Result<Self>,
-    ) -> Result<Self> {
-        if operands.iter().any(|operand| operand.is_recorded()) {
-            return at_users_line(py, steps)?;
+pub fn numbers(values: &[Value]) -> Vec<Var> {
+    values.iter().map(|value| value.number()).collect()
+}
+
+/// Whether anything in a computation is recorded. If not, it runs on constants, which are folded.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Plain,
+    Recorded,
+}
+
+impl Kind {
+    pub fn of(values: &[Value]) -> Self {
+        let is_recorded = |value: &Value| matches!(value, Value::Var(_) | Value::Mask(_));
+        if values.iter().any(is_recorded) { Self::Recorded } else { Self::Plain }
+    }
+
+    pub fn compute<T>(self, py: Python, steps: impl FnOnce() -> T) -> Result<T> {
+        match self {
+            Self::Plain => Ok(steps()),
+            Self::Recorded => at_users_line(py, steps),
         }
-        // Arithmetic on constants is folded, and reading one leaves no guard.
-        let read = |constant: Self| constant.number().to_f64().unwrap_or(f64::NAN);
-        Ok(match steps()? {
-            mask @ Self::Mask(_) => Self::Bool(read(mask) != 0.0),
-            number => Self::Float(read(number)),
-        })
+    }
+
+    /// A result, as Python gets it.
+    pub fn settle(self, result: Value) -> Value {
+        // Reading a constant leaves no guard.
+        let plain = || result.number().to_f64().unwrap_or(f64::NAN);
+        match (self, result) {
+            (Self::Recorded, _) => result,
+            (Self::Plain, Value::Mask(_)) => Value::Bool(plain() != 0.0),
+            (Self::Plain, _) => Value::Float(plain()),
+        }
     }
 }
+
+/// Lets Python, which may use any object on any thread, have classes that hold recorded values.
+macro_rules! sendable {
+    ($($class:ty),*) => {$(
+        // SAFETY: a `Var` or a `Recorder` is plain data, kept on its thread only so that a branch
+        // cannot escape its guard. Python's never branch, and another thread refuses to record them.
+        unsafe impl Send for $class {}
+        // SAFETY: as above, and the class is frozen.
+        unsafe impl Sync for $class {}
+    )*};
+}
+pub(crate) use sendable;
 
 impl From<Var> for Value {
     fn from(var: Var) -> Self {

@@ -2,7 +2,12 @@
 
 use pyo3::{IntoPyObjectExt, basic::CompareOp, prelude::*};
 
-use crate::{error::Result, functions, source::refuse, value::Value};
+use crate::{
+    error::Result,
+    functions,
+    source::refuse,
+    value::{Value, sendable},
+};
 
 /// A number in a model that is being recorded.
 ///
@@ -12,11 +17,7 @@ use crate::{error::Result, functions, source::refuse, value::Value};
 #[pyclass(module = "respool", frozen, subclass)]
 pub struct Var(pub Value);
 
-// SAFETY: a `respool::Var` is plain data. It is kept on its thread only so that a branch cannot
-// escape its guard. This class never branches, and another thread's recording refuses its values.
-unsafe impl Send for Var {}
-// SAFETY: as above, and it never changes.
-unsafe impl Sync for Var {}
+sendable!(Var);
 
 /// The result of a comparison, which can differ between scenarios.
 ///

@@ -39,3 +39,19 @@ def test_shards_of_both_merge(tmp_path):
     assert respool.merge(respool.Partial.load(tmp_path / name) for name in "21") == whole
     merged = command("merge", tmp_path / "1", tmp_path / "2", "--format=json")
     assert json.loads(merged) == whole.to_dict()
+
+
+@pytest.mark.parametrize("job", ["run", "ladder"])
+def test_frames_have_the_commands_rows_for_gammas_distributions_and_shocks(job):
+    flags = ["--scenarios=5000", "--gamma=spot", "--distributions=price", "--levels=0,0.975"]
+    settings = {"gamma": "spot", "distributions": "price", "levels": [0, 0.975]}
+    simulation = respool.Simulation(respool.built_in("european"), scenarios=5000, **settings)
+    if job == "run":
+        result = simulation.run()
+    else:
+        result = simulation.ladder([respool.Shock.absolute("vol", 0.3)])
+        flags.append("--shock=vol=0.3")
+
+    assert json.loads(command(job, "european", *flags, "--format=json")) == result.to_dict()
+    table = pd.read_csv(io.StringIO(command(job, "european", *flags, "--format=csv")))
+    pd.testing.assert_frame_equal(table.fillna({"shock": "", "input": ""}), result.to_frame())

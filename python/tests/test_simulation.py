@@ -34,6 +34,7 @@ def test_settings_reach_the_run():
     report = respool.simulate(CALL, sensitivities="vol", threads=2, outputs=None, **settings)
     assert report.to_dict().items() >= settings.items()
     assert list(report.to_dict()["outputs"]["price"]["gradient"]) == ["vol"]
+    assert respool.simulate(LINEAR, draws=DRAWS).gradient("y", "a").tolist() == [5, 6]
     assert respool.simulate(CALL, scenarios=9, sensitivities=[]).gradient("price").size == 0
     book = respool.simulate(LINEAR, draws=DRAWS, weighted_sums={"short": {"y": -2}})
     assert book.sensitivity("short", "b").value == -12

@@ -23,10 +23,9 @@ def test_a_workload_matches_its_reference(name):
 
     assert tape.input_names == respool.built_in(name).input_names
     assert report.value("price").value == pytest.approx(expected["price"], rel=1e-10)
-    floor = 1e-16 * np.abs(np.hstack(list(expected["gradient"].values()))).max()
-    for input, slopes in expected["gradient"].items():
-        found = report.gradient("price", input)
-        assert found == pytest.approx(np.atleast_1d(slopes), rel=1e-10, abs=floor), input
+    gradient = np.array([expected["gradient"][input] for input in tape.input_names])
+    floor = 1e-10 * 1e-6 * np.abs(gradient).max()
+    assert report.gradient("price") == pytest.approx(gradient, rel=1e-10, abs=floor)
 
 
 def test_the_closed_form_has_the_known_greeks():

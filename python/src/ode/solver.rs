@@ -9,7 +9,7 @@ use crate::{
     error::{Result, value_error},
     settings::Setting,
     source::at_users_line,
-    value::Value,
+    value::{Value, numbers},
 };
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -134,16 +134,10 @@ impl Solver {
     fn unroll(&self, py: Python, u0: Option<&Object>, p: Option<&Object>) -> Result<Results> {
         let values = |given: Option<&Object>, what, default: &[f64]| match given {
             None => Ok(default.iter().copied().map(Value::Float).collect()),
-            Some(given) => {
-                let (shape, values) = arrays::values(given, what)?;
-                arrays::check_vector(&shape, what).map(|()| values)
-            }
+            Some(given) => arrays::value_vector(given, what),
         };
-        let point = [values(u0, "u0", &self.u0)?, values(p, "p", &self.p)?];
-        let results = at_users_line(py, || {
-            let [u0, p] = point.map(|values| Vec::from_iter(values.into_iter().map(Value::number)));
-            self.solver.unroll(&u0, &p)
-        })??;
+        let (u0, p) = (values(u0, "u0", &self.u0)?, values(p, "p", &self.p)?);
+        let results = at_users_line(py, || self.solver.unroll(&numbers(&u0), &numbers(&p)))??;
         Ok(Results::recorded(py, &results)?)
     }
 }

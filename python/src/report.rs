@@ -1,0 +1,80 @@
+//! Reports and ladders, for the classes of `respool/_report.py` to hold.
+
+use std::{collections::BTreeMap, fmt::Display};
+
+use numpy::{IntoPyArray, PyArray1};
+use pyo3::prelude::*;
+use respool::{Ladder, Report, Statistic};
+use serde::Serialize;
+
+use crate::{
+    arrays,
+    error::{Result, value_error},
+};
+
+type Object<'py> = Bound<'py, PyAny>;
+type Vector<'py> = Bound<'py, PyArray1<f64>>;
+
+/// The command line's JSON and table, and what they leave out.
+type Rendered<Rest> = (String, String, Rest);
+
+pub type RenderedReport = Rendered<BTreeMap<String, Distribution>>;
+/// The base, and each shock's name, report and change.
+pub type RenderedLadder = Rendered<(RenderedReport, Vec<(String, RenderedReport, RenderedReport)>)>;
+
+pub fn report(report: &Report) -> Result<RenderedReport> {
+    let own =
+        |(name, kept): (&str, &respool::Distribution)| (name.into(), Distribution(kept.clone()));
+    render(report, report.distributions().map(own).collect())
+}
+
+pub fn ladder(ladder: &Ladder) -> Result<RenderedLadder> {
+    let rungs = (ladder.rungs().iter())
+        .map(|rung| Ok((rung.shock.to_string(), report(&rung.report)?, report(&rung.change)?)));
+    render(ladder, (report(ladder.base())?, rungs.collect::<Result<_>>()?))
+}
+
+fn render<Rest>(result: &(impl Serialize + Display), rest: Rest) -> Result<Rendered<Rest>> {
+    Ok((serde_json::to_string(result).map_err(value_error)?, result.to_string(), rest))
+}
+
+/// An output over all the scenarios of a run.
+#[pyclass(module = "respool", frozen)]
+pub struct Distribution(respool::Distribution);
+
+#[pymethods]
+impl Distribution {
+    /// The mean.
+    fn mean<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        let mean = self.0.mean();
+        py.import("respool._report")?.call_method1("Estimate", (mean.value, mean.std_error))
+    }
+
+    /// The least value that this share of the scenarios does not exceed.
+    fn quantile<'py>(&self, py: Python<'py>, level: f64) -> Result<Object<'py>> {
+        statistic(py, self.0.quantile(level)?)
+    }
+
+    /// The expected shortfall: the mean of the scenarios beyond the quantile, in the nearer tail.
+    fn shortfall<'py>(&self, py: Python<'py>, level: f64) -> Result<Object<'py>> {
+        statistic(py, self.0.shortfall(level)?)
+    }
+
+    /// The share of the scenarios in each bin, and the bins' edges, as `np.histogram` gives them.
+    ///
+    /// `bins` is the edges, or a number of equal bins that leave out a thousandth of the scenarios
+    /// at most on either side. A bin includes its upper edge.
+    fn histogram<'py>(&self, bins: &Object<'py>) -> Result<(Vector<'py>, Vector<'py>)> {
+        let edges = match bins.extract() {
+            Ok(count) => self.0.edges(count),
+            Err(_) => arrays::vector(bins, "bins")?,
+        };
+        let shares = self.0.histogram(&edges)?.into_iter().map(|bin| bin.share.value);
+        Ok((PyArray1::from_iter(bins.py(), shares), edges.into_pyarray(bins.py())))
+    }
+}
+
+fn statistic(py: Python<'_>, statistic: Statistic) -> Result<Object<'_>> {
+    let fields = (statistic.value, statistic.std_error, statistic.resolution);
+    Ok(py.import("respool._report")?.call_method1("Statistic", fields)?)
+}
