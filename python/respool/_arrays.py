@@ -5,6 +5,7 @@ that code takes the truth of comparisons, and calls element-wise functions as me
 plain numbers among the entries lack. So those go to our functions instead, entry by entry.
 """
 
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -94,6 +95,15 @@ class Array(np.ndarray[Any, Any]):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return array_function(self, function, types, args, kwargs)
 
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if isinstance(key, Array) and key.shape == self.shape and np.ndim(value) == 0:
+            key, value = ..., apply("select", key, value, self)
+        super().__setitem__(key, value)
+
+    def astype(self, dtype: Any, *args: Any, **options: Any) -> Any:
+        """Recorded values are `float64` already, and masks become 1 and 0."""
+        return +self if np.dtype(dtype) == float else super().astype(dtype, *args, **options)
+
 
 def array(values: Any) -> Array:
     """A new `Array` of these values, such as a list of recorded ones.
@@ -110,6 +120,8 @@ def array_ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **options
     elif name not in _PRODUCTS:
         raise TypeError(f"`{name}` cannot be recorded; write it with `respool`'s functions")
 
+    if isinstance(options.get("where"), Var | Array):
+        raise TypeError("`where=` cannot take a recorded mask; use `respool.select`")
     out = options.get("out")
     if out is not None:
         if out[0].dtype != object:
@@ -128,15 +140,36 @@ def array_ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **options
 
 
 def array_function(_: object, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-    if function is np.where and len(args) == 3:
-        return apply("select", *args)
-    if function is np.interp and len(args) == 3 and not kwargs:
-        return Curve(*args[1:]).at(args[0])
-    if function is np.linalg.cholesky and not kwargs:
-        return Cholesky(*args).lower
+    if function in _FUNCTIONS:
+        return _FUNCTIONS[function](*args, **kwargs)
     args = tuple(array(x) if isinstance(x, Var) else x for x in args)
-    plain = np.empty(0)
-    return _adopt(plain.__array_function__(function, [np.ndarray], args, kwargs))
+    result = np.empty(0).__array_function__(function, [np.ndarray], args, kwargs)
+    # `ones_like` and its kin go on to fill this one, even if it has no dimensions.
+    return result if function is np.empty_like else _adopt(result)
+
+
+def _interp(x: Any, xp: Any, fp: Any) -> Any:
+    return Curve(xp, fp).at(x)
+
+
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    for mask, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        default = apply("select", mask, choice, default)
+    return default
+
+
+def _linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
+    return start + np.multiply.outer(np.linspace(0, 1, num, endpoint), stop - start)
+
+
+# NumPy's functions whose own code would branch, or would take only floats.
+_FUNCTIONS: dict[object, Callable[..., Any]] = {
+    np.interp: _interp,
+    np.linalg.cholesky: lambda a: Cholesky(a).lower,
+    np.linspace: _linspace,
+    np.select: _select,
+    np.where: partial(apply, "select"),
+}
 
 
 @cache

@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _respool, _settings
 from ._errors import UnknownNameError, no_such, warn
-from ._floats import floats
+from ._floats import Floats, floats
 from ._progress import Progress
 from ._respool import Tape
 from ._settings import Changes, Inputs, Names
@@ -41,19 +41,27 @@ class Batch:
     ) -> Any:
         """The outputs of each row, and then each output's gradient.
 
-        A pandas frame gives a frame with the same index, a mapping of columns gives a `dict`, and
+        A pandas frame gives a frame with the same index, a mapping or a record array gives a `dict`, and
         anything else is an array and gives one. A `float64` array in C or Fortran order is read in
         place. Row i has the draws of scenario `start_at + i`. NaN and infinities among the results
         stay, with a warning.
         """
-        pandas = sys.modules.get("pandas")
-        if pandas and isinstance(table, pandas.DataFrame):
-            results = self.replay(self._chosen(table), inputs, start_at=start_at, progress=progress)
-            return pandas.DataFrame(results, table.index, self.columns, copy=False)
-        if isinstance(table, Mapping):
-            results = self.replay(self._chosen(table), inputs, start_at=start_at, progress=progress)
-            return dict(zip(self.columns, results.T, strict=True))
+        if (columns := by_name(table)) is None:
+            return self._replay(table, inputs, start_at, progress)
+        for name in self._inputs:
+            if name not in columns:
+                raise UnknownNameError(no_such("column", name, map(str, columns)))
+        if isinstance(columns, Mapping):
+            rows = np.column_stack([floats(columns[name]) for name in self._inputs])
+            return dict(
+                zip(self.columns, self._replay(rows, inputs, start_at, progress).T, strict=True)
+            )
+        results = self._replay(columns[self._inputs].to_numpy(), inputs, start_at, progress)
+        return sys.modules["pandas"].DataFrame(results, columns.index, self.columns, copy=False)
 
+    def _replay(
+        self, table: Any, inputs: Inputs | None, start_at: int, progress: Progress
+    ) -> Floats:
         changes = self._changes + _settings.changes(inputs)
         results, not_finite = self._native.replay(table, start_at, changes, progress)
         if not_finite:
@@ -64,11 +72,13 @@ class Batch:
             )
         return results
 
-    def _chosen(self, table: Any) -> Any:
-        """The batch's columns of a frame or a mapping, in the batch's order."""
-        for name in self._inputs:
-            if name not in table:
-                raise UnknownNameError(no_such("column", name, map(str, table)))
-        if isinstance(table, Mapping):
-            return np.column_stack([floats(table[name]) for name in self._inputs])
-        return table[self._inputs].to_numpy()
+
+def by_name(table: Any) -> Any:
+    """The table as a frame or a mapping, if its columns have names."""
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(table, pandas.Series) and table.name is not None:
+        return table.to_frame()
+    if isinstance(table, np.ndarray) and table.dtype.names:
+        return {name: table[name] for name in table.dtype.names}
+    is_frame = pandas and isinstance(table, pandas.DataFrame)
+    return table if is_frame or isinstance(table, Mapping) else None

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _respool, _scale_out, _settings
-from ._batch import Batch
+from ._batch import Batch, by_name
 from ._floats import Floats, floats
 from ._progress import Progress
 from ._report import Ladder, Report, announced
@@ -157,7 +157,8 @@ def batch(
     an array every input. See `Batch.replay`.
     """
     if columns is None:
-        columns = list(table.keys()) if hasattr(table, "keys") else tape.input_names
+        named = by_name(table)
+        columns = tape.input_names if named is None else list(named)
     return Simulation(tape, **settings).batch(columns).replay(table, progress=progress)
 
 

@@ -140,7 +140,7 @@ fn heaviside(x: Var, at_zero: Var) -> Var {
 fn ln_add_exp(x: Var, y: Var) -> Var {
     let below = x.lt(y);
     let (high, low) = (below.select_continuous(y, x), below.select_continuous(x, y));
-    high + (low - high).exp().ln_1p()
+    high.abs().eq(f64::INFINITY).select(high, high + (low - high).exp().ln_1p())
 }
 
 /// SciPy's `expit`, from an exponential that cannot overflow.

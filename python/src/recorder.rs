@@ -1,7 +1,14 @@
 //! Running a Python function as a model.
 
+use std::cell::Cell;
+
 use numpy::PyUntypedArrayMethods;
-use pyo3::{exceptions::PyMemoryError, prelude::*, types::PyTuple};
+use pyo3::{
+    call::PyCallArgs,
+    exceptions::{PyMemoryError, PyRecursionError},
+    prelude::*,
+    types::PyTuple,
+};
 
 use crate::{
     arrays,
@@ -20,7 +27,7 @@ type Object<'py> = Bound<'py, PyAny>;
 #[pyfunction]
 pub fn record(model: &Object) -> Result<Tape> {
     let mut outcome = Ok(());
-    let tape = respool::record(|rec| outcome = model.call1((Recorder(rec.stream(0)),)).map(drop));
+    let tape = respool::record(|rec| outcome = enter(model, (Recorder(rec.stream(0)),)).map(drop));
     outcome?;
     Ok(tape?.into())
 }
@@ -33,8 +40,7 @@ pub fn record_at(x: &Object, function: &Object) -> Result<Tape> {
     let (py, point) = (x.py(), arrays::vector(x, "x")?);
     let mut outcome = Ok(());
     let tape = respool::record_at(&point, |x| {
-        let outputs =
-            || returned(&function.call1((arrays::recorded(py, x.to_vec(), &[x.len()])?,))?);
+        let outputs = || results(function, (arrays::recorded(py, x.to_vec(), &[x.len()])?,));
         outputs().unwrap_or_else(|error| {
             outcome = Err(error);
             Vec::new()
@@ -44,9 +50,29 @@ pub fn record_at(x: &Object, function: &Object) -> Result<Tape> {
     Ok(tape?.into())
 }
 
-/// The numbers that a user's function gave.
-pub fn returned(result: &Object) -> Result<Vec<respool::Var>> {
-    let (_, values) = arrays::values(result, "what the function returns")?;
+/// Calls a function that is being recorded.
+fn enter<'py>(function: &Object<'py>, arguments: impl PyCallArgs<'py>) -> PyResult<Object<'py>> {
+    /// Python's own limit does not count the stack that each recording takes.
+    const DEEPEST: u32 = 32;
+    thread_local!(static DEPTH: Cell<u32> = const { Cell::new(0) });
+
+    let depth = DEPTH.get();
+    if depth == DEEPEST {
+        return Err(PyRecursionError::new_err(format!("recordings may nest {DEEPEST} deep")));
+    }
+    DEPTH.set(depth + 1);
+    let result = function.call1(arguments);
+    DEPTH.set(depth);
+    result
+}
+
+/// Likewise one that gives numbers.
+pub fn results<'py>(
+    function: &Object<'py>,
+    arguments: impl PyCallArgs<'py>,
+) -> Result<Vec<respool::Var>> {
+    let result = enter(function, arguments)?;
+    let (_, values) = arrays::values(&result, "what the function returns")?;
     // Times one records nothing, but has a value of another recording refused at a line of Python.
     at_users_line(result.py(), || values.iter().map(|value| value.number() * 1.0).collect())
 }

@@ -2,10 +2,7 @@
 
 use std::str::FromStr;
 
-use pyo3::{
-    prelude::*,
-    types::{PyFloat, PyMapping},
-};
+use pyo3::{prelude::*, types::PyFloat};
 use respool::{Simulation, Tape};
 
 use crate::{
@@ -57,9 +54,11 @@ impl<'py> Setting<'py> {
 
     /// Those of a mapping by name.
     pub fn entries(&self) -> Result<Vec<Self>> {
-        let entries = || self.value.cast::<PyMapping>()?.items()?.extract::<Vec<(String, _)>>();
-        let entries = entries().map_err(|error| self.failed(error))?;
-        Ok(entries.into_iter().map(|(name, value)| Self { name, value }).collect())
+        let entry = |pair: PyResult<Bound<'py, PyAny>>| {
+            pair?.extract().map(|(name, value)| Self { name, value })
+        };
+        let entries = || tape::items(&self.value)?.try_iter()?.map(entry).collect::<PyResult<_>>();
+        entries().map_err(|error| self.failed(error))
     }
 
     /// A mapping of names to numbers.

@@ -7,6 +7,7 @@ use std::{
 
 use numpy::{IntoPyArray, PyArray1, ToPyArray};
 use pyo3::{
+    exceptions::PyTypeError,
     prelude::*,
     types::{PyBytes, PyMapping, PyString},
 };
@@ -237,7 +238,7 @@ impl Tape {
     fn point(&self, x: Option<&Object>) -> Result<Vec<f64>> {
         let recorded = || self.tape().input_values().to_vec();
         let Some(x) = x else { return Ok(recorded()) };
-        if !x.is_instance_of::<PyMapping>() {
+        if !is_by_name(x)? {
             return arrays::vector(x, "x");
         }
         let (mut point, mut checker) = (recorded(), respool::Simulation::new(self.tape()));
@@ -304,10 +305,28 @@ pub fn names(object: &Object) -> PyResult<Vec<String>> {
     object.try_iter()?.map(|name| name?.extract()).collect()
 }
 
+/// Whether it is a mapping, or a pandas series with names, whose order means nothing.
+fn is_by_name(x: &Object) -> PyResult<bool> {
+    if x.is_instance_of::<PyMapping>() || !x.hasattr("keys")? {
+        return Ok(x.is_instance_of::<PyMapping>());
+    }
+    let first = x.call_method0("keys")?.try_iter()?.next().transpose()?;
+    Ok(first.is_some_and(|key| key.is_instance_of::<PyString>()))
+}
+
 /// The [`assignments`] of a mapping.
 pub fn changes(inputs: &Object) -> Result<Vec<(String, Vec<f64>)>> {
-    let items = inputs.cast::<PyMapping>().map_err(PyErr::from).and_then(|inputs| inputs.items());
-    assignments(items.map_err(|error| about(inputs.py(), "inputs", error))?.as_any())
+    assignments(&items(inputs).map_err(|error| about(inputs.py(), "inputs", error))?)
+}
+
+/// The pairs of a mapping, or of a pandas series or frame.
+pub fn items<'py>(mapping: &Object<'py>) -> PyResult<Object<'py>> {
+    match mapping.getattr_opt("items")? {
+        Some(items) => items.call0(),
+        None => {
+            Err(PyTypeError::new_err(format!("expected a mapping, found {}", mapping.get_type())))
+        }
+    }
 }
 
 /// Pairs of an input's name and its value, or its values in any shape.

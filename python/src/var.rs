@@ -1,6 +1,6 @@
 //! The classes of recorded values, with Python's operators.
 
-use pyo3::{IntoPyObjectExt, basic::CompareOp, prelude::*};
+use pyo3::{IntoPyObjectExt, basic::CompareOp, prelude::*, types::PyFloat};
 
 use crate::{
     error::Result,
@@ -146,6 +146,12 @@ impl Var {
         self.0
     }
 
+    /// Like `repr`, it shows the value in the recorded run.
+    fn __format__<'py>(&self, py: Python<'py>, spec: &str) -> PyResult<Object<'py>> {
+        let value = py.get_type::<PyFloat>().call1((self.0.number().to_string(),))?;
+        value.call_method1("__format__", (spec,))
+    }
+
     fn __repr__(&self) -> String {
         match self.0 {
             Value::Mask(mask) => format!("{mask:?}"),
@@ -156,7 +162,8 @@ impl Var {
 
 const NO_TRUTH: &str = "a recorded value has no truth, since it changes between replays; \
     use `respool.select(condition, a, b)` in place of `if`, `&` and `|` in place of `and` and `or`, \
-    and `respool.max` in place of `max`; NumPy compares recorded values only in a `respool.array`";
+    `respool.array` in place of `np.array`, and functions such as `respool.max` and \
+    `respool.norm_cdf` in place of those that branch";
 
 const NO_NUMBER: &str = "a recorded value cannot become a plain number, since it changes between \
     replays; use the functions of `respool` or NumPy in place of `math`'s, `respool.select` to \

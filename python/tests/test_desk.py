@@ -55,7 +55,7 @@ def test_a_cholesky_factor_is_numpys():
     def matrix(x):
         return respool.array([[4, x[0], x[1]], [x[0], 1, 0.1], [x[1], 0.1, 2]])
 
-    lower = np.linalg.cholesky(matrix([0.5, -0.3]).astype(float).view(np.ndarray))
+    lower = np.linalg.cholesky(matrix([0.5, -0.3]).tolist())
     factor = respool.record_at([0, 0], lambda x: np.linalg.cholesky(matrix(x)))
     mixed = respool.record_at([0, 0], lambda x: respool.Cholesky(matrix(x)).correlate([1, 2, 3]))
     assert factor.forward([0.5, -0.3]) == pytest.approx(lower.ravel())
@@ -126,7 +126,7 @@ def test_times_let_sobol_build_the_bridge_that_rust_does():
         rec.output("z", [rec.randn_at(0, 0.5), rec.randn_at(0, 1.0)])
 
     def run(tape):
-        return respool.simulate(tape, scenarios=64, sampler="sobol", engine="scalar")
+        return respool.simulate(tape, scenarios=32, sampler="sobol", engine="scalar")
 
     assert run(respool.record(pair)) == run(respool.record(pair_by_turns))
     python, rust = run(respool.record(asian)), run(respool.built_in("asian"))

@@ -137,6 +137,7 @@ def test_a_solve_is_a_part_of_a_model():
 
     report = respool.simulate(respool.record(model), draws=[0.5])
     assert report.sensitivity("end", "start").value == pytest.approx(math.exp(-0.5))
+    assert solver.unroll().u_end == pytest.approx(solver.solve().u_end)
 
 
 def nested(depth):

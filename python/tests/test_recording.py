@@ -110,6 +110,8 @@ MATRIX = np.array([[1.0, -2.0, 0.5], [0.3, 4.0, -1.0]])
         lambda x: np.where(np.any(x > 2), x, 0) + np.where((x > 0).all(), 1, x**2),
         lambda x: np.exp(np.concatenate([[0.0], np.diff(x), np.stack([x[0], x[1]])])),
         lambda x: np.maximum(np.outer(x, x), 0.5).ravel() @ np.arange(36.0),
+        lambda x: np.select([x > 1, x > 0], [x, 2 * x], 7) + np.linspace(x[0], x[1], 6),
+        lambda x: (x > 0).astype(float) + np.ones_like(x[0]) + np.zeros_like(x[0]),
         lambda x: np.einsum("ij,j->i", MATRIX, x[:3]) * np.linalg.norm(x),
         lambda x: np.polyval(x, 0.7) + np.roll(x, 1) + np.sum(x[0]),
         lambda x: np.sin(np.array([x[0], x[1]])) + np.log(np.array([x[0], x[2] ** 2])),
@@ -132,10 +134,11 @@ def test_arrays_are_filled_and_changed_in_place():
         view = total[:2]
         view += x
         alias[0] = x[1]
+        total[total > 1.5] = x[0] / 4
         return np.exp(np.append(total, alias))
 
     found = respool.record_at([0, 0], function).forward([1, 2])
-    assert found == pytest.approx(np.exp([1, 2, 0, 2, 0]))
+    assert found == pytest.approx(np.exp([1, 0.25, 0, 2, 0]))
 
 
 def test_the_losing_side_of_a_select_adds_nothing():
@@ -179,12 +182,22 @@ def test_named_draws_and_streams():
         (lambda x: math.exp(x[0]), here()),
         (lambda x: np.sort(x), here()),
         (lambda x: np.max([x[0], x[1]]), here()),
-        (lambda x: x.astype(float), here()),
+        (lambda x: np.asarray(x, float), here()),
     ],
 )
 def test_a_branch_or_a_plain_number_is_refused_at_its_line(misuse, line):
     with pytest.raises(TypeError, match=f"{re.escape(line)}: .*select"):
         respool.record_at([1.0, 2.0], misuse)
+
+
+def test_a_value_prints_as_it_is_in_the_recorded_run():
+    shown = []
+    respool.record_at([0.5], lambda x: shown.append(f"{x[0]!r} {x[0]:.2f}") or x)
+    assert shown == ["Var(0.5) 0.50"]
+
+
+def endless(_):
+    respool.record(endless)
 
 
 @pytest.mark.parametrize(
@@ -206,6 +219,8 @@ def test_a_branch_or_a_plain_number_is_refused_at_its_line(misuse, line):
         (lambda rec: respool.powi(2, rec.randn()), TypeError, "plain integer"),
         (lambda rec: scipy.special.gamma(rec.randn()), TypeError, "cannot be recorded"),
         (lambda rec: np.zeros(2).__iadd__(rec.randn()), TypeError, "respool.array"),
+        (lambda rec: np.sum(z := rec.randn(2), where=z > 0), TypeError, "select"),
+        (endless, RecursionError, "nest"),
         (lambda rec: rec.randn(2) + rec.randn(3), ValueError, "broadcast"),
         (lambda rec: rec.randn() + {}["key"], KeyError, "key"),
     ],

@@ -117,6 +117,11 @@ def test_a_batch_gives_what_it_is_given():
     assert batch.replay(book.to_dict("list"))["price"].tolist() == frame["price"].tolist()
     assert batch.replay([[90, 0.3], [100, 0.2]]).tolist() == frame.to_numpy().tolist()
     assert batch.replay([[90, 0.3]], {"spot": 110})[0, 0] > frame["price"]["A7"]
+    assert batch.replay(book.to_records())["price"].tolist() == frame["price"].tolist()
+    assert respool.batch(tape, book["vol"])["price"]["B2"] == pytest.approx(known["price"])
+    assert respool.simulate(tape, vary=book).value("price").value == pytest.approx(
+        frame["price"].mean()
+    )
     assert batch.replay(book[:0]).shape == (0, 2)
     assert respool.batch(tape, [tape.input_values])[0, 1:] == pytest.approx(tape.gradient())
 

@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.optimize
 import scipy.sparse
@@ -95,3 +96,10 @@ def test_a_tape_pickles_and_saves_with_its_lines(tmp_path):
         assert "support.py" in str(tape)
         assert str(tape) == str(CALL)
         assert respool.simulate(tape, scenarios=99) == respool.simulate(CALL, scenarios=99)
+
+
+def test_a_series_is_read_by_its_names_if_it_has_any():
+    backwards = pd.Series(X, ROSENBROCK.input_names)[::-1]
+    assert (
+        ROSENBROCK.forward(backwards) == ROSENBROCK.forward(pd.Series(X)) == ROSENBROCK.forward(X)
+    )

@@ -11,7 +11,7 @@ use respool::{
 use crate::{
     arrays,
     error::{Error, Result, type_error, value_error},
-    recorder::returned,
+    recorder::results,
     settings::Setting,
     value::Value,
 };
@@ -143,7 +143,7 @@ impl<'a> Functions {
             let vectors = vectors.map(|x| arrays::recorded(py, x.iter().copied(), &[x.len()]));
             let times = times.iter().map(|&time| Value::Var(time).into_pyobject(py));
             let arguments = vectors.into_iter().chain(times).collect::<PyResult<Vec<_>>>()?;
-            returned(&function.call1(PyTuple::new(py, arguments)?)?)
+            results(function, PyTuple::new(py, arguments)?)
         };
         if self.failure.borrow().is_some() {
             return Vec::new();

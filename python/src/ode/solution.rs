@@ -10,6 +10,7 @@ use crate::{
     arrays::{self, Matrix},
     background,
     error::Result,
+    value::Kind,
 };
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -107,9 +108,9 @@ pub struct Results {
 }
 
 impl Results {
-    pub(super) fn recorded(py: Python, results: &ode::Results<Var>) -> PyResult<Self> {
+    pub(super) fn unrolled(py: Python, kind: Kind, results: &ode::Results<Var>) -> PyResult<Self> {
         let array = |entries: &[Var], shape: &[usize]| {
-            arrays::recorded(py, entries.iter().copied(), shape).map(Bound::unbind)
+            arrays::of_kind(py, kind, entries.iter().copied(), shape).map(Bound::unbind)
         };
         let states = results.u_end.len();
         Ok(Self {

@@ -8,8 +8,7 @@ use crate::{
     arrays, background,
     error::{Result, value_error},
     settings::Setting,
-    source::at_users_line,
-    value::{Value, numbers},
+    value::{Kind, Value, numbers},
 };
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -137,8 +136,9 @@ impl Solver {
             Some(given) => arrays::value_vector(given, what),
         };
         let (u0, p) = (values(u0, "u0", &self.u0)?, values(p, "p", &self.p)?);
-        let results = at_users_line(py, || self.solver.unroll(&numbers(&u0), &numbers(&p)))??;
-        Ok(Results::recorded(py, &results)?)
+        let kind = Kind::of(&u0).max(Kind::of(&p));
+        let results = kind.compute(py, || self.solver.unroll(&numbers(&u0), &numbers(&p)))??;
+        Ok(Results::unrolled(py, kind, &results)?)
     }
 }
 
