@@ -6,7 +6,7 @@
 ...     end = spot * respool.exp(vol * rec.randn() - 0.5 * vol**2)
 ...     rec.output("price", respool.max(end - 100.0, 0.0))
 >>> report = respool.simulate(respool.record(call), scenarios=10**5, seed=42)
->>> round(report.sensitivity("price", "spot").value, 2)
+>>> print(f"{report.sensitivity('price', 'spot').value:.2f}")
 0.54
 """
 

@@ -78,7 +78,7 @@ def _default_count(executor: Executor) -> int:
 def _placed(payload: bytes, executor: Executor) -> Iterator[tuple[futures.Executor, Any]]:
     """Puts the bytes where the workers can fetch them."""
     if isinstance(executor, DaskClient):
-        yield (executor.get_executor(pure=False), executor.submit(bytes, payload, pure=False))
+        yield executor.get_executor(pure=False), executor.submit(bytes, payload, pure=False)
         return
     with tempfile.TemporaryDirectory(prefix="respool-", ignore_cleanup_errors=True) as folder:
         path = Path(folder, "job")
@@ -111,18 +111,22 @@ _latest = _Latest()
 
 
 def run_shard(digest: str, source: bytes | Path, shard: int, shards: int) -> Partial | None:
-    """A worker's task. It gives `None` if the job's file is on another machine."""
-    if _latest.digest != digest:
-        try:
+    """A worker's task. It gives `None` if it cannot see the job's file.
+
+    That is so on another machine, and once the caller has stopped waiting.
+    """
+    try:
+        if _latest.digest != digest:
             payload = source.read_bytes() if isinstance(source, Path) else source
-        except OSError:
-            return None
-        # Unpickling runs code, so a stranger's file of the same name must not pass.
-        if _digest(payload) != digest:
-            return None
-        _latest.simulation = _respool.Simulation(*pickle.loads(payload))
-        _latest.digest = digest
-    return _latest.simulation.run_shard(shard, shards, [], None)
+            # Unpickling runs code, so a stranger's file of the same name must not pass.
+            if _digest(payload) != digest:
+                return None
+            _latest.simulation = _respool.Simulation(*pickle.loads(payload))
+            _latest.digest = digest
+        is_wanted = (lambda *_: source.stat()) if isinstance(source, Path) else None
+        return _latest.simulation.run_shard(shard, shards, [], is_wanted)
+    except OSError:
+        return None
 
 
 def _digest(payload: bytes) -> str:

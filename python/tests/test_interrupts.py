@@ -3,6 +3,7 @@
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -19,6 +20,11 @@ def spinning():
     return ode.Solver(ode.Leaf("rk4", lambda u, p, t: -u, dt=1e-6), [1.0], (0, 1000))
 
 
+def on_an_executor():
+    with ThreadPoolExecutor(2) as pool:
+        ENDLESS.run(executor=pool)
+
+
 def assert_comes_to_rest():
     """Work that went on unseen would take processor time."""
     for _ in range(100):
@@ -31,12 +37,17 @@ def assert_comes_to_rest():
 
 @pytest.mark.parametrize(
     "work",
-    [ENDLESS.run, lambda: spinning().solve(), lambda: spinning().ensemble(np.ones((40, 1)))],
-    ids=["run", "solve", "ensemble"],
+    [
+        ENDLESS.run,
+        on_an_executor,
+        lambda: spinning().solve(),
+        lambda: spinning().ensemble(np.ones((40, 1))),
+    ],
+    ids=["run", "shards", "solve", "ensemble"],
 )
 def test_ctrl_c_stops_it(work):
     # The timer is Python code, so it fires only if the work has released the GIL.
-    threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+    threading.Timer(0.2, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         work()
     assert_comes_to_rest()

@@ -111,18 +111,3 @@ def test_given_draws_are_spread_and_shards_may_outnumber_them():
         assert report == respool.simulate(CALL, draws=draws)
         with pytest.raises(ValueError, match="at least one"):
             respool.simulate(CALL, executor=pool, shards=0)
-
-
-def test_an_interrupt_takes_back_the_shards_to_come():
-    def interrupt(done, total):
-        raise KeyboardInterrupt
-
-    class Kept(ThreadPoolExecutor):
-        def submit(self, *args):
-            tasks.append(super().submit(*args))
-            return tasks[-1]
-
-    tasks = []
-    with Kept(1) as pool, pytest.raises(KeyboardInterrupt):
-        respool.simulate(CALL, scenarios=4e6, shards=256, executor=pool, progress=interrupt)
-    assert tasks[-1].cancelled()
