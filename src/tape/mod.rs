@@ -6,6 +6,7 @@ mod by_hand;
 mod compose;
 mod decision;
 mod extract;
+mod interleave;
 mod listing;
 mod names;
 mod validate;

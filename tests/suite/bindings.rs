@@ -8,7 +8,8 @@ use std::{
 
 use rand_distr::Gamma;
 use respool::{
-    Error, Partial, Simulation, Tape,
+    Curve, Engine, Error, Grid, Partial, Simulation, Tape, Var,
+    models::Model,
     ode::{Leaf, Method, Problem},
     record, with_source,
 };
@@ -93,4 +94,39 @@ fn regressing_ahead_changes_no_bit_and_no_coefficient_that_is_set() {
     assert_eq!(ahead.input_values()[..2], [0.5, 0.0]);
     let without_paths = Simulation::new(ahead).scenarios(1000).regression_paths(0);
     assert_eq!(without_paths.run().unwrap().value("price"), price);
+}
+
+#[test]
+fn interleaving_keeps_values_guards_and_tables_and_leaves_loops_alone() {
+    let tape = respool::try_record(|rec| {
+        let curve = Curve::new(&Grid::even(-1.0, 1.0, 3)?, &rec.inputs("y", &[1.0, 3.0, 2.0]))?;
+        let draws = Vec::from_iter((0..60).map(|_| rec.randn()));
+        let looked_up = Vec::from_iter(draws.iter().map(|&z| curve.at(z)));
+        let logs = Vec::from_iter(looked_up.iter().map(|x| x.ln()));
+        let scale = rec.input("scale", 1.0);
+        assert!(scale * looked_up[0] > 0.0);
+        rec.output("sum", scale * logs.iter().copied().sum::<Var>());
+        rec.output("early", logs[3]);
+        Ok(())
+    })
+    .unwrap();
+    let moved = tape.clone().interleaved();
+    moved.validate().unwrap();
+    assert_ne!(moved.ops(), tape.ops());
+
+    let [mut before, mut after] =
+        [tape, moved].map(|tape| Simulation::new(tape).engine(Engine::Scalar));
+    let [old, new] = [&before, &after].map(|simulation| simulation.replay(0..5).unwrap());
+    for output in ["sum", "early"] {
+        assert_eq!(old.values(output), new.values(output));
+        let [old, new] = [&old, &new].map(|all| all.sensitivities(output, "y[1]").unwrap());
+        assert!(old.iter().zip(new).all(|(old, new)| (old - new).abs() < 1e-12));
+    }
+    let [old, new] = [&mut before, &mut after].map(|all| all.set("scale", -1.0).unwrap().run());
+    assert_eq!(old.unwrap_err(), new.unwrap_err());
+
+    for model in Model::ALL {
+        let tape = model.record().unwrap();
+        assert_eq!(tape.clone().interleaved().operand_table(), tape.operand_table(), "{model}");
+    }
 }
