@@ -30,7 +30,7 @@ def seconds(work: Callable[[], object]) -> float:
 
 def row(name: str, rounds: int, length: float) -> str:
     recording = min(seconds(partial(respool.record, MODELS[name])) for _ in range(3))
-    tapes = respool.record(MODELS[name]), respool.built_in(name)
+    tapes = respool.record(MODELS[name]), respool.built_in(name.removesuffix("-arrays"))
     probe = respool.Simulation(tapes[1], scenarios=FEWEST_SCENARIOS, threads=1)
     probe.run()
     count = FEWEST_SCENARIOS * max(1, round(length / seconds(probe.run)))

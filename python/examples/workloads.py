@@ -1,12 +1,13 @@
-"""The command line's built-in models, written in Python."""
+"""The command line's built-in models, written in Python: as loops, and two also with arrays."""
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 import respool
-from respool import Recorder, Var
+from respool import Array, Recorder, Var
 
 
 def _market(rec: Recorder) -> list[Var]:
@@ -34,6 +35,14 @@ def asian(rec: Recorder, dates: int = 252) -> None:
     rec.output("price", np.exp(-rate * maturity) * respool.max(total / dates - strike, 0))
 
 
+def asian_arrays(rec: Recorder) -> None:
+    """`asian`, with no loop."""
+    spot, strike, vol, rate, maturity = _market(rec)
+    dt, z = maturity / 252, rec.randn_at(0, np.arange(1, 253))
+    path = spot * np.cumprod(np.exp((rate - vol**2 / 2) * dt + vol * np.sqrt(dt) * z))
+    rec.output("price", np.exp(-rate * maturity) * np.maximum(path.mean() - strike, 0))
+
+
 def heston(rec: Recorder) -> None:
     """A call, a put and an Asian call at each of four dates, by full truncation."""
     x, v = np.log(rec.input("spot", 100.0)), rec.input("v0", 0.04)
@@ -54,23 +63,41 @@ def heston(rec: Recorder) -> None:
     rec.output("price", price)
 
 
+DELTA = 0.25
+
+
+def _forwards_and_vols(rec: Recorder) -> tuple[Array, Array]:
+    return rec.inputs("forward", np.full(80, 0.05)), rec.inputs("vol", np.full(79, 0.2))
+
+
+def _swaptions(rates: Array) -> Any:
+    bonds = 1 / np.cumprod(1 + DELTA * rates[40:])
+    annuities = DELTA * np.cumsum(bonds)
+    tenors, strikes = np.array([4, 8, 20, 28, 40]) - 1, np.array([[0.045], [0.05], [0.055]])
+    payoffs = 100 * np.maximum(1 - bonds[tenors] - strikes * annuities[tenors], 0)
+    return payoffs.sum() / np.prod(1 + DELTA * rates[:40])
+
+
 def lmm(rec: Recorder) -> None:
     """Fifteen swaptions in a LIBOR market model."""
-    rates = rec.inputs("forward", np.full(80, 0.05))
-    vols = rec.inputs("vol", np.full(79, 0.2))
-    delta = 0.25
-    terms = [(delta * vol, delta * vol * vol / 2, vol * delta**0.5) for vol in vols]
+    rates, vols = _forwards_and_vols(rec)
     for n in range(40):
-        z, drift = rec.randn_at(0, n + 1), -0.0
-        for i, (delta_vol, convexity, diffusion) in zip(range(n + 1, 80), terms, strict=False):
-            drift += delta_vol * rates[i] / (1 + delta * rates[i])
-            rates[i] *= respool.exp(delta_vol * drift - convexity + diffusion * z)
+        z, drift = rec.randn_at(0, n + 1), 0.0
+        for i in range(n + 1, 80):
+            vol = vols[i - n - 1]
+            drift += DELTA * vol * rates[i] / (1 + DELTA * rates[i])
+            rates[i] *= np.exp(DELTA * vol * drift - DELTA * vol**2 / 2 + vol * DELTA**0.5 * z)
+    rec.output("price", _swaptions(rates))
 
-    bonds = 1 / np.cumprod(1 + delta * rates[40:])
-    annuities = delta * np.cumsum(bonds)
-    tenors, strikes = (np.array([4, 8, 20, 28, 40]) - 1, np.array([[0.045], [0.05], [0.055]]))
-    payoffs = 100 * np.maximum(1 - bonds[tenors] - strikes * annuities[tenors], 0)
-    rec.output("price", payoffs.sum() / np.prod(1 + delta * rates[:40]))
+
+def lmm_arrays(rec: Recorder) -> None:
+    """`lmm`, with all the rates in each step."""
+    rates, vols = _forwards_and_vols(rec)
+    for n in range(40):
+        z, vol, live = rec.randn_at(0, n + 1), vols[: 79 - n], rates[n + 1 :]
+        drift = np.cumsum(DELTA * vol * live / (1 + DELTA * live))
+        live *= np.exp(DELTA * vol * drift - DELTA * vol**2 / 2 + vol * DELTA**0.5 * z)
+    rec.output("price", _swaptions(rates))
 
 
 def cva(rec: Recorder) -> None:
@@ -87,10 +114,10 @@ def cva(rec: Recorder) -> None:
     zeta = sigma**2 * np.expm1(2 * a * t) / (2 * a)
     survival = np.exp(-np.clip(t[:, None] - 2 * np.arange(5), 0, 2) @ hazards)
 
-    x = loss = -0.0
+    x = loss = 0.0
     for k in range(1, 40):
         x += np.sqrt(zeta[k] - zeta[k - 1]) * rec.randn_at(0, k)
-        annuity = book = -0.0
+        annuity = book = 0.0
         for m in range(k, 41):
             deflated = bonds[m] * respool.exp(-h[m] * x - h[m] ** 2 * zeta[k] / 2)
             if m == k:
@@ -125,4 +152,6 @@ MODELS: dict[str, Callable[[Recorder], None]] = {
     "lmm": lmm,
     "cva": cva,
     "localvol": localvol,
+    "asian-arrays": asian_arrays,
+    "lmm-arrays": lmm_arrays,
 }

@@ -29,7 +29,7 @@ pub fn record(model: &Object) -> Result<Tape> {
     let mut outcome = Ok(());
     let tape = respool::record(|rec| outcome = enter(model, (Recorder(rec.stream(0)),)).map(drop));
     outcome?;
-    Ok(tape?.into())
+    Ok(tape?.interleaved().into())
 }
 
 /// Records `function(x)`, which takes an array like `x` and gives one number or several.

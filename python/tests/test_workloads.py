@@ -17,7 +17,8 @@ def fixed_draws(scenarios, width):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_workload_matches_its_reference(name):
-    expected, tape = reference("workloads")[name], respool.record(MODELS[name])
+    tape, name = respool.record(MODELS[name]), name.removesuffix("-arrays")
+    expected = reference("workloads")[name]
     draws = fixed_draws(expected["scenarios"], expected["draws"])
     report = respool.simulate(tape, draws=draws, engine="scalar")
 
@@ -35,3 +36,9 @@ def test_the_closed_form_has_the_known_greeks():
     assert tape.forward() == pytest.approx([known["price"]], rel=1e-12)
     assert tape.gradient() == pytest.approx([*greeks, -known["theta"]], rel=1e-12)
     assert tape.hessian()[0, 0] == pytest.approx(known["gamma"], rel=1e-12)
+
+
+def test_array_code_is_put_in_the_order_of_a_loop():
+    listing = str(respool.record(MODELS["asian-arrays"])).splitlines()
+    exps = [node for node, line in enumerate(listing) if " exp " in line]
+    assert np.median(np.diff(exps)) > 3
