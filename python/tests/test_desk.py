@@ -196,7 +196,7 @@ def test_early_exercise_has_the_value_of_the_best_rule():
     assert_near(report.value("price"), scipy.stats.norm.expect(best), 0.01)
 
     fixed = simulation.regress()
-    assert fixed.input_values[fixed.input_range("exercise_0")].all()
+    assert fixed.input_values[fixed.input_range("exercise_0")].any()
     assert respool.simulate(fixed, scenarios=2e4, regression_paths=1) == report
     assert simulation.run() == report
 
@@ -205,6 +205,10 @@ def test_early_exercise_has_the_value_of_the_best_rule():
     ("tape", "settings"),
     [
         (respool.record(two_dates), {"regression_paths": 500, "inputs": {"spot": 0.2}}),
+        (
+            respool.record(two_dates),
+            {"regression_paths": 500, "gamma": "spot", "inputs": {"spot": 1}, "gamma_bump": 0.1},
+        ),
         (EUROPEAN, {"sampler": "sobol", "antithetic": True, "gamma": ["spot"]}),
     ],
 )

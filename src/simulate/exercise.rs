@@ -41,9 +41,11 @@ impl Simulation<'_> {
 
     /// Sets only the coefficients that the next run would regress for itself, so that it has the
     /// same bits. The shards of [`to_tape`](Self::to_tape) then need not each regress again.
+    ///
+    /// With [`gamma`](Self::gamma) it sets none, since each bump has a regression of its own.
     pub fn regress_ahead(&mut self) -> Result<&mut Self> {
         let (prepared, mut inputs) = (self.prepared()?, self.inputs.clone());
-        if prepared.job().fed.is_empty() {
+        if prepared.job().fed.is_empty() && self.request.gammas.is_empty() {
             self.regress_open(prepared.tape(), &mut inputs)?;
         }
         self.inputs = inputs;
