@@ -129,7 +129,7 @@ fn is_nan(x: Var) -> Mask<Var> {
 }
 
 fn ignoring_nan(x: Var, y: Var, choose: fn(Var, Var) -> Var) -> Var {
-    is_nan(x).select(y, is_nan(y).select(x, choose(x, y)))
+    is_nan(x).select_continuous(y, is_nan(y).select_continuous(x, choose(x, y)))
 }
 
 fn heaviside(x: Var, at_zero: Var) -> Var {
@@ -140,7 +140,7 @@ fn heaviside(x: Var, at_zero: Var) -> Var {
 fn ln_add_exp(x: Var, y: Var) -> Var {
     let below = x.lt(y);
     let (high, low) = (below.select_continuous(y, x), below.select_continuous(x, y));
-    high.abs().eq(f64::INFINITY).select(high, high + (low - high).exp().ln_1p())
+    high.abs().eq(f64::INFINITY).select_continuous(high, high + (low - high).exp().ln_1p())
 }
 
 /// SciPy's `expit`, from an exponential that cannot overflow.
