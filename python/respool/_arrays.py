@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ._respool import Cholesky, Curve, Var, apply
+from ._respool import Cholesky, Curve, Mask, Var, apply
 
 # The ufuncs of NumPy and `scipy.special`, by name, and the native functions that they are.
 UFUNCS = {
@@ -96,7 +96,8 @@ class Array(np.ndarray[Any, Any]):
         return array_function(self, function, types, args, kwargs)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if isinstance(key, Array) and key.shape == self.shape and np.ndim(value) == 0:
+        is_mask = isinstance(key, Array) and all(isinstance(x, Mask | bool) for x in key.flat)
+        if is_mask and key.shape == self.shape and np.ndim(value) == 0:
             key, value = ..., apply("select", key, value, self)
         super().__setitem__(key, value)
 

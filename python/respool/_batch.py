@@ -41,10 +41,10 @@ class Batch:
     ) -> Any:
         """The outputs of each row, and then each output's gradient.
 
-        A pandas frame gives a frame with the same index, a mapping or a record array gives a `dict`, and
-        anything else is an array and gives one. A `float64` array in C or Fortran order is read in
-        place. Row i has the draws of scenario `start_at + i`. NaN and infinities among the results
-        stay, with a warning.
+        A pandas frame gives a frame with the same index, a mapping or a record array gives a
+        `dict`, and anything else is an array and gives one. A `float64` array in C or Fortran order
+        is read in place. Row i has the draws of scenario `start_at + i`. NaN and infinities among
+        the results stay, with a warning.
         """
         if (columns := by_name(table)) is None:
             return self._replay(table, inputs, start_at, progress)
@@ -53,9 +53,8 @@ class Batch:
                 raise UnknownNameError(no_such("column", name, map(str, columns)))
         if isinstance(columns, Mapping):
             rows = np.column_stack([floats(columns[name]) for name in self._inputs])
-            return dict(
-                zip(self.columns, self._replay(rows, inputs, start_at, progress).T, strict=True)
-            )
+            results = self._replay(rows, inputs, start_at, progress)
+            return dict(zip(self.columns, results.T, strict=True))
         results = self._replay(columns[self._inputs].to_numpy(), inputs, start_at, progress)
         return sys.modules["pandas"].DataFrame(results, columns.index, self.columns, copy=False)
 
