@@ -115,7 +115,7 @@ class Schedule:
 
     @staticmethod
     def strang(children: Iterable[Schedule]) -> Schedule:
-        """Strang's splitting: the last child over the whole interval, between halves of the rest."""
+        """Strang's splitting: the last child over the whole, between halves of the others."""
         return Schedule("strang", *children)
 
     @staticmethod

@@ -160,7 +160,8 @@ impl Recorder {
     /// The value of a right to take `payoff` now, or else to `hold` on to what is paid later.
     ///
     /// Both are discounted to the same date. Call it from the last date back to the first. A run
-    /// regresses `hold` on a constant and the `basis`, which like the payoff must use no later draw.
+    /// regresses `hold` on a constant and the `basis`, which like the payoff must use no later
+    /// draw.
     fn exercise(
         &self,
         py: Python,

@@ -113,7 +113,7 @@ impl Kind {
 macro_rules! sendable {
     ($($class:ty),*) => {$(
         // SAFETY: a `Var` or a `Recorder` is plain data, kept on its thread only so that a branch
-        // cannot escape its guard. Python's never branch, and another thread refuses to record them.
+        // cannot escape its guard. Python's never branch, and no other thread records them.
         unsafe impl Send for $class {}
         // SAFETY: as above, and the class is frozen.
         unsafe impl Sync for $class {}

@@ -161,8 +161,8 @@ impl Var {
 }
 
 const NO_TRUTH: &str = "a recorded value has no truth, since it changes between replays; \
-    use `respool.select(condition, a, b)` in place of `if`, `&` and `|` in place of `and` and `or`, \
-    `respool.array` in place of `np.array`, and functions such as `respool.max` and \
+    use `respool.select(condition, a, b)` in place of `if`, `&` and `|` in place of `and` and \
+    `or`, `respool.array` in place of `np.array`, and functions such as `respool.max` and \
     `respool.norm_cdf` in place of those that branch";
 
 const NO_NUMBER: &str = "a recorded value cannot become a plain number, since it changes between \

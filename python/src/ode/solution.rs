@@ -121,7 +121,7 @@ impl Results {
     }
 }
 
-/// The choices that a solve made, from which `Solver.replay` repeats it. `str` gives its JSON Lines.
+/// The choices that a solve made, from which `Solver.replay` repeats it. `str` gives JSON Lines.
 #[pyclass(module = "respool.ode", frozen, eq, str = "{0}")]
 #[derive(PartialEq)]
 pub struct RunTape(pub ode::RunTape);
