@@ -128,6 +128,9 @@ impl<'s> Run<'s> {
         [error, next]: [f64; 2],
         integral: &mut f64,
     ) -> bool {
+        if self.check_cancelled().is_err() {
+            return false;
+        }
         let Attempt { step, end, .. } = *attempt;
         let (settings, control) = (&run.node.settings, &mut self.controls[run.at.node]);
         let is_plain = step.first == step.t && !(run.leads && run.rejected > 0);
