@@ -3,12 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{Matrix, matrix::MAX_ENTRIES};
-use crate::{
-    Error, Op, Result, Tape,
-    error::check_index,
-    sweep::gather,
-    tape::{Guard, Node},
-};
+use crate::{Error, Op, Result, Tape, error::check_index, sweep::gather, tape::relocated};
 
 /// One side of a [`Kink`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -185,16 +180,11 @@ impl Tape {
                 }
             });
         }
-        let relocate = |nodes: &[Node]| nodes.iter().map(|&node| moved[node as usize]).collect();
         Ok(Self {
-            input_nodes: relocate(&self.input_nodes),
-            draw_nodes: relocate(&self.draw_nodes),
-            output_nodes: relocate(&self.output_nodes),
-            guards: self
-                .guards
-                .iter()
-                .map(|g| Guard { mask: moved[g.mask as usize], ..*g })
-                .collect(),
+            input_nodes: relocated(&self.input_nodes, &moved),
+            draw_nodes: relocated(&self.draw_nodes, &moved),
+            output_nodes: relocated(&self.output_nodes, &moved),
+            guards: self.guards.iter().map(|g| g.relocated(&moved)).collect(),
             input_names: self.input_names.clone(),
             ..tape
         })

@@ -19,7 +19,7 @@ impl Precision {
 
     /// Adding this rounds a small number to an integer, which the sum's low bits then hold.
     #[inline(always)]
-    pub(super) const fn rounder(self) -> f64 {
+    pub(crate) const fn rounder(self) -> f64 {
         (3_u64 << (self.fraction_bits() - 1)) as f64
     }
 }

@@ -15,9 +15,9 @@ use crate::{
     lanes::{Lanes, Pack},
 };
 
-const FRACTION_BITS: u32 = 52;
+const FRACTION_BITS: u32 = Precision::F64.fraction_bits();
 /// Adding this rounds a small number to an integer, which the sum's low bits then hold.
-const ROUNDER: f64 = (3_u64 << (FRACTION_BITS - 1)) as f64;
+const ROUNDER: f64 = Precision::F64.rounder();
 
 /// The methods of [`Lanes`] that are built on `fused` must not be used on these.
 pub(super) trait Unfused:

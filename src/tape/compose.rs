@@ -1,6 +1,6 @@
 //! Feeding one tape's outputs to another's inputs.
 
-use super::{Decision, Guard, Node, Tape};
+use super::{Decision, Guard, Node, Tape, relocated};
 use crate::{Error, Op, Result};
 
 impl Tape {
@@ -33,12 +33,11 @@ impl Tape {
             });
         }
 
-        let relocate = |nodes: &[Node]| nodes.iter().map(|&node| moved[node as usize]).collect();
-        tape.guards.extend(self.guards.iter().map(|guard| Guard {
-            mask: moved[guard.mask as usize],
-            line: first_line + guard.line,
-            ..*guard
-        }));
+        tape.guards.extend(
+            self.guards
+                .iter()
+                .map(|guard| Guard { line: first_line + guard.line, ..guard.relocated(&moved) }),
+        );
         tape.caveats.extend_from_slice(&self.caveats);
         let own =
             self.decisions.iter().filter(|decision| decision.inputs().all(|i| given[i].is_none()));
@@ -49,9 +48,9 @@ impl Tape {
         });
         Ok(Self {
             decisions: decisions.collect(),
-            draw_nodes: relocate(&self.draw_nodes),
+            draw_nodes: relocated(&self.draw_nodes, &moved),
             draws: self.draws.clone(),
-            output_nodes: relocate(&self.output_nodes),
+            output_nodes: relocated(&self.output_nodes, &moved),
             output_names: self.output_names.clone(),
             ..tape
         })

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Node, Tape};
+use super::{Node, Tape, relocated};
 use crate::{Error, Result};
 
 /// One call of [`Recorder::exercise`](crate::Recorder::exercise). Its nodes come before those of its
@@ -36,9 +36,8 @@ impl Decision {
     }
 
     pub(super) fn relocated(&self, moved: &[Node]) -> Self {
-        let node = |node: &Node| moved[*node as usize];
-        let basis = self.basis.iter().map(node).collect();
-        Self { payoff: node(&self.payoff), hold: node(&self.hold), basis, ..*self }
+        let [payoff, hold] = [self.payoff, self.hold].map(|node| moved[node as usize]);
+        Self { payoff, hold, basis: relocated(&self.basis, moved), ..*self }
     }
 }
 

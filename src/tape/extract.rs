@@ -1,6 +1,6 @@
 //! Cutting a smaller tape out of a larger one: dead-code elimination, in general form.
 
-use super::{Guard, Node, Tape};
+use super::{Guard, Node, Tape, relocated};
 use crate::{Error, Op, Result};
 
 impl Tape {
@@ -95,14 +95,13 @@ impl Tape {
             };
         }
 
-        let relocate = |nodes: &[Node]| nodes.iter().map(|&node| moved[node as usize]).collect();
         let part = Self {
-            input_nodes: relocate(inputs),
+            input_nodes: relocated(inputs, &moved),
             input_values: vec![0.0; inputs.len()],
-            draw_nodes: relocate(draws),
+            draw_nodes: relocated(draws, &moved),
             draws: draws.iter().map(|&n| self.draws[self.leaf_index(n as usize)].clone()).collect(),
-            output_nodes: relocate(outputs),
-            guards: guards.iter().map(|g| Guard { mask: moved[g.mask as usize], ..*g }).collect(),
+            output_nodes: relocated(outputs, &moved),
+            guards: guards.iter().map(|g| g.relocated(&moved)).collect(),
             ..part
         };
         (part, moved)

@@ -3,7 +3,7 @@
 //! Engines keep in registers only what is used soon after it is computed. Array code takes each
 //! operation over a whole array before the next, so nothing is.
 
-use super::{Guard, Node, Tape};
+use super::{Tape, relocated};
 use crate::Op;
 
 /// About as many operations as a value can wait in a register.
@@ -64,18 +64,16 @@ impl Tape {
             let operands = if op.arity() == 0 { own } else { own.map(|n| moved[n as usize]) };
             moved[node] = nodes.push(op, &operands, self.lines[node]);
         }
-        let relocate = |nodes: &[Node]| nodes.iter().map(|&node| moved[node as usize]).collect();
-        let guard = |guard: &Guard| Guard { mask: moved[guard.mask as usize], ..*guard };
         Self {
             ops: nodes.ops,
             operands: nodes.operands,
             active: nodes.active,
             lines: nodes.lines,
             custom_nodes: nodes.custom_nodes,
-            input_nodes: relocate(&self.input_nodes),
-            draw_nodes: relocate(&self.draw_nodes),
-            output_nodes: relocate(&self.output_nodes),
-            guards: self.guards.iter().map(guard).collect(),
+            input_nodes: relocated(&self.input_nodes, &moved),
+            draw_nodes: relocated(&self.draw_nodes, &moved),
+            output_nodes: relocated(&self.output_nodes, &moved),
+            guards: self.guards.iter().map(|guard| guard.relocated(&moved)).collect(),
             ..self
         }
     }

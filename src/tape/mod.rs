@@ -88,6 +88,17 @@ pub(crate) struct Guard {
     pub(crate) line: u32,
 }
 
+impl Guard {
+    pub(crate) fn relocated(self, moved: &[Node]) -> Self {
+        Self { mask: moved[self.mask as usize], ..self }
+    }
+}
+
+/// Where `nodes` are in a new tape. `moved` has the new position of each old one.
+pub(crate) fn relocated(nodes: &[Node], moved: &[Node]) -> Vec<Node> {
+    nodes.iter().map(|&node| moved[node as usize]).collect()
+}
+
 impl Tape {
     /// The most nodes that a tape can have. That holds too for the tape of its derivatives that a
     /// run makes, which with one output is two to three times as long.
