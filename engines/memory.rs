@@ -10,7 +10,7 @@ pub(super) const LINE_BYTES: usize = 64;
 /// `len` zeros, or an error where the allocator would abort.
 pub(crate) fn zeros(len: Option<usize>, what: &str) -> Result<Vec<f64>> {
     let zeros = len.and_then(|len| bytemuck::allocation::try_zeroed_vec(len).ok());
-    zeros.ok_or_else(|| Error::TooLarge { what: what.into() })
+    zeros.ok_or_else(|| Error::OutOfMemory { what: what.into() })
 }
 
 /// Zeroed memory that starts on a cache line.

@@ -10,10 +10,7 @@ use std::{
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::{Error, Result};
-
-/// More threads than this are taken for a mistake.
-const MAX_THREADS: usize = 4096;
+use crate::{Error, Limit, Result};
 
 /// Where tasks run.
 pub(crate) enum Threads {
@@ -27,11 +24,10 @@ pub(crate) enum Threads {
 impl Threads {
     /// Exactly `count` threads. With `pin`, each stays on a core of its own while cores last.
     pub(crate) fn exactly(count: usize, pin: bool) -> Result<Self> {
-        if !(1..=MAX_THREADS).contains(&count) {
-            return Err(Error::setting(format!(
-                "a run takes 1 to {MAX_THREADS} threads, not {count}"
-            )));
+        if count == 0 {
+            return Err(Error::setting("a run needs at least one thread"));
         }
+        Limit::Threads.check(count, format_args!("a pool of {count} threads"))?;
         if count == 1 && !pin {
             return Ok(Self::Caller);
         }

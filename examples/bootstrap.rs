@@ -1,6 +1,6 @@
 //! Bootstraps a zero curve from par swap rates, and gives a swaption's risk to each of those.
 
-use respool::{Calibration, Curve, Grid, Recorder, Result, Simulation, Tape, Var, try_record};
+use respool::{Calibration, Curve, Grid, Recorder, Result, Simulation, Tape, Var, record};
 
 const TENORS: [u32; 5] = [1, 2, 3, 5, 10];
 const QUOTES: [f64; 5] = [0.030, 0.032, 0.033, 0.035, 0.037];
@@ -18,7 +18,7 @@ fn swap(zeros: &Curve<Var>, start: u32, end: u32) -> (Var, Var) {
 
 /// Each swap's par rate on the curve, less its quote.
 pub fn residuals() -> Result<Tape> {
-    try_record(|rec| {
+    record(|rec| {
         let zeros = curve(rec)?;
         for (tenor, quote) in TENORS.into_iter().zip(QUOTES) {
             let name = format!("swap {tenor}y");
@@ -30,7 +30,7 @@ pub fn residuals() -> Result<Tape> {
 
 /// The right in two years to pay fixed for five, where the swap rate is normal.
 pub fn swaption() -> Result<Tape> {
-    try_record(|rec| {
+    record(|rec| {
         let (forward, annuity) = swap(&curve(rec)?, 2, 7);
         let rate = forward + rec.input("vol", 0.01) * 2_f64.sqrt() * rec.randn();
         rec.output("price", 1e6 * annuity * (rate - 0.036).max(0.0));
@@ -39,7 +39,7 @@ pub fn swaption() -> Result<Tape> {
 }
 
 pub(crate) fn main() -> Result<()> {
-    let fit = Calibration::new(&residuals()?, &["zero"])?.root()?;
+    let fit = Calibration::new(&residuals()?, ["zero"])?.root()?;
     println!("zero rates {:.6?}", fit.get("zero")?);
     println!("{}", Simulation::new(fit.by_quote(&swaption()?)?).run()?);
     Ok(())

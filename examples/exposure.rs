@@ -1,12 +1,12 @@
 //! Expected and peak exposure by date, and the CVA with its sensitivities, in one run.
 
-use respool::{Curve, Grid, Result, Simulation, Tape, try_record};
+use respool::{Curve, Grid, Result, Simulation, Tape, record};
 
 const QUARTERS: usize = 20;
 
 /// A five-year forward on a currency, with a counterparty that may default.
 pub fn model() -> Result<Tape> {
-    try_record(|rec| {
+    record(|rec| {
         let (spot, strike) = (rec.input("spot", 1.10), rec.input("strike", 1.08));
         let (vol, rate) = (rec.input("vol", 0.1), rec.input("rate", 0.02));
         let spreads =

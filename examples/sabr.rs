@@ -49,7 +49,7 @@ pub fn call() -> Result<Tape> {
 }
 
 pub(crate) fn main() -> Result<()> {
-    let fit = Calibration::new(&residuals()?, &["alpha", "nu", "rho"])?.least_squares()?;
+    let fit = Calibration::new(&residuals()?, ["alpha", "nu", "rho"])?.least_squares()?;
     fit.warnings().iter().for_each(|warning| println!("warning: {warning}"));
     fit.parameters().chain(fit.residuals()).for_each(|(name, x)| println!("{name:<14}{x:>10.6}"));
 

@@ -7,6 +7,8 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use crate::Limit;
+
 /// The result of a call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -281,11 +283,21 @@ pub enum Error {
         reason: String,
     },
 
-    /// A tape or a result is past a size limit, or does not fit in memory.
-    #[error("{what} is too large")]
+    /// A tape, a setting or a result is past a limit on size.
+    #[error("{what} is too large: the limit is {limit}")]
     #[non_exhaustive]
     TooLarge {
         /// What is too large.
+        what: String,
+        /// The limit that it is past.
+        limit: Limit,
+    },
+
+    /// The system would not give the memory.
+    #[error("{what} does not fit in memory")]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// What it was for.
         what: String,
     },
 

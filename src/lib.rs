@@ -34,6 +34,7 @@
 //!   [`Distribution`], on any [`Sampler`].
 //! - [`Error`] lists what is refused rather than answered wrongly.
 
+#[cfg(feature = "calibration")]
 mod calibrate;
 mod compile;
 mod derivatives;
@@ -42,6 +43,7 @@ mod engines;
 mod error;
 mod io;
 mod lanes;
+mod limit;
 mod market;
 pub mod models;
 mod num;
@@ -55,6 +57,7 @@ mod tape;
 pub mod tensor;
 mod track;
 
+#[cfg(feature = "calibration")]
 pub use calibrate::{Calibration, Fit};
 pub use derivatives::{
     Hessian, HessianPlan, JacobianPlan, Kink, Matrix, Mode, Pattern, Side, SparseMatrix, Workspace,
@@ -63,9 +66,10 @@ pub use engines::Engine;
 pub use error::{Error, Origin, Result, SourceLine};
 pub use io::{MappedArray, NpyWriter, Table};
 pub use lanes::{InstructionSet, Precision};
+pub use limit::Limit;
 pub use market::{Cholesky, Curve, Grid, Surface};
 pub use num::{CustomOp, CustomPartial, Dual, DualVec, Mask, Op, Plain, Real, Scalar, Taylor};
-pub use record::{Recorder, Var, record, record_at, try_record, with_source};
+pub use record::{Outcome, Recorder, Var, record, record_at, with_source};
 pub use sample::{Sampler, ScenarioRng};
 pub use simulate::{
     Batch, Bin, Distribution, Estimate, Ladder, NonFiniteRows, Partial, Report, Rung,

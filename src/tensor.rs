@@ -21,7 +21,7 @@ use ndarray::{
     Dimension, IxDyn, ScalarOperand, Zip,
 };
 
-use crate::{Error, Plain, Real, Result, Tape, Tracked, Var, error::check_index};
+use crate::{Error, Limit, Plain, Real, Result, Tracked, Var, error::check_index};
 
 impl ScalarOperand for Var {}
 impl<F: Plain> ScalarOperand for Tracked<F> {}
@@ -183,10 +183,8 @@ fn broadcast<T: Real, D: Dimension + DimMax<E>, E: Dimension>(
 
 /// A result may have as many entries as a tape may have nodes.
 fn check_size(shape: &[usize]) -> Result<()> {
-    match shape.iter().fold(1_usize, |size, &len| size.saturating_mul(len)) {
-        ..=Tape::MAX_NODES => Ok(()),
-        _ => Err(Error::TooLarge { what: format!("an array of shape {shape:?}") }),
-    }
+    let size = shape.iter().fold(1_usize, |size, &len| size.saturating_mul(len));
+    Limit::Nodes.check(size, format_args!("an array of shape {shape:?}"))
 }
 
 fn mismatch<T, D: Dimension, E: Dimension>(

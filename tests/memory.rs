@@ -143,7 +143,7 @@ fn an_adjoint_of_a_million_steps_fits_in_fifty_checkpoints() {
             Leaf::new(Method::Bs3, |u, p, _| [u[1], -p[0] * u[0]]).dtmax(1e-6).maxiters(1 << 21);
         Problem::new(spring, &[1.0, 0.0], (0.0, 1.0), &[1.0])
     };
-    let budget = 50 * problem().build().unwrap().checkpoint_bytes();
+    let budget = 50 * problem().build().unwrap().bytes_per_state();
     let solution = problem().memory_budget(budget).solve().unwrap();
     let (tape, mut slope) = (solution.run_tape(), 0.0);
     assert!(tape.accepted() >= 1_000_000 && tape.memory() < 16_000_000, "{} bytes", tape.memory());

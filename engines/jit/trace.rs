@@ -9,7 +9,7 @@ use super::{
     layout::{INTERLEAVE, Layout},
     x86::{Address, Base, Binary, Fused, Shift, Test, Unary},
 };
-use crate::{Precision, lanes::Lanes, num::tables::MAX_ENTRIES};
+use crate::{Limit, Precision, lanes::Lanes};
 
 /// A vector, known by the position of the step that makes it.
 pub(super) type Value = u32;
@@ -127,10 +127,10 @@ impl<'a> Traced<'a> {
 
     /// The index nearest to this position in a table of `len`, and 0 for NaN.
     pub(super) fn index(self, len: usize) -> Index<'a> {
-        assert!((1..=MAX_ENTRIES).contains(&len));
+        assert!((1..=Limit::TableEntries.len()).contains(&len));
         let inside = self.greater(self.constant(0.0)).lesser(self.constant((len - 1) as f64));
         let rounded = inside + self.constant((1_u64 << self.precision().fraction_bits()) as f64);
-        Index { bits: rounded & self.pattern(MAX_ENTRIES as u64 - 1), len }
+        Index { bits: rounded & self.pattern(Limit::TableEntries.most() - 1), len }
     }
 
     pub(super) fn unary(self, op: Unary) -> Self {

@@ -69,7 +69,8 @@ impl Code {
         let [slots, sums, uniforms] =
             [program.num_slots, program.num_sums, program.num_uniforms].map(|n| n as u64);
         let len = slots * lanes as u64 + sums * LINE as u64 + uniforms;
-        let too_large = |_| Error::TooLarge { what: format!("a program with {slots} live values") };
+        let too_large =
+            |_| Error::OutOfMemory { what: format!("a program with {slots} live values") };
         let memory_len = u32::try_from(len).map_err(too_large)? as usize;
 
         let sums_start = program.num_slots * lanes;

@@ -159,7 +159,7 @@ impl Loans {
         // while `self` refers to it. As with NumPy's own functions that release the GIL, it is the
         // user's part not to write to it meanwhile.
         let cells = unsafe { std::slice::from_raw_parts(array.data(), array.len()) };
-        let table = if array.is_c_contiguous() { cells.into() } else { Table::columns(cells) };
+        let table = if array.is_c_contiguous() { cells.into() } else { Table::from_columns(cells) };
         self.0.push(array.unbind());
         Ok((table, rows))
     }

@@ -87,7 +87,7 @@ fn exception(py: Python, error: respool::Error) -> PyResult<PyErr> {
         )),
         OutOfRange { .. } => PyIndexError::new_err(message),
         Overflow { .. } => PyOverflowError::new_err(message),
-        TooLarge { .. } => PyMemoryError::new_err(message),
+        OutOfMemory { .. } => PyMemoryError::new_err(message),
         Io { kind, .. } => io::Error::new(kind, message).into(),
         FitFailed { .. }
         | UnavailableEngine { .. }

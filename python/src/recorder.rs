@@ -195,8 +195,9 @@ fn draws<'py>(
     let shape =
         whole.or_else(|_| shape.extract()).map_err(|error| about(py, "the shape", error))?;
     let count = shape.iter().try_fold(1, |count: usize, &len| count.checked_mul(len));
-    let count = count.filter(|&count| count <= respool::Tape::MAX_NODES).ok_or_else(|| {
-        PyMemoryError::new_err(format!("draws of the shape {shape:?} are too many for a tape"))
+    let limit = respool::Limit::Nodes;
+    let count = count.filter(|&count| count as u64 <= limit.most()).ok_or_else(|| {
+        value_error(format!("draws of the shape {shape:?} are too many: the limit is {limit}"))
     })?;
     let draws: respool::Result<Vec<_>> =
         at_users_line(py, || (0..count).map(|_| draw()).collect())?;

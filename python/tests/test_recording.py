@@ -212,7 +212,7 @@ def endless(_):
         (lambda rec: rec.randn() + "1", TypeError, "unsupported operand"),
         (lambda rec: rec.randn() * 1j, TypeError, "unsupported operand"),
         (lambda rec: rec.randn(-1), ValueError, "the shape"),
-        (lambda rec: rec.randn(10**6, 10**6), MemoryError, "too many"),
+        (lambda rec: rec.randn(10**6, 10**6), ValueError, "too many"),
         (lambda rec: rec.draw("gama", 1, 1), KeyError, "did you mean `gamma`"),
         (lambda rec: rec.draw("gamma", -1, 1), ValueError, "cannot have the parameters"),
         (lambda rec: respool.max(rec.randn()), TypeError, "does not take 1 operands"),

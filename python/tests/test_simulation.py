@@ -211,7 +211,7 @@ def test_bad_settings(settings, error, message):
         (lambda s: s.run().value("Y"), KeyError, "did you mean `y`"),
         (lambda s: s.run().sensitivity("y", "a"), KeyError, r"did you mean `a\[\d\]`"),
         (lambda s: s.replay(range(0, 4, 2)), ValueError, "consecutive"),
-        (lambda s: s.replay(2**60), MemoryError, "too large"),
+        (lambda s: s.replay(2**60), MemoryError, "does not fit in memory"),
         (lambda s: s.run_shard(0, 2), ValueError, "count from 1"),
         (lambda s: respool.merge([s.run_shard(1, 2)]), ValueError, "shard 2 of 2 is missing"),
         (lambda s: s.batch("a").replay(np.ones((2, 3))), ValueError, "a row of 2"),

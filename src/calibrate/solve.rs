@@ -26,7 +26,7 @@ const SINGULAR: f64 = 1e12;
 ///     let (rate, quote) = (rec.input("rate", 0.0), rec.input("bond", 0.95));
 ///     rec.output("error", (-2.0 * rate).exp() - quote);
 /// })?;
-/// let fit = Calibration::new(&bond, &["rate"])?.root()?;
+/// let fit = Calibration::new(&bond, ["rate"])?.root()?;
 /// assert!((fit.get("rate")?[0] + 0.95_f64.ln() / 2.0).abs() < 1e-15);
 ///
 /// // Any model of `rate`, as one of `bond`.
@@ -41,7 +41,7 @@ pub struct Calibration(Equations);
 
 impl Calibration {
     /// For a tape without draws. An array's name stands for all its entries.
-    pub fn new(residuals: &Tape, parameters: &[impl AsRef<str>]) -> Result<Self> {
+    pub fn new(residuals: &Tape, parameters: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
         if residuals.num_draws() > 0 {
             return Err(Error::setting("a calibration's residuals cannot have draws"));
         }

@@ -101,8 +101,8 @@ impl Stages {
             [results, columns, sums].concat()
         })
         .map_err(|error| match error {
-            Error::TooLarge { what } => {
-                Error::TooLarge { what: format!("with its derivatives, {what}") }
+            Error::TooLarge { what, limit } => {
+                Error::TooLarge { what: format!("with its derivatives, {what}"), limit }
             }
             other => other,
         })?;

@@ -3,17 +3,15 @@
 use std::{ops::Index, sync::Arc};
 
 use super::Pattern;
-use crate::{Error, Result};
-
-/// The most numbers in one result, or entries in one pattern: 2 GB of `f64`.
-pub(super) const MAX_ENTRIES: usize = 1 << 28;
+use crate::{Error, Limit, Result};
 
 /// Makes `numbers` hold `rows × columns`, or refuses.
 pub(super) fn reshape(numbers: &mut Vec<f64>, rows: usize, columns: usize) -> Result<()> {
     let len = rows.saturating_mul(columns);
-    if len > MAX_ENTRIES || numbers.try_reserve(len.saturating_sub(numbers.len())).is_err() {
-        return Err(Error::TooLarge { what: format!("a dense matrix of {rows} by {columns}") });
-    }
+    let what = format_args!("a dense matrix of {rows} by {columns}");
+    Limit::MatrixEntries.check(len, what)?;
+    let room = numbers.try_reserve(len.saturating_sub(numbers.len()));
+    room.map_err(|_| Error::OutOfMemory { what: what.to_string() })?;
     numbers.resize(len, 0.0);
     Ok(())
 }

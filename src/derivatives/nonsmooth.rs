@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Matrix, matrix::MAX_ENTRIES};
-use crate::{Error, Op, Result, Tape, error::check_index, sweep::gather, tape::relocated};
+use super::Matrix;
+use crate::{Error, Limit, Op, Result, Tape, error::check_index, sweep::gather, tape::relocated};
 
 /// One side of a [`Kink`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -104,11 +104,9 @@ impl Tape {
         }
         // A matrix takes the room of a few numbers more than its own.
         let size = self.num_outputs().saturating_mul(self.num_inputs()).saturating_add(8);
-        if size > MAX_ENTRIES >> found.min(MAX_ENTRIES.ilog2() as usize) {
-            return Err(Error::TooLarge {
-                what: format!("a Jacobian for each side of {found} kinks"),
-            });
-        }
+        let entries = (size as u128) << found.min(64);
+        Limit::MatrixEntries
+            .check(entries, format_args!("a Jacobian for each side of {found} kinks"))?;
         let limiting = |choice: usize| {
             let side = |(k, kink): (usize, &Kink)| {
                 (kink.node, [Side::Below, Side::Above][choice >> k & 1])

@@ -2,10 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::{
-    Hessian, HessianPlan, JacobianPlan, Matrix, Mode, SparseMatrix, Workspace, matrix::MAX_ENTRIES,
-};
-use crate::{Error, Result, Tape, Taylor};
+use super::{Hessian, HessianPlan, JacobianPlan, Matrix, Mode, SparseMatrix, Workspace};
+use crate::{Limit, Result, Tape, Taylor};
 
 /// Derivatives at a point, for a tape without draws. A point may be `f64` or `f32`, and the results
 /// are computed in `f64`. A large matrix takes every core. To repeat a call, use a [`Workspace`].
@@ -134,11 +132,11 @@ impl Tape {
         size: usize,
         evaluate: impl Fn(&mut Workspace, &P) -> Result<T> + Sync + Send,
     ) -> Result<Vec<T>> {
-        if points.len().saturating_mul(size) > MAX_ENTRIES {
-            return Err(Error::TooLarge {
-                what: format!("a batch of {} results of {size} numbers", points.len()),
-            });
-        }
+        let count = points.len();
+        Limit::MatrixEntries.check(
+            count.saturating_mul(size),
+            format_args!("a batch of {count} results of {size} numbers"),
+        )?;
         let results: Vec<_> = points.par_iter().map_init(|| self.workspace(), evaluate).collect();
         results.into_iter().collect()
     }

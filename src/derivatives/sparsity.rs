@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
-use super::{Pattern, matrix::MAX_ENTRIES};
-use crate::{Error, Op, Result, Tape};
+use super::Pattern;
+use crate::{Limit, Op, Result, Tape};
 
 impl Tape {
     /// The Jacobian's pattern. It holds at every point: both sides of a `select` or `max` count.
@@ -88,12 +88,7 @@ impl Tape {
 }
 
 fn check_size(entries: usize) -> Result<()> {
-    match entries {
-        ..=MAX_ENTRIES => Ok(()),
-        _ => Err(Error::TooLarge {
-            what: format!("a sparsity pattern of over {MAX_ENTRIES} entries"),
-        }),
-    }
+    Limit::MatrixEntries.check(entries, "the sparsity pattern")
 }
 
 /// The inputs in which some nodes can have a slope.
@@ -130,7 +125,7 @@ impl InputSets {
         let mut work = 0;
         for (node, row) in parts.rows().enumerate() {
             // Where many paths meet under a few roots, it is cheaper to search from each of those.
-            if work > roots.len().saturating_mul(edges.len()).min(MAX_ENTRIES / 2) {
+            if work > roots.len().saturating_mul(edges.len()).min(Limit::MatrixEntries.len() / 2) {
                 return Self::by_search(tape, &roots, &parts);
             }
             let parts = row;

@@ -68,28 +68,28 @@ impl MappedArray {
     }
 
     /// The number of rows.
-    pub fn rows(&self) -> usize {
+    pub fn num_rows(&self) -> usize {
         self.header.rows
     }
 
     /// The number of columns.
-    pub fn columns(&self) -> usize {
+    pub fn num_columns(&self) -> usize {
         self.header.columns
     }
 
     /// A copy of these rows, one after another, whatever the file's order and precision.
     pub fn to_vec(&self, rows: Range<usize>) -> Result<Vec<f64>> {
-        if rows.end > self.rows() || rows.start > rows.end {
+        if rows.end > self.num_rows() || rows.start > rows.end {
             return Err(Error::setting(format!(
                 "rows {rows:?} are not among the {} of the array",
-                self.rows()
+                self.num_rows()
             )));
         }
         let (table, mut numbers) = (Table::from(self), Vec::new());
-        let too_large = |_| Error::TooLarge { what: format!("a copy of {} rows", rows.len()) };
-        numbers.try_reserve_exact(rows.len() * self.columns()).map_err(too_large)?;
+        let too_large = |_| Error::OutOfMemory { what: format!("a copy of {} rows", rows.len()) };
+        numbers.try_reserve_exact(rows.len() * self.num_columns()).map_err(too_large)?;
         numbers.extend(rows.clone().flat_map(|row| {
-            (0..self.columns()).map(move |column| table.cell(row, column, self.columns()))
+            (0..self.num_columns()).map(move |column| table.cell(row, column, self.num_columns()))
         }));
         table.release(rows);
         Ok(numbers)

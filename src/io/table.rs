@@ -19,7 +19,7 @@ use crate::{
 ///
 /// let tape = respool::record(|rec| rec.output("y", rec.randn() - rec.randn()))?;
 /// let by_rows = Simulation::new(&tape).draws(&[5.0, 1.0, 7.0, 2.0]).replay(0..2)?;
-/// let columns = Table::columns(&[5.0, 7.0, 1.0, 2.0]);
+/// let columns = Table::from_columns(&[5.0, 7.0, 1.0, 2.0]);
 /// let by_columns = Simulation::new(&tape).draws(columns).replay(0..2)?;
 /// assert_eq!(by_rows, by_columns);
 /// # Ok::<(), respool::Error>(())
@@ -53,7 +53,7 @@ impl<'a, T: AsRef<[f64]> + ?Sized> From<&'a T> for Table<'a> {
 
 impl<'a> Table<'a> {
     /// A table that is stored column after column.
-    pub fn columns(cells: &'a [f64]) -> Self {
+    pub fn from_columns(cells: &'a [f64]) -> Self {
         Self { order: Order::Columns, ..cells.into() }
     }
 

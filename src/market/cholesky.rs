@@ -8,7 +8,7 @@ use crate::{Error, Real, Result, error::check_length, num::Demand};
 /// is an [`Error::OutOfDomain`].
 ///
 /// ```
-/// let tape = respool::try_record(|rec| {
+/// let tape = respool::record(|rec| {
 ///     let (one, rho) = (rec.constant(1.0), rec.input("rho", 0.6));
 ///     let factor = respool::Cholesky::new(&[[one, rho], [rho, one]])?;
 ///     let z = factor.correlate(&[rec.randn(), rec.randn()])?;

@@ -3,12 +3,9 @@
 use std::sync::Arc;
 
 use crate::{
-    Error, Op, Real, Result,
+    Error, Limit, Op, Real, Result,
     error::check_finite,
-    num::{
-        tables::{MAX_ENTRIES, pick},
-        times,
-    },
+    num::{tables::pick, times},
 };
 
 /// The points at which a [`Curve`](crate::Curve) or a [`Surface`](crate::Surface) has its values.
@@ -39,7 +36,7 @@ pub(super) struct Place<T> {
 impl Grid {
     /// Any increasing points. Finding a number takes the logarithm of their count.
     pub fn new(points: impl IntoIterator<Item = f64>) -> Result<Self> {
-        let points: Arc<[f64]> = points.into_iter().take(MAX_ENTRIES).collect();
+        let points: Arc<[f64]> = points.into_iter().take(Limit::TableEntries.len()).collect();
         check_count(points.len())?;
         for (i, &point) in points.iter().enumerate() {
             check_finite(point, || format!("point {i} of the grid"))?;
@@ -118,7 +115,6 @@ impl Grid {
 fn check_count(count: usize) -> Result<()> {
     match count {
         0 => Err(Error::setting("a grid needs at least one point")),
-        1..MAX_ENTRIES => Ok(()),
-        _ => Err(Error::TooLarge { what: format!("a grid of {MAX_ENTRIES} points or more") }),
+        _ => Limit::TableEntries.check(count.saturating_add(1), "the grid"),
     }
 }

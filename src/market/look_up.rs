@@ -2,12 +2,9 @@
 
 use super::{Grid, grid::Place};
 use crate::{
-    Error, Real, Result,
+    Limit, Real, Result,
     error::check_length,
-    num::{
-        tables::{MAX_ENTRIES, pick},
-        times,
-    },
+    num::{tables::pick, times},
 };
 
 /// A function that is linear between the points of a grid, and flat outside them.
@@ -90,9 +87,8 @@ impl<T: Real> Surface<T> {
         let (height, width) = (rows.points().len(), columns.points().len());
         let what = format!("the values of a surface of {height} by {width}");
         check_length(&what, height.saturating_mul(width), values.len())?;
-        if values.len() > MAX_ENTRIES {
-            return Err(Error::TooLarge { what: format!("a surface of {height} by {width}") });
-        }
+        Limit::TableEntries
+            .check(values.len(), format_args!("a surface of {height} by {width}"))?;
         Ok(Self { rows: rows.clone(), columns: columns.clone(), values: values.to_vec() })
     }
 

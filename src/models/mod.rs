@@ -24,7 +24,7 @@ use rand_distr::StandardNormal;
 use crate::{
     Error, Real, Recorder, Result, Tape, Var,
     error::{by_name, check_length},
-    try_record,
+    record,
 };
 
 /// A built-in model. Each has one output, `price`, and its draws are standard normal.
@@ -142,7 +142,7 @@ impl Model {
 
     /// The model's tape.
     pub fn record(self) -> Result<Tape> {
-        try_record(|rec| {
+        record(|rec| {
             with_pricer!(self, rec, |pricer| {
                 let (factors, mut count) = (pricer.factors(), 0);
                 let draw = || {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{Op, Real};
-use crate::{Error, Result, SourceLine};
+use crate::{Error, Limit, Result, SourceLine};
 
 /// An operation is known by its place here, so that [`Op`] stays small and `Copy`.
 static DEFINITIONS: boxcar::Vec<Definition> = boxcar::Vec::new();
@@ -67,25 +67,17 @@ impl CustomOp<2> {
 }
 
 impl<const ARITY: usize> CustomOp<ARITY> {
-    /// The highest order that an operation can define.
-    pub const MAX_ORDER: usize = MOST_TIMES as usize - 1;
-
     fn define(name: &str, order: usize, partials: Box<Partials>) -> Result<Self> {
         if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c)) {
             return Err(Error::setting(format!(
                 "`{name}` cannot name an operation: use letters, digits, `_`, `.` and `-`"
             )));
         }
-        if order > Self::MAX_ORDER {
-            return Err(Error::setting(format!(
-                "the operation `{name}` defines order {order}, but the most is {}",
-                Self::MAX_ORDER
-            )));
-        }
+        Limit::CustomOrder.check(order, format_args!("order {order} of the operation `{name}`"))?;
         let index = DEFINITIONS.push(Definition { name: name.into(), order, partials });
-        let id = u16::try_from(2 * index + ARITY - 1);
-        let id =
-            id.map_err(|_| Error::TooLarge { what: "the number of custom operations".into() })?;
+        const { assert!(2 * Limit::CustomOps.most() <= 1 << u16::BITS) };
+        Limit::CustomOps.check(index + 1, "the number of custom operations")?;
+        let id = (2 * index + ARITY - 1) as u16;
         Ok(Self(CustomPartial { id: id.to_le_bytes(), orders: 0 }))
     }
 
@@ -133,7 +125,8 @@ pub struct CustomPartial {
 }
 
 /// The count of a derivative stops here, which no operation defines.
-const MOST_TIMES: u8 = 15;
+const MOST_TIMES: u8 = 0xF;
+const _: () = assert!(Limit::CustomOrder.most() < MOST_TIMES as u64);
 
 impl CustomPartial {
     pub(crate) fn name(self) -> &'static str {

@@ -2,9 +2,6 @@
 
 use super::{Number, Op};
 
-/// Every index into a table this long fits in the fraction of an `f32`.
-pub(crate) const MAX_ENTRIES: usize = 1 << 23;
-
 /// The index nearest to `position`, from 0 to `last`. Halves go to the even one, and NaN to 0.
 #[inline(always)]
 pub(crate) fn nearest(position: f64, last: usize) -> usize {

@@ -28,7 +28,7 @@ struct Mark {
 }
 
 impl Plan {
-    pub(super) fn checkpoint_bytes(&self) -> usize {
+    pub(super) fn bytes_per_state(&self) -> usize {
         size_of::<Mark>() + self.num_states * size_of::<f64>()
     }
 
@@ -82,7 +82,7 @@ impl<'s> Adjoint<'s> {
         let (plan, tape, states) =
             (self.machine.plan, &solution.tape, self.machine.plan.num_states);
         let mut end = tape.entries().filter(|entry| plan.is_action(entry)).count() as u64;
-        let (budget, each) = (plan.memory_budget, plan.checkpoint_bytes());
+        let (budget, each) = (plan.memory_budget, plan.bytes_per_state());
         if budget < each {
             return Err(Error::setting(format!(
                 "the memory budget is {budget} bytes, but one state takes {each}"

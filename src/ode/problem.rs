@@ -89,7 +89,7 @@ impl<'a> Problem<'a> {
     }
 
     /// The most bytes that a gradient keeps in states to sweep back from, of which each takes
-    /// [`Solver::checkpoint_bytes`]. The default is 256 MB. With less it replays more, on a binomial
+    /// [`Solver::bytes_per_state`]. The default is 256 MB. With less it replays more, on a binomial
     /// schedule, and gives the same bits. In an ensemble each thread may take this much.
     pub fn memory_budget(self, bytes: usize) -> Self {
         Self { memory_budget: bytes, ..self }

@@ -110,8 +110,8 @@ impl Solver {
 
     /// What each state that a gradient keeps takes of the
     /// [`memory_budget`](super::Problem::memory_budget).
-    pub fn checkpoint_bytes(&self) -> usize {
-        self.plan.checkpoint_bytes()
+    pub fn bytes_per_state(&self) -> usize {
+        self.plan.bytes_per_state()
     }
 
     fn begin<'s>(

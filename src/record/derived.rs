@@ -1,7 +1,11 @@
 //! A tape's derivatives, as other tapes.
 
 use super::{Var, recorder::record_function, recording::Recording};
-use crate::{Dual, Error, Real, Result, Tape, num::accumulate, tape::Break};
+use crate::{
+    Dual, Limit, Real, Result, Tape,
+    num::accumulate,
+    tape::{Break, owned},
+};
 
 impl Tape {
     /// The tape of the Jacobian-vector product in these inputs, which runs and saves like any
@@ -14,15 +18,15 @@ impl Tape {
     /// let tape = respool::record(|rec| {
     ///     rec.output("area", rec.input("w", 2.0) * rec.input("h", 5.0));
     /// })?;
-    /// let moved = tape.jvp(&["w", "h"])?;
+    /// let moved = tape.jvp(["w", "h"])?;
     /// assert_eq!(moved.input_names(), ["w", "h", "d_w", "d_h"]);
     /// assert_eq!(moved.forward(&[2.0, 5.0, 1.0, 0.25])?, [10.0, 5.5]);
     /// # Ok::<(), respool::Error>(())
     /// ```
-    pub fn jvp(&self, inputs: &[impl AsRef<str>]) -> Result<Self> {
+    pub fn jvp(&self, inputs: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
         self.check_regressed(&self.input_values)?;
         let (mut moving, mut input_names) = (Vec::new(), self.input_names.clone());
-        for name in inputs.iter().map(AsRef::as_ref) {
+        for name in &owned(inputs) {
             let span = self.input_names.span(name)?;
             match &self.input_names[span.clone()] {
                 [scalar] if scalar == name => input_names.push(&format!("d_{name}"))?,
@@ -68,7 +72,7 @@ impl Tape {
     /// # Ok::<(), respool::Error>(())
     /// ```
     #[doc(alias = "gradient_tape")]
-    pub fn jacobian_tape(&self, inputs: &[impl AsRef<str>]) -> Result<Self> {
+    pub fn jacobian_tape(&self, inputs: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
         self.check_regressed(&self.input_values)?;
         self.slopes(&self.input_names.positions(inputs)?)
     }
@@ -92,13 +96,14 @@ impl Tape {
     ///
     /// ```
     /// let tape = respool::record(|rec| rec.output("y", (rec.input("x", 0.0) * rec.randn()).exp()))?;
-    /// let second = tape.hessian_tape(&["x"])?;
+    /// let second = tape.hessian_tape(["x"])?;
     /// let report = respool::Simulation::new(&second).prices_only().run()?;
     /// assert!((report.value("d2_y/d_x/d_x")?.value - 1.0).abs() < 0.02);
     /// # Ok::<(), respool::Error>(())
     /// ```
-    pub fn hessian_tape(&self, inputs: &[impl AsRef<str>]) -> Result<Self> {
-        let (slopes, inputs) = (self.jacobian_tape(inputs)?, self.input_names.positions(inputs)?);
+    pub fn hessian_tape(&self, inputs: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
+        let names = owned(inputs);
+        let (slopes, inputs) = (self.jacobian_tape(&names)?, self.input_names.positions(&names)?);
         let pairs = self.output_names.iter().flat_map(|y| (0..inputs.len()).map(move |a| (y, a)));
         let rows = (self.num_outputs()..).zip(pairs).map(|(output, (y, a))| Row {
             output,
@@ -110,12 +115,8 @@ impl Tape {
 
     /// This tape, with the derivatives of each of `rows` as more outputs.
     fn with_rows(&self, rows: Vec<Row>) -> Result<Self> {
-        /// Each has a name, so more would take gigabytes.
-        const MOST_OUTPUTS: usize = 1 << 22;
         let count: usize = rows.iter().map(|row| row.inputs.len()).sum();
-        if count > MOST_OUTPUTS {
-            return Err(Error::TooLarge { what: format!("a tape of {count} derivatives") });
-        }
+        Limit::DerivativeOutputs.check(count, format_args!("a tape of {count} derivatives"))?;
         let columns = rows.first().map_or(&[][..], |row| row.inputs);
         let moves = self.moved_by(columns);
         self.check_differentiable(&moves, 1)?;

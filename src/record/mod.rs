@@ -8,6 +8,6 @@ mod recording;
 mod var;
 
 pub(crate) use recorder::record_function;
-pub use recorder::{Recorder, record, record_at, try_record};
+pub use recorder::{Outcome, Recorder, record, record_at};
 pub use recording::with_source;
 pub use var::Var;

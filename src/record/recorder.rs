@@ -30,27 +30,57 @@ use crate::{
 /// assert_eq!(tape.input_names(), ["spot", "vol"]);
 /// # Ok::<(), respool::Error>(())
 /// ```
-pub fn record(model: impl FnOnce(&Recorder)) -> Result<Tape> {
-    let tape = Recording::capture(|recording| model(&Recorder::new(recording)))?;
-    if tape.num_outputs() == 0 { Err(Error::NoOutput) } else { Ok(tape) }
-}
-
-/// [`record`], for a model that can fail, as one that makes a [`Curve`](crate::Curve) can.
+///
+/// The closure may also end in `Ok(())`, and use `?`:
 ///
 /// ```
-/// let tape = respool::try_record(|rec| {
-///     let curve = respool::Curve::new(&respool::Grid::new([0.0, 2.0])?, &rec.inputs("y", &[1.0, 5.0]))?;
+/// use respool::{Curve, Grid};
+///
+/// let tape = respool::record(|rec| {
+///     let curve = Curve::new(&Grid::new([0.0, 2.0])?, &rec.inputs("y", &[1.0, 5.0]))?;
 ///     rec.output("between", curve.at(0.5));
 ///     Ok(())
 /// })?;
 /// assert_eq!(tape.gradient(&[1.0, 5.0])?, [0.75, 0.25]);
 /// # Ok::<(), respool::Error>(())
 /// ```
-pub fn try_record(model: impl FnOnce(&Recorder) -> Result<()>) -> Result<Tape> {
-    record(|rec| {
-        let outcome = model(rec);
+pub fn record<R: Outcome>(model: impl FnOnce(&Recorder) -> R) -> Result<Tape> {
+    let tape = Recording::capture(|recording| {
+        let outcome = model(&Recorder::new(recording)).into_result();
+        // As a step, so that an earlier mistake comes first.
         Recording::step(&[], |_, _| outcome);
-    })
+    })?;
+    if tape.num_outputs() == 0 { Err(Error::NoOutput) } else { Ok(tape) }
+}
+
+/// What a model's closure ends in: `()`, or a [`Result`] of that.
+#[diagnostic::on_unimplemented(
+    message = "a model ends in `()` or `Ok(())`, not in `{Self}`",
+    note = "give a result to `rec.output(name, value)`"
+)]
+pub trait Outcome: sealed::IntoResult {}
+
+impl Outcome for () {}
+impl Outcome for Result<()> {}
+
+mod sealed {
+    use crate::Result;
+
+    pub trait IntoResult {
+        fn into_result(self) -> Result<()>;
+    }
+
+    impl IntoResult for () {
+        fn into_result(self) -> Result<()> {
+            Ok(())
+        }
+    }
+
+    impl IntoResult for Result<()> {
+        fn into_result(self) -> Self {
+            self
+        }
+    }
 }
 
 /// Records a function of a plain slice, which gives one [`Var`] or several. The inputs are named

@@ -4,7 +4,7 @@ use std::{fmt, ops::Range, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result, by_name};
+use crate::{Error, Limit, Result, error::by_name};
 
 /// Where a run's normal and uniform draws come from.
 ///
@@ -83,10 +83,11 @@ impl Design {
                 "antithetic scenarios come in pairs, so their number cannot be {scenarios}"
             )));
         }
-        if self.sampler == Sampler::Sobol && scenarios > SCRAMBLES << u32::BITS {
-            return Err(Error::TooLarge { what: "a Sobol run of over 2^37 scenarios".into() });
+        const { assert!(Limit::SobolScenarios.most() <= SCRAMBLES << u32::BITS) };
+        match self.sampler {
+            Sampler::Sobol => Limit::SobolScenarios.check(scenarios, "the run"),
+            Sampler::Philox => Ok(()),
         }
-        Ok(())
     }
 }
 

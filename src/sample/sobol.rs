@@ -3,9 +3,7 @@
 use sobol::{Sobol, params::JoeKuoD6};
 
 use super::philox::{Philox, counter};
-use crate::{Error, Result};
-
-const MAX_DIMENSIONS: usize = 21_201;
+use crate::{Limit, Result};
 
 /// In a Philox counter, apart from those of the laws.
 const SCRAMBLE_TAG: u32 = 3;
@@ -15,16 +13,11 @@ pub(super) struct Directions(Vec<[u32; 32]>);
 
 impl Directions {
     pub(super) fn new(dimensions: usize) -> Result<Self> {
+        Limit::SobolDimensions.check(dimensions, format_args!("a model of {dimensions} draws"))?;
         let table = match dimensions {
             ..=100 => JoeKuoD6::minimal(),
             101..=1000 => JoeKuoD6::standard(),
-            1001..=MAX_DIMENSIONS => JoeKuoD6::extended(),
-            _ => {
-                return Err(Error::setting(format!(
-                    "the model has {dimensions} normal and uniform draws, but Sobol points have at \
-                     most {MAX_DIMENSIONS} dimensions; use the philox sampler"
-                )));
-            }
+            _ => JoeKuoD6::extended(),
         };
         let numbers = Sobol::<u32>::init_direction_vals(dimensions, 32, &table);
         let reversed = |row: &Vec<u32>| std::array::from_fn(|bit| row[bit].reverse_bits());

@@ -1,7 +1,7 @@
 //! Control variates, whose weights come from a pilot run on other draws.
 
 use super::{Simulation, regression::regress, request::Request};
-use crate::{Error, Op, Result, Sampler, Tape, sample::Design, tape::Node};
+use crate::{Error, Op, Result, Sampler, Tape, sample::Design, tape::Node, tape::owned};
 
 /// The error in the weights then adds about one part in this many to the variance, for each control.
 const PILOT_SCENARIOS: u64 = 1 << 12;
@@ -33,8 +33,8 @@ impl Simulation<'_> {
     /// assert!(error(plain().control("call", ["stock"]))? < 0.2 * error(plain())?);
     /// # Ok::<(), respool::Error>(())
     /// ```
-    pub fn control(self, output: &str, controls: impl IntoIterator<Item: Into<String>>) -> Self {
-        let controls = controls.into_iter().map(Into::into).collect();
+    pub fn control(self, output: &str, controls: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        let controls = owned(controls);
         self.recompile(|request| {
             request.controls.retain(|known| known.output != output);
             request.controls.push(Control { output: output.into(), controls });

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::{Estimate, Simulation, groups::Groups, moments::Moments, sketch::Sketch};
-use crate::{Error, Result, error::check_finite};
+use crate::{Error, Result, error::check_finite, tape::owned};
 
 /// The independent parts of a run whose spread gives the errors. Under Sobol, the scrambles.
 const SECTIONS: u64 = 32;
@@ -60,12 +60,12 @@ pub struct Bin {
 
 impl Simulation<'_> {
     /// The levels that a report prints, where nothing else sets them.
-    pub const DEFAULT_LEVELS: [f64; 5] = [0.01, 0.05, 0.5, 0.95, 0.99];
+    pub const DEFAULT_LEVELS: &'static [f64] = &[0.01, 0.05, 0.5, 0.95, 0.99];
 
     /// Also keeps the [`Distribution`] of each of these outputs. They need not be among the
     /// [`outputs`](Self::outputs), and then cost no reverse sweep.
-    pub fn distributions(self, outputs: impl IntoIterator<Item: Into<String>>) -> Self {
-        let outputs = outputs.into_iter().map(Into::into).collect();
+    pub fn distributions(self, outputs: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        let outputs = owned(outputs);
         self.recompile(|request| request.distributions = outputs)
     }
 

@@ -85,8 +85,8 @@ impl<'a> Feed<'a> {
             _ => "draws".into(),
         };
         let end = first.checked_add(table.rows(what, columns.len(), rows)? as u64);
-        let scenarios = first
-            ..end.ok_or_else(|| Error::TooLarge { what: "the last scenario's number".into() })?;
+        let scenarios =
+            first..end.ok_or_else(|| Error::setting("the last scenario's number is past 2^64"))?;
         self.parts.push(Part { table, columns, scenarios: scenarios.clone() });
         Ok(scenarios)
     }

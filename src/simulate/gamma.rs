@@ -10,6 +10,7 @@ use crate::{
     Error, Result, Tape,
     compile::Job,
     io::all_finite,
+    tape::owned,
     tape::{Break, Names},
 };
 
@@ -30,8 +31,8 @@ impl Simulation<'_> {
     /// assert!((report.gamma("price", "spot", "vol")?.value + 0.097).abs() < 0.02);
     /// # Ok::<(), respool::Error>(())
     /// ```
-    pub fn gamma(self, inputs: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.recompile(|request| request.gammas = inputs.into_iter().map(Into::into).collect())
+    pub fn gamma(self, inputs: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        self.recompile(|request| request.gammas = owned(inputs))
     }
 
     /// The share of its value by which an input is bumped either way, or of 0.01 if it is zero. The

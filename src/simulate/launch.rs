@@ -13,7 +13,7 @@ use super::{
     request::{Prepared, Request},
     run::Run,
 };
-use crate::{Error, Result, engines::Threads, error::cached};
+use crate::{Error, Result, engines::Threads, error::cached, tape::owned};
 
 impl<'a> Simulation<'a> {
     /// The means of the outputs and sensitivities, with their standard errors.
@@ -101,15 +101,14 @@ impl<'a> Simulation<'a> {
 
     /// A batch for tables whose columns are these inputs. The others keep their values here, and
     /// work that depends on them alone is not done for each row.
-    pub fn batch(self, inputs: impl IntoIterator<Item: Into<String>>) -> Result<Batch<'a>> {
+    pub fn batch(self, inputs: impl IntoIterator<Item: AsRef<str>>) -> Result<Batch<'a>> {
         let Request { controls, gammas, distributions, .. } = &self.request;
         if controls.len() + gammas.len() + distributions.len() > 0 || self.target.is_some() {
             return Err(Error::setting(
                 "a batch has no means, so it takes no gamma, control, distribution or target error",
             ));
         }
-        let simulation = self
-            .recompile(|request| request.fed.push(inputs.into_iter().map(Into::into).collect()));
+        let simulation = self.recompile(|request| request.fed.push(owned(inputs)));
         let layout = &simulation.prepared()?.layout;
         let columns = (0..layout.len()).map(|number| layout.column(number)).collect();
         Ok(Batch { columns, simulation, first: 0 })

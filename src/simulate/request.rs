@@ -8,7 +8,7 @@ use std::{
 
 use super::{controls::Control, gamma, layout::Layout};
 use crate::{
-    Error, Op, Result, SourceLine, Tape,
+    Error, Limit, Op, Result, SourceLine, Tape,
     compile::{Gradients, Job},
     engines::{Kernel, Options},
     error::{cached, check_finite},
@@ -16,9 +16,6 @@ use crate::{
     sample::Source,
     tape::Break,
 };
-
-/// Each has its statistics in every group, so more would take many gigabytes.
-const MAX_SENSITIVITIES: usize = 1 << 24;
 
 /// As the user gave it: names are looked up when a run starts.
 #[derive(Clone, Debug, Default)]
@@ -108,12 +105,10 @@ impl Request {
         let (tape, distributions) = self.chosen_outputs(tape)?;
         let num_reported = tape.output_names.len();
         let numbers = num_reported.saturating_mul(wanted.len()).saturating_mul(1 + rows.len());
-        if numbers > MAX_SENSITIVITIES {
-            let gammas = if rows.is_empty() { "" } else { ", with its gammas," };
-            let what =
-                format!("a Jacobian of {num_reported} outputs by {} inputs{gammas}", wanted.len());
-            return Err(Error::TooLarge { what });
-        }
+        let gammas = if rows.is_empty() { "" } else { ", with its gammas," };
+        let what =
+            format!("a Jacobian of {num_reported} outputs by {} inputs{gammas}", wanted.len());
+        Limit::Sensitivities.check(numbers, what)?;
 
         tape.check_differentiable(&tape.moved_by(&wanted), 1)?;
         let varying = tape.varying_with(&fed);

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::Simulation;
-use crate::{Error, Result, error::check_finite};
+use crate::{Limit, Result, error::check_finite};
 
 /// Changes to the inputs, for a [ladder](crate::Simulation::ladder). One to an array's name changes
 /// every entry.
@@ -34,9 +34,6 @@ enum Change {
 }
 
 impl Shock {
-    /// The most shocks in a grid.
-    pub const MAX_GRID: usize = 1 << 20;
-
     /// Sets an input to `value`.
     pub fn absolute(input: &str, value: f64) -> Self {
         Self::of(input, Change::Absolute(value))
@@ -73,13 +70,11 @@ impl Shock {
 
     /// Every way to take one shock from each of `axes`. The last changes fastest.
     pub fn grid(axes: &[impl AsRef<[Self]>]) -> Result<Vec<Self>> {
-        let mut grid = vec![Self::default()];
+        let count = axes.iter().fold(1, |count, axis| axis.as_ref().len().saturating_mul(count));
+        Limit::Shocks.check(count, format_args!("a grid of {count} shocks"))?;
+        // With an empty axis, the others may be of any size.
+        let mut grid = vec![Self::default(); count.min(1)];
         for axis in axes.iter().map(AsRef::as_ref) {
-            if grid.len().saturating_mul(axis.len()) > Self::MAX_GRID {
-                return Err(Error::TooLarge {
-                    what: format!("a grid of over {} shocks", Self::MAX_GRID),
-                });
-            }
             let row = |start: Self| axis.iter().map(move |next| start.clone().and(next.clone()));
             grid = grid.into_iter().flat_map(row).collect();
         }

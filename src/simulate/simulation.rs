@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Engine, Error, InstructionSet, Precision, Result, Sampler, Table, Tape, engines::Threads,
-    sample::Design,
+    sample::Design, tape::owned,
 };
 
 /// Replays a tape over many scenarios.
@@ -178,10 +178,10 @@ impl<'a> Simulation<'a> {
     /// Likewise for several inputs, from the columns of one table.
     pub fn vary_together(
         mut self,
-        inputs: impl IntoIterator<Item: Into<String>>,
+        inputs: impl IntoIterator<Item: AsRef<str>>,
         values: impl Into<Table<'a>>,
     ) -> Self {
-        let inputs: Vec<_> = inputs.into_iter().map(Into::into).collect();
+        let inputs = owned(inputs);
         if let Some(known) = self.request.fed.iter().position(|names| *names == inputs) {
             self.given.inputs[known] = values.into();
             return self;
@@ -198,10 +198,8 @@ impl<'a> Simulation<'a> {
     }
 
     /// Computes these outputs alone.
-    pub fn outputs(self, names: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.recompile(|request| {
-            request.outputs = Some(names.into_iter().map(Into::into).collect())
-        })
+    pub fn outputs(self, names: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        self.recompile(|request| request.outputs = Some(owned(names)))
     }
 
     /// Adds the output `name`: a weighted sum of others, such as a book of trades, for the cost of
@@ -222,18 +220,17 @@ impl<'a> Simulation<'a> {
     pub fn weighted_sum(
         self,
         name: &str,
-        terms: impl IntoIterator<Item = (impl Into<String>, f64)>,
+        terms: impl IntoIterator<Item = (impl AsRef<str>, f64)>,
     ) -> Self {
-        let terms = terms.into_iter().map(|(output, weight)| (output.into(), weight)).collect();
+        let terms =
+            terms.into_iter().map(|(output, weight)| (output.as_ref().into(), weight)).collect();
         self.recompile(|request| request.sums.push(WeightedSum { name: name.into(), terms }))
     }
 
     /// Computes the sensitivities to these inputs alone. An array's name stands for all its
     /// entries.
-    pub fn sensitivities(self, inputs: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.recompile(|request| {
-            request.wanted = Some(inputs.into_iter().map(Into::into).collect())
-        })
+    pub fn sensitivities(self, inputs: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        self.recompile(|request| request.wanted = Some(owned(inputs)))
     }
 
     /// Computes no sensitivities.

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Node, Tape, padded};
 use crate::{
-    Error, Op, Result, SourceLine,
+    Error, Limit, Op, Result, SourceLine,
     sample::{Clocks, Draw},
 };
 
@@ -59,10 +59,7 @@ impl Builder {
     }
 
     pub(crate) fn check_room_for(&self, nodes: usize) -> Result<()> {
-        if self.tape.num_nodes() + nodes <= Tape::MAX_NODES {
-            return Ok(());
-        }
-        Err(Error::TooLarge { what: format!("a tape of over {} nodes", Tape::MAX_NODES) })
+        Limit::Nodes.check(self.tape.num_nodes() + nodes, "the model")
     }
 
     /// The index of a place among the tape's sources.

@@ -1,15 +1,14 @@
 //! Feeding one tape's outputs to another's inputs.
 
 use super::{Decision, Guard, Node, Tape, relocated};
-use crate::{Error, Op, Result};
+use crate::{Limit, Op, Result};
 
 impl Tape {
     /// This tape, with each input that `source` has as an output or an input taken from there. The
     /// inputs are those of `source`, which has no draws, and then the rest of this tape's.
     pub(crate) fn after(&self, source: &Self) -> Result<Self> {
-        if source.num_nodes() + self.num_nodes() > Self::MAX_NODES {
-            return Err(Error::TooLarge { what: "the model with its calibration".into() });
-        }
+        Limit::Nodes
+            .check(source.num_nodes() + self.num_nodes(), "the model with its calibration")?;
         let given = Vec::from_iter(self.input_names.iter().map(|name| {
             let output = source.output_names.find(name).map(|i| source.output_nodes[i]);
             output.or_else(|| source.input_names.find(name).map(|i| source.input_nodes[i]))

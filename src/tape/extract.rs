@@ -16,7 +16,7 @@ impl Tape {
     /// })?;
     /// assert_eq!(tape.num_nodes(), 4);
     /// assert_eq!(tape.optimize().num_nodes(), 3);
-    /// assert_eq!(tape.keep_outputs(&["root"])?.num_nodes(), 2);
+    /// assert_eq!(tape.keep_outputs(["root"])?.num_nodes(), 2);
     /// # Ok::<(), respool::Error>(())
     /// ```
     #[must_use]
@@ -27,7 +27,7 @@ impl Tape {
 
     /// Like [`optimize`](Self::optimize), with these outputs alone and in this order.
     #[doc(alias = "dead_code_elimination_for_outputs")]
-    pub fn keep_outputs(&self, names: &[impl AsRef<str>]) -> Result<Self> {
+    pub fn keep_outputs(&self, names: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
         let kept = self.output_names.positions(names)?;
         if kept.is_empty() {
             return Err(Error::NoOutput);

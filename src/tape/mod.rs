@@ -15,7 +15,7 @@ pub(crate) use breaks::Break;
 pub(crate) use builder::{Builder, Operand};
 pub use by_hand::TapeBuilder;
 pub(crate) use decision::Decision;
-pub(crate) use names::Names;
+pub(crate) use names::{Names, owned};
 
 use std::ops::Range;
 
@@ -100,10 +100,6 @@ pub(crate) fn relocated(nodes: &[Node], moved: &[Node]) -> Vec<Node> {
 }
 
 impl Tape {
-    /// The most nodes that a tape can have. That holds too for the tape of its derivatives that a
-    /// run makes, which with one output is two to three times as long.
-    pub const MAX_NODES: usize = 1 << 26;
-
     /// The number of nodes: inputs, constants, draws and operations.
     #[doc(alias = "num_ops", alias = "num_variables_count")]
     pub fn num_nodes(&self) -> usize {

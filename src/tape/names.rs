@@ -108,7 +108,10 @@ impl Names {
     }
 
     /// The positions of several names, in the order given and each once.
-    pub(crate) fn positions(&self, names: &[impl AsRef<str>]) -> Result<Vec<usize>> {
+    pub(crate) fn positions(
+        &self,
+        names: impl IntoIterator<Item: AsRef<str>>,
+    ) -> Result<Vec<usize>> {
         let mut seen = vec![false; self.len()];
         let mut positions = Vec::new();
         for name in names {
@@ -122,6 +125,11 @@ impl Names {
     pub(crate) fn subset(&self, positions: &[usize]) -> Result<Self> {
         Self::from_list(self.kind, positions.iter().map(|&i| &self.list[i]))
     }
+}
+
+/// Names as the user gave them, to be looked up later.
+pub(crate) fn owned(names: impl IntoIterator<Item: AsRef<str>>) -> Vec<String> {
+    names.into_iter().map(|name| name.as_ref().into()).collect()
 }
 
 impl Deref for Names {

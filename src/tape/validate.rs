@@ -4,8 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Node, Tape, padded};
 use crate::{
-    Error, Op, Result,
-    num::tables::MAX_ENTRIES,
+    Error, Limit, Op, Result,
     sample::{Clocks, Draw},
 };
 
@@ -14,7 +13,7 @@ impl Tape {
     /// always passes.
     pub fn validate(&self) -> Result<()> {
         let nodes = self.num_nodes();
-        require(nodes <= Self::MAX_NODES, || format!("it has {nodes} nodes"))?;
+        require(nodes <= Limit::Nodes.len(), || format!("it has {nodes} nodes"))?;
         for (what, found, expected) in [
             ("operand lists", self.operands.len(), nodes),
             ("activity marks", self.active.len(), nodes),
@@ -86,7 +85,7 @@ impl Tape {
             let sound = op != Op::Pick
                 || is_entry(last)
                     && (chain_starts[last as usize]..=last).contains(&first)
-                    && ((last - first) as usize) < MAX_ENTRIES;
+                    && ((last - first) as usize) < Limit::TableEntries.len();
             require(sound, || format!("node {node} (pick) has no table"))?;
         }
         Ok(())

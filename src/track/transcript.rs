@@ -132,7 +132,8 @@ impl Transcript {
             }
             let mut transcript = thread.spare.take().unwrap_or_else(|| Box::new(Self::new()));
             let restarted = transcript.restart(thread.next_node, room, fixed);
-            restarted.map_err(|_| Error::TooLarge { what: format!("a window of {room} nodes") })?;
+            restarted
+                .map_err(|_| Error::OutOfMemory { what: format!("a window of {room} nodes") })?;
             transcript.constants = thread.next_constant..thread.next_constant;
             thread.open = Some(transcript);
             Ok(())

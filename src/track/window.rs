@@ -6,7 +6,7 @@ use super::{
     Tracked,
     transcript::{Lease, Transcript},
 };
-use crate::{Error, Plain, Result, Tape, tape::Node};
+use crate::{Error, Limit, Plain, Result, tape::Node};
 
 /// Runs `body`, and records what it and the functions that it calls do with [`Tracked`] values.
 ///
@@ -24,18 +24,15 @@ use crate::{Error, Plain, Result, Tape, tape::Node};
 /// ```
 #[track_caller]
 pub fn window<R>(body: impl FnOnce() -> R) -> Result<(R, Window)> {
-    Transcript::capture(Tape::MAX_NODES, false, body).map(|(result, lease)| (result, Window(lease)))
+    Transcript::capture(Limit::Nodes.len(), false, body)
+        .map(|(result, lease)| (result, Window(lease)))
 }
 
 /// A [`window`] in a fixed arena. The room for `nodes` is set aside first, and recording more is an
 /// [`Error::WindowFull`]. [`Window::num_nodes`] tells how many a window took.
 #[track_caller]
 pub fn fixed_window<R>(nodes: usize, body: impl FnOnce() -> R) -> Result<(R, Window)> {
-    if nodes > Tape::MAX_NODES {
-        return Err(Error::TooLarge {
-            what: format!("a window of over {} nodes", Tape::MAX_NODES),
-        });
-    }
+    Limit::Nodes.check(nodes, format_args!("a window of {nodes} nodes"))?;
     Transcript::capture(nodes, true, body).map(|(result, lease)| (result, Window(lease)))
 }
 

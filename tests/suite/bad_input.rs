@@ -29,7 +29,7 @@ fn an_unknown_name_suggests_the_nearest() {
     refused!(new().weighted_sum("book", [("costs", 1.0)]).run(), UnknownName, "`cost`?");
     refused!(new().run().unwrap().sensitivity("price", "sport"), UnknownName, "`spot`?");
     refused!(new().replay(0..1).unwrap().values("Price"), UnknownName, "`price`?");
-    refused!(tape.keep_outputs(&["coast"]), UnknownName, "`cost`?");
+    refused!(tape.keep_outputs(["coast"]), UnknownName, "`cost`?");
     refused!("hesston".parse::<Model>(), UnknownName, "`heston`?");
     refused!("smid".parse::<Engine>(), UnknownName, "`simd`?");
     refused!("AVX-512".parse::<InstructionSet>(), UnknownName, "`avx512`?");
@@ -177,8 +177,8 @@ fn a_run_needs_scenarios_outputs_and_threads() {
     refused!(new().weighted_sum("book", [("", 0.0); 0]).run(), InvalidSetting, "no terms");
     refused!(new().threads(0).run(), InvalidSetting, "not 0");
     refused!(new().threads(usize::MAX).run(), InvalidSetting, "threads");
-    refused!(new().replay(0..u64::MAX), TooLarge, "table of results");
-    refused!(new().replay(0..1 << 55), TooLarge, "table of results");
+    refused!(new().replay(0..u64::MAX), OutOfMemory, "table of results");
+    refused!(new().replay(0..1 << 55), OutOfMemory, "table of results");
     // No processor has both.
     let absent = [InstructionSet::Neon, InstructionSet::Avx2]
         .into_iter()
@@ -243,7 +243,7 @@ fn a_jacobian_too_large_to_hold_is_refused() {
 fn a_model_past_the_node_limit_is_refused() {
     let endless = record(|rec| {
         let x = rec.input("x", 1.0);
-        rec.output("y", (0..respool::Tape::MAX_NODES).fold(x, |sum, _| sum + x));
+        rec.output("y", (0..respool::Limit::Nodes.most()).fold(x, |sum, _| sum + x));
     });
-    refused!(endless, TooLarge, "a tape of over 67108864 nodes");
+    refused!(endless, TooLarge, "67108864 nodes");
 }

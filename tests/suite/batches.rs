@@ -48,7 +48,7 @@ fn every_engine_gives_each_rows_jacobian() {
 
 #[test]
 fn every_engine_gives_each_rows_jacobian_vector_product() {
-    let (tape, inputs) = (two_outputs().jvp(&["x", "y"]).unwrap(), table(50));
+    let (tape, inputs) = (two_outputs().jvp(["x", "y"]).unwrap(), table(50));
     for setup in setups() {
         // One part of the direction is shared, and the other comes with each row.
         let mut simulation = setup.simulate(&tape).prices_only().outputs(["d_a", "d_b"]);
@@ -75,7 +75,7 @@ fn a_jvp_keeps_the_models_draws_guards_and_lines() {
         rec.output("y", (x + rec.stream(2).randu()).ln() * (5.0 - x).sqrt());
     })
     .unwrap();
-    let jvp = tape.jvp(&["x"]).unwrap();
+    let jvp = tape.jvp(["x"]).unwrap();
     jvp.validate().unwrap();
     let mut simulation = Simulation::new(&jvp).prices_only();
     let slope = simulation.set("d_x", 1.0).unwrap().run().unwrap().value("d_y").unwrap().value;
@@ -131,7 +131,7 @@ fn threads_layouts_and_parts_change_no_bit() {
         results
     };
     let expected = replay(1, 0, Table::from(&inputs), 30_000);
-    assert_eq!(replay(7, 0, Table::columns(&by_columns), 30_000), expected);
+    assert_eq!(replay(7, 0, Table::from_columns(&by_columns), 30_000), expected);
     assert_eq!(replay(2, 777, Table::from(&inputs[2 * 777..]), 30_000 - 777), expected[6 * 777..]);
 }
 
@@ -170,7 +170,7 @@ fn bad_batches_are_refused() -> Result<(), Error> {
         NonFiniteInput,
         "`y` in scenario 5"
     );
-    refused!(batch.start_at(u64::MAX).replay_into(&[1.0; 2], results), TooLarge, "scenario");
+    refused!(batch.start_at(u64::MAX).replay_into(&[1.0; 2], results), InvalidSetting, "scenario");
     refused!(
         new().vary("k", &[1.0]).batch(["x"])?.replay_into(&[1.0; 2], &mut [0.0; 16]),
         InvalidSetting,
@@ -184,7 +184,7 @@ fn the_direction_of_an_array_is_an_array() {
     let tape = record(|rec| {
         rec.output("y", rec.inputs("f", &[2.0, 5.0]).iter().product::<respool::Var>())
     });
-    let mut simulation = Simulation::new(tape.unwrap().jvp(&["f"]).unwrap());
+    let mut simulation = Simulation::new(tape.unwrap().jvp(["f"]).unwrap());
     assert_eq!(
         simulation
             .set_array("d_f", &[1.0, 10.0])

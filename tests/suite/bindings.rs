@@ -98,7 +98,7 @@ fn regressing_ahead_changes_no_bit_and_no_coefficient_that_is_set() {
 
 #[test]
 fn interleaving_keeps_values_guards_and_tables_and_leaves_loops_alone() {
-    let tape = respool::try_record(|rec| {
+    let tape = respool::record(|rec| {
         let curve = Curve::new(&Grid::even(-1.0, 1.0, 3)?, &rec.inputs("y", &[1.0, 3.0, 2.0]))?;
         let draws = Vec::from_iter((0..60).map(|_| rec.randn()));
         let looked_up = Vec::from_iter(draws.iter().map(|&z| curve.at(z)));

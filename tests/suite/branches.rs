@@ -118,7 +118,7 @@ fn a_value_read_as_a_number_has_no_silent_zero_slope() {
     let (tape, line) = (tape_of(2.0, 3.0, |x, y| <Var as NumCast>::from(x).unwrap() * y), line!());
     for result in [
         tape.forward(&DualVec::variables([2.0, 3.0])).map(drop),
-        tape.jvp(&["x"]).map(drop),
+        tape.jvp(["x"]).map(drop),
         tape.gradient(&[2.0, 3.0]).map(drop),
         Simulation::new(&tape).run().map(drop),
     ] {

@@ -39,7 +39,7 @@ fn every_derivative_is_exact_at_the_replay_point() {
             tape.sparse_hessian(&x).unwrap().matrix.values().to_vec(),
             tape.third_order_hvvp(&x, &v, &x).unwrap().concat(),
             [series, slopes[0], slopes[1]].map(|series| series.coefficients).concat(),
-            tape.hessian_tape(&["x"]).unwrap().forward(&x).unwrap(),
+            tape.hessian_tape(["x"]).unwrap().forward(&x).unwrap(),
         ]
         .concat()
     });
@@ -79,9 +79,9 @@ fn an_order_that_is_not_defined_is_an_error() {
     refused!(tape.hvp(&x, &x), OrderNotDefined, "custom_ops.rs");
     refused!(tape.taylor_grad::<2>(&x, &x), OrderNotDefined, message);
     refused!(tape.ode_taylor_step::<4>(&x), OrderNotDefined, message);
-    refused!(tape.hessian_tape(&["x"]), OrderNotDefined, message);
+    refused!(tape.hessian_tape(["x"]), OrderNotDefined, message);
     refused!(tape.forward(&[Dual::<Dual>::from(0.0)]), OrderNotDefined, message);
-    refused!(Simulation::new(tape.jvp(&["x"]).unwrap()).run(), OrderNotDefined, message);
+    refused!(Simulation::new(tape.jvp(["x"]).unwrap()).run(), OrderNotDefined, message);
     let nested =
         |x: &[Var]| sine.apply([Dual::new(Dual::new(x[0], [x[0]]), [1.0.into()])]).value.value;
     refused!(record_at(&x, nested), OrderNotDefined, message);
@@ -104,7 +104,7 @@ fn an_order_that_is_not_defined_is_an_error() {
                 < 1e-14
         );
     }
-    tape.jacobian_tape(&["a"]).unwrap();
+    tape.jacobian_tape(["a"]).unwrap();
 }
 
 #[test]
@@ -112,7 +112,7 @@ fn a_file_names_them_and_they_must_be_registered() {
     let (sine, grown) = ops(["stored.sine", "stored.grown"], 2);
     let tape = record_at(&[1.0; 2], |x| model(x[0], x[1], Some((sine, grown))))
         .unwrap()
-        .jacobian_tape(&["x"])
+        .jacobian_tape(["x"])
         .unwrap();
     let file = tempfile::NamedTempFile::new().unwrap();
     sine.register().unwrap().register().unwrap();

@@ -59,7 +59,7 @@ fn every_jacobian_agrees_with_the_others_and_with_bumps() {
             assert_eq!(other.as_ref().unwrap().shape(), reverse.shape());
             assert_all_close(other.unwrap().as_slice(), reverse.as_slice(), 1e-13, case);
         }
-        let recorded = tape.jacobian_tape(&["x"]).unwrap().forward(&x).unwrap();
+        let recorded = tape.jacobian_tape(["x"]).unwrap().forward(&x).unwrap();
         assert_all_close(&recorded[tape.num_outputs()..], reverse.as_slice(), 1e-13, case);
 
         let weighted = |j| reverse.rows().zip(&weights).map(|(row, w)| row[j] * w).sum();
@@ -83,7 +83,7 @@ fn every_hessian_agrees_with_the_others_and_with_bumps() {
             assert_all_close(other, &tape.gradient(&x).unwrap(), 1e-13, case);
         }
         let upper = dense.matrix.rows().enumerate().flat_map(|(i, row)| row[i..].to_vec());
-        let recorded = tape.hessian_tape(&["x"]).unwrap().forward(&x).unwrap();
+        let recorded = tape.hessian_tape(["x"]).unwrap().forward(&x).unwrap();
         assert_all_close(&recorded[1 + x.len()..], &Vec::from_iter(upper), 1e-12, case);
         let sparse = sparse.matrix.to_dense().unwrap();
         assert_all_close(sparse.as_slice(), dense.matrix.as_slice(), 1e-12, case);
@@ -179,11 +179,11 @@ fn the_sweeps_start_from_any_node_and_run_in_f32_and_on_nested_duals() {
 #[test]
 fn derivative_tapes_run_on_every_engine_and_keep_their_guards() {
     let formula = Model::BlackScholes.record().unwrap();
-    let second = formula.hessian_tape(&["spot", "vol"]).unwrap();
+    let second = formula.hessian_tape(["spot", "vol"]).unwrap();
     let spots = [80.0, 100.0, 125.0];
     let random = random_tapes::tape(4);
     let (slopes, adjoints) =
-        (random.jacobian_tape(&["x[2]"]).unwrap(), Simulation::new(&random).scenarios(500));
+        (random.jacobian_tape(["x[2]"]).unwrap(), Simulation::new(&random).scenarios(500));
     for setup in setups() {
         let results =
             setup.simulate(&second).prices_only().vary("spot", &spots).replay(0..3).unwrap();
@@ -198,7 +198,7 @@ fn derivative_tapes_run_on_every_engine_and_keep_their_guards() {
     }
 
     let guarded = record_at(&[1.0], |x| if x[0] > 0.0 { x[0].ln() } else { x[0] }).unwrap();
-    let second = guarded.hessian_tape(&["x"]).unwrap();
+    let second = guarded.hessian_tape(["x"]).unwrap();
     assert_eq!(second.forward(&[0.5]).unwrap()[1..], [2.0, -4.0]);
     refused!(second.forward(&[-1.0]), BranchChanged, "derivatives.rs");
     refused!(guarded.hessian(&[-1.0]), BranchChanged, "derivatives.rs");
@@ -210,11 +210,11 @@ fn a_tape_of_many_outputs_is_differentiated_forward() {
         Vec::from_iter(std::iter::successors(Some(x[0]), |s| Some(s.sin() * x[1] + x[0])).take(500))
     };
     let (tape, x) = (record_at(&[1.0; 2], path).unwrap(), [0.3, 0.6]);
-    let second = tape.hessian_tape(&["x"]).unwrap();
+    let second = tape.hessian_tape(["x"]).unwrap();
     assert!(second.num_nodes() < 30 * tape.num_nodes(), "{}", second.num_nodes());
     let (all, last) = (
         second.forward(&x).unwrap(),
-        tape.keep_outputs(&["y[499]"]).unwrap().hessian(&x).unwrap().matrix,
+        tape.keep_outputs(["y[499]"]).unwrap().hessian(&x).unwrap().matrix,
     );
     assert_all_close(&all[500..1_500], tape.jacobian(&x).unwrap().as_slice(), 1e-13, ());
     assert_all_close(&all[2_997..], &[last[0][0], last[0][1], last[1][1]], 1e-13, ());
@@ -251,7 +251,7 @@ fn bad_input_is_refused() {
     refused!(one.ode_taylor_step::<3>(&x), InvalidSetting, "has 1 for 2");
     refused!(one.reverse(&[1.0; 3], 3), OutOfRange, "no node 3");
     refused!(one.hessian_batch(&[&x[..], &x[1..]]), WrongLength, "found 1");
-    refused!(one.jacobian_tape(&["z"]), UnknownName, "`z`");
+    refused!(one.jacobian_tape(["z"]), UnknownName, "`z`");
     refused!(Model::European.record().unwrap().jacobian(&[1.0; 5]), InvalidSetting, "has draws");
     refused!(record_at(&[f64::NAN], |x| x[0]), NonFiniteInput, "x[0]");
     refused!(record_at(&x, |_| []), NoOutput, "no output");
@@ -259,7 +259,7 @@ fn bad_input_is_refused() {
     let wide = record_at(&[1.0; 20_000], |x| x.iter().sum::<Var>().exp()).unwrap();
     refused!(wide.hessian(&[0.0; 20_000]), TooLarge, "20000 by 20000");
     refused!(wide.detect_sparsity(), TooLarge, "sparsity pattern");
-    refused!(wide.hessian_tape(&["x"]), TooLarge, "derivatives");
+    refused!(wide.hessian_tape(["x"]), TooLarge, "derivatives");
 
     let pinned = record(|rec| {
         let x = rec.input("x", 1.0);

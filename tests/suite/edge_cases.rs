@@ -109,7 +109,7 @@ fn the_toolkit_keeps_them_in_forward_reverse_and_taylor_modes() {
         row.check(3, &sparse.matrix.to_dense().unwrap()[0][..1], "sparse hessian");
         row.check(
             0,
-            &tape.hessian_tape(&["x", "y"]).unwrap().forward(point).unwrap()[..4],
+            &tape.hessian_tape(["x", "y"]).unwrap().forward(point).unwrap()[..4],
             "hessian tape",
         );
         row.check(3, &tape.hvp(point, &[1.0, 0.0]).unwrap()[1][..1], "forward over reverse");

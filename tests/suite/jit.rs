@@ -63,7 +63,7 @@ fn unusual_scenarios_change_neither_their_neighbours_nor_the_sums() {
 #[test]
 fn a_zero_absorbs_even_where_a_comparison_would_hide_the_nan() {
     // The tangent is 0/0, absorbed to 0. As NaN it would fail the test below, and leave no trace.
-    let tangent = tape_of(1.0, 1.0, |x, _| x.sqrt()).jvp(&["x"]).unwrap();
+    let tangent = tape_of(1.0, 1.0, |x, _| x.sqrt()).jvp(["x"]).unwrap();
     let tape = record(|rec| {
         let slope =
             tangent.forward(&[rec.input("x", 1.0), 0.0.into(), rec.input("dx", 1.0)]).unwrap()[1];

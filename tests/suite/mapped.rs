@@ -20,7 +20,7 @@ fn either_precision_and_order_gives_the_bits_of_memory() {
     let expected = estimates(&Simulation::new(&tape).prices_only().draws(&draws).run().unwrap());
     for (fortran, single) in [(false, false), (false, true), (true, false), (true, true)] {
         let array = open(&npy(&draws, 39, fortran, single)).unwrap();
-        assert_eq!((array.rows(), array.columns()), (15_001, 39));
+        assert_eq!((array.num_rows(), array.num_columns()), (15_001, 39));
         assert_eq!(array.to_vec(2..5).unwrap(), draws[2 * 39..5 * 39]);
         let simulation = Simulation::new(&tape).prices_only().engine(Engine::Mapped).draws(&array);
         // The second run reads pages that the first gave back.
@@ -78,7 +78,7 @@ fn a_damaged_or_unsuitable_array_is_refused() {
             npy_header(&format!("{{'descr': {kind}, 'fortran_order': False, 'shape': {shape}, }}"));
         open(&[header, vec![0; 48]].concat())
     };
-    assert_eq!(with("'<f8'", "(6,)").unwrap().columns(), 1);
+    assert_eq!(with("'<f8'", "(6,)").unwrap().num_columns(), 1);
     for (kind, shape, cause) in [
         ("'<i8'", "(3, 2)", "`<i8`"),
         ("'>f8'", "(3, 2)", "`>f8`"),

@@ -166,7 +166,7 @@ fn dead_code_goes_but_inputs_draws_and_guards_stay() {
         rec.output("second", x * rec.randn());
     })
     .unwrap();
-    let second = tape.keep_outputs(&["second"]).unwrap();
+    let second = tape.keep_outputs(["second"]).unwrap();
     second.validate().unwrap();
     assert_eq!(
         ops(&second),
@@ -183,7 +183,7 @@ fn dead_code_goes_but_inputs_draws_and_guards_stay() {
 
 #[test]
 fn a_panic_in_the_closure_leaves_recording_usable() {
-    let fail = || record(|rec| panic!("at {}", rec.input("x", 1.0).exp()));
+    let fail = || record::<()>(|rec| panic!("at {}", rec.input("x", 1.0).exp()));
     assert!(catch_unwind(fail).is_err());
     // Also in the middle of another recording.
     let tape = tape_of(1.0, 1.0, |x, y| {

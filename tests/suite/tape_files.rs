@@ -106,7 +106,7 @@ fn derivative_tapes_round_trip() {
     let gradient = tape_of(0.5, 2.0, |x, y| inner.gradient(&[x, y]).unwrap()[0]);
     assert_round_trips(&gradient);
     assert_eq!(load(&bytes(&gradient).unwrap()).unwrap().forward(&[-1.0, 2.0]), Ok(vec![0.0]));
-    assert_round_trips(&record(small).unwrap().jvp(&["w"]).unwrap());
+    assert_round_trips(&record(small).unwrap().jvp(["w"]).unwrap());
 }
 
 #[test]

@@ -28,7 +28,7 @@ fn main() -> Result<()> {
         [contender, model, folder, ref engines @ ..] => {
             let model: Model = model.parse()?;
             let file = MappedArray::open(Path::new(folder).join("draws.npy"))?;
-            let (scenarios, draws) = (file.rows(), file.to_vec(0..file.rows())?);
+            let (scenarios, draws) = (file.num_rows(), file.to_vec(0..file.num_rows())?);
             let work = Workload { model, tape: model.record()?, scenarios, draws };
             let engines: Vec<Engine> =
                 engines.iter().map(|name| name.parse()).collect::<Result<_, _>>()?;

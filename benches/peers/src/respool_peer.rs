@@ -22,7 +22,7 @@ pub fn serve(
     let width = work.tape.num_draws();
     let column = |first| work.draws[first..].iter().step_by(width).copied();
     let columns: Vec<_> = (0..width).flat_map(column).collect();
-    let layouts = [("rows", Table::from(&work.draws)), ("columns", Table::columns(&columns))];
+    let layouts = [("rows", Table::from(&work.draws)), ("columns", Table::from_columns(&columns))];
 
     let mut variants = Vec::new();
     for &engine in engines {

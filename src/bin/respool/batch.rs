@@ -58,13 +58,13 @@ pub fn batch(args: &Args) -> Result<()> {
     let mut batch = simulation.batch(&file.inputs)?;
     let check_rows = |rows: usize| {
         ensure!(rows > 0, "{} has no rows", args.file.display());
-        let given = draws.as_ref().map_or(rows, |draws| draws.rows());
+        let given = draws.as_ref().map_or(rows, |draws| draws.num_rows());
         ensure!(given == rows, "the inputs have {rows} rows, but the draws have {given}");
         Ok(())
     };
 
     let not_finite = if let (Some(out), Some(array)) = (in_place, file.array()) {
-        check_rows(array.rows())?;
+        check_rows(array.num_rows())?;
         let rows = batch
             .replay_to_npy(array, out)
             .map_err(|error| at_row(error, |row| file.place(row + 1)))?;

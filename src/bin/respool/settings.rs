@@ -94,7 +94,7 @@ impl Point {
             .antithetic(self.antithetic)
             .regression_paths(usize::try_from(self.regression_paths).unwrap_or(usize::MAX));
         if let Some(draws) = draws {
-            let rows = draws.rows() as u64;
+            let rows = draws.num_rows() as u64;
             let asked = scenarios.unwrap_or(rows);
             anyhow::ensure!(
                 asked == rows,

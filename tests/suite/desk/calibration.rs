@@ -17,7 +17,7 @@ fn sabr_gives_the_reference_volatilities_and_is_found_again_from_them() {
         assert_close(sabr::sabr([0.03, 0.04, 0.4, -0.3], strike), quote, 1e-13, 0.0, strike);
     }
     let mut calibration =
-        Calibration::new(&sabr::residuals().unwrap(), &["alpha", "nu", "rho"]).unwrap();
+        Calibration::new(&sabr::residuals().unwrap(), ["alpha", "nu", "rho"]).unwrap();
     let fit = calibration.set_array("vol", &quotes).unwrap().least_squares().unwrap();
     for ((name, found), truth) in fit.parameters().zip([0.04, 0.4, -0.3]) {
         assert_close(found, truth, 1e-11, 0.0, name);
@@ -83,7 +83,7 @@ fn assert_matches_recalibrating(
 #[test]
 fn greeks_by_swap_rate_match_bootstrapping_again() {
     bootstrap::main().unwrap();
-    let calibration = Calibration::new(&bootstrap::residuals().unwrap(), &["zero"]).unwrap();
+    let calibration = Calibration::new(&bootstrap::residuals().unwrap(), ["zero"]).unwrap();
     let fit = calibration.root().unwrap();
     assert_close(fit.get("zero[0]").unwrap()[0], 1.03_f64.ln(), 1e-14, 0.0, "one year");
     assert!(fit.residuals().all(|(_, left)| left.abs() < 1e-15) && fit.warnings().is_empty());
@@ -94,7 +94,7 @@ fn greeks_by_swap_rate_match_bootstrapping_again() {
 fn greeks_by_quoted_volatility_match_fitting_again_though_residuals_remain() {
     sabr::main().unwrap();
     let mut calibration =
-        Calibration::new(&sabr::residuals().unwrap(), &["alpha", "nu", "rho"]).unwrap();
+        Calibration::new(&sabr::residuals().unwrap(), ["alpha", "nu", "rho"]).unwrap();
     calibration.set("vol[2]", 0.26).unwrap();
     assert!(calibration.least_squares().unwrap().residuals().any(|(_, left)| left.abs() > 0.01));
     assert_matches_recalibrating(&calibration, Calibration::least_squares, &sabr::call().unwrap());
@@ -105,7 +105,7 @@ fn gamma_by_quote_has_the_curvature_of_the_fit() {
     let square =
         record(|rec| rec.output("r", rec.input("x", 1.0).powi(2) - rec.input("q", 4.0))).unwrap();
     let model = record(|rec| rec.output("y", rec.input("x", 0.0))).unwrap();
-    let calibration = Calibration::new(&square, &["x"]).unwrap();
+    let calibration = Calibration::new(&square, ["x"]).unwrap();
     for fit in [calibration.root(), calibration.least_squares()] {
         let report =
             Simulation::new(fit.unwrap().by_quote(&model).unwrap()).gamma(["q"]).run().unwrap();
@@ -125,7 +125,7 @@ fn pair(residuals: fn([respool::Var; 3]) -> [respool::Var; 2]) -> Calibration {
         rec.output("first", first);
         rec.output("second", second);
     });
-    Calibration::new(&tape.unwrap(), &["a", "b"]).unwrap()
+    Calibration::new(&tape.unwrap(), ["a", "b"]).unwrap()
 }
 
 #[test]
@@ -181,17 +181,17 @@ fn a_fit_that_fails_or_is_nearly_singular_says_so() {
     let report = Simulation::new(through_a_file(&weak.by_quote(&model).unwrap())).run().unwrap();
     assert!(report.to_string().contains("nearly singular"), "{report}");
     let next = record(|rec| rec.output("r", rec.input("c", 0.0) - rec.input("a", 0.0))).unwrap();
-    let next = Calibration::new(&weak.by_quote(&next).unwrap(), &["c"]).unwrap().root().unwrap();
+    let next = Calibration::new(&weak.by_quote(&next).unwrap(), ["c"]).unwrap().root().unwrap();
     assert!(next.warnings()[0].to_string().contains("nearly singular"));
 }
 
 #[test]
 fn a_calibration_that_makes_no_sense_is_refused() {
     let tape = sabr::residuals().unwrap();
-    refused!(Calibration::new(&tape, &["alhpa"]), UnknownName, "`alpha`");
-    refused!(Calibration::new(&tape, &["vol", "nu"]), InvalidSetting, "not 6");
-    refused!(Calibration::new(&bootstrap::swaption().unwrap(), &["vol"]), InvalidSetting, "draws");
-    let calibration = Calibration::new(&tape, &["alpha"]).unwrap();
+    refused!(Calibration::new(&tape, ["alhpa"]), UnknownName, "`alpha`");
+    refused!(Calibration::new(&tape, ["vol", "nu"]), InvalidSetting, "not 6");
+    refused!(Calibration::new(&bootstrap::swaption().unwrap(), ["vol"]), InvalidSetting, "draws");
+    let calibration = Calibration::new(&tape, ["alpha"]).unwrap();
     refused!(calibration.root(), InvalidSetting, "use `least_squares`");
     let fit = calibration.least_squares().unwrap();
     refused!(

@@ -1,6 +1,6 @@
 //! Early exercise.
 
-use respool::{Curve, Engine, Grid, Sampler, Shock, Simulation, Tape, Warning, record, try_record};
+use respool::{Curve, Engine, Grid, Sampler, Shock, Simulation, Tape, Warning, record};
 
 use super::{assert_near, closed_form, through_a_file};
 use crate::support::{assert_close, refused, setups};
@@ -27,7 +27,7 @@ fn the_bermudan_put_has_the_lattice_price_and_delta() {
 
 /// Take x now, or y later, whose mean given x is `mean`. So the best rule is to take x above that.
 fn two_dates() -> Tape {
-    try_record(|rec| {
+    record(|rec| {
         let line =
             Curve::new(&Grid::even(-9.0, 9.0, 3)?, &[-9.0, 0.0, 9.0].map(respool::Var::from))?;
         let x = line.at(rec.input("spot", 0.0) + rec.randn());
@@ -112,9 +112,13 @@ fn what_cannot_be_regressed_is_refused() {
         InvalidSetting,
         "at least 100 paths"
     );
-    refused!(Simulation::new(&tape).regression_paths(usize::MAX).run(), TooLarge, "the regression");
+    refused!(
+        Simulation::new(&tape).regression_paths(usize::MAX).run(),
+        OutOfMemory,
+        "the regression"
+    );
     refused!(Simulation::new(&tape).vary("spot", &[1.0]).run(), InvalidSetting, "regress");
-    refused!(tape.jacobian_tape(&["spot"]), InvalidSetting, "regress");
+    refused!(tape.jacobian_tape(["spot"]), InvalidSetting, "regress");
     let broken = record(|rec| {
         let x = rec.randn();
         rec.output("price", rec.exercise(x, 0.5, &[(x - 1.0).ln()]));

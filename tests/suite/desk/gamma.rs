@@ -91,7 +91,7 @@ fn a_gamma_of_zero_is_never_silent() {
         assert_eq!(simulation.gamma(["spot"]).run().unwrap().warnings(), [], "{model}");
     }
     let by_hand =
-        Simulation::new(tape.hessian_tape(&["spot"]).unwrap()).prices_only().run().unwrap();
+        Simulation::new(tape.hessian_tape(["spot"]).unwrap()).prices_only().run().unwrap();
     assert!(by_hand.to_string().contains("ask the run for `gamma`"), "{by_hand}");
 }
 

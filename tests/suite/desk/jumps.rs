@@ -132,7 +132,7 @@ fn the_warning_reaches_every_engine_shard_and_form_of_report() {
             assert!(text.contains("miss its jump"), "{text}");
         }
     }
-    let deltas = through_a_file(&tape.jacobian_tape(&["spot"]).unwrap());
+    let deltas = through_a_file(&tape.jacobian_tape(["spot"]).unwrap());
     assert!(
         Simulation::new(deltas).prices_only().run().unwrap().to_string().contains("miss a jump")
     );

@@ -1,8 +1,7 @@
 //! Curves and surfaces.
 
 use respool::{
-    Curve, Dual, Engine, Grid, Op, Precision, Simulation, Surface, Tape, Tracked, try_record,
-    window,
+    Curve, Dual, Engine, Grid, Op, Precision, Simulation, Surface, Tape, Tracked, record, window,
 };
 
 use super::through_a_file;
@@ -36,7 +35,7 @@ fn values(len: usize) -> Vec<f64> {
 
 /// Its inputs are the values and then the point.
 fn surface_tape(rows: &Grid, columns: &Grid) -> Tape {
-    try_record(|rec| {
+    record(|rec| {
         let nodes = rec.inputs("v", &values(rows.points().len() * columns.points().len()));
         let surface = Surface::new(rows, columns, &nodes)?;
         let (x, y) = (rec.input("x", 0.0), rec.input("y", 0.0));
@@ -79,7 +78,7 @@ fn a_surface_is_bilinear_inside_and_flat_outside_with_every_slope() {
 #[test]
 fn second_derivatives_and_derivative_tapes_see_through_a_look_up() {
     let [rows, columns, ..] = grids();
-    let tape = surface_tape(&rows, &columns).keep_outputs(&["at"]).unwrap();
+    let tape = surface_tape(&rows, &columns).keep_outputs(["at"]).unwrap();
     let inputs = [&tape.input_values()[..42], &[0.33, 0.41]].concat();
     let (dense, sparse) = (tape.hessian(&inputs).unwrap(), tape.sparse_hessian(&inputs).unwrap());
     assert_all_close(
@@ -104,7 +103,7 @@ fn second_derivatives_and_derivative_tapes_see_through_a_look_up() {
 fn every_number_type_looks_up_alike_even_at_infinity_and_nan() {
     for grid in grids() {
         let nodes = values(grid.points().len());
-        let tape = try_record(|rec| {
+        let tape = record(|rec| {
             let x = rec.input("x", 1.0) / rec.input("y", 1.0);
             let nodes = rec.inputs("v", &nodes);
             rec.output("curve", Curve::new(&grid, &nodes)?.at(x));
@@ -141,7 +140,7 @@ fn every_number_type_looks_up_alike_even_at_infinity_and_nan() {
 /// Look-ups at random points, in tables that are shared, constant and themselves random.
 fn random_look_ups() -> Tape {
     let [even, uneven, ..] = grids();
-    try_record(|rec| {
+    record(|rec| {
         let (nodes, shift) = (rec.inputs("v", &values(42)), rec.input("shift", 0.1));
         let surface = Surface::new(&even, &uneven, &nodes)?;
         let (x, y) = (rec.randn() + shift, rec.randn() * shift.exp());
@@ -190,7 +189,7 @@ fn every_engine_sums_the_adjoints_of_every_node() {
 #[test]
 fn a_scenario_does_no_more_work_in_a_longer_table() {
     let varying = |grid: Grid| {
-        let tape = try_record(|rec| {
+        let tape = record(|rec| {
             let curve = Curve::new(&grid, &rec.inputs("v", &values(grid.points().len())))?;
             rec.output("y", curve.at(rec.randn()));
             Ok(())
@@ -210,11 +209,11 @@ fn bad_grids_and_tables_are_refused() {
     refused!(Grid::new([1.0, f64::NAN]), NonFiniteInput, "point 1 of the grid");
     refused!(Grid::new([]), InvalidSetting, "at least one point");
     refused!(Grid::even(2.0, 1.0, 5), InvalidSetting, "must increase");
-    refused!(Grid::even(0.0, 1.0, usize::MAX), TooLarge, "a grid");
+    refused!(Grid::even(0.0, 1.0, usize::MAX), TooLarge, "the grid");
     let [grid, ..] = grids();
     refused!(Curve::new(&grid, &[1.0; 5]), WrongLength, "expected 6 values, found 5");
     refused!(Surface::new(&grid, &grid, &[1.0; 6]), WrongLength, "6 by 6");
-    refused!(try_record(|rec| Curve::new(&grid, &[rec.randn()]).map(drop)), WrongLength, "a curve");
+    refused!(record(|rec| Curve::new(&grid, &[rec.randn()]).map(drop)), WrongLength, "a curve");
 
     let tape = random_look_ups();
     let pick = tape.ops().iter().position(|&op| op == Op::Pick).unwrap();

@@ -1,6 +1,6 @@
 //! `softplus`, `exprel` and the Cholesky factor.
 
-use respool::{Cholesky, Real, Simulation, Taylor, try_record};
+use respool::{Cholesky, Real, Simulation, Taylor, record};
 
 use super::assert_near;
 use crate::support::{assert_close, refused, setups};
@@ -44,7 +44,7 @@ fn exprel_and_its_derivatives_are_right_at_zero_and_on_both_sides_of_its_seam() 
 
 #[test]
 fn correlated_draws_have_the_matrix_and_its_sensitivities() {
-    let tape = try_record(|rec| {
+    let tape = record(|rec| {
         let (one, rho) = (rec.constant(1.0), rec.inputs("rho", &[0.5, -0.3, 0.2]));
         let matrix = [[one, rho[0], rho[1]], [rho[0], one, rho[2]], [rho[1], rho[2], one]];
         let z = Cholesky::new(&matrix)?.correlate(&[rec.randn(), rec.randn(), rec.randn()])?;

@@ -201,7 +201,7 @@ fn neither_the_integral_nor_the_memory_budget_changes_a_bit() {
         );
     }
     let gradients = |states: usize| {
-        let each = problem(leaf(Method::Euler, mixing)).build().unwrap().checkpoint_bytes();
+        let each = problem(leaf(Method::Euler, mixing)).build().unwrap().bytes_per_state();
         Vec::from_iter(cases().map(|(_, problem)| {
             problem.memory_budget(states * each).solve().unwrap().functional_gradient().unwrap()
         }))

@@ -21,7 +21,7 @@ fn main() -> Result<()> {
         bail!("run this through benches/peers/run")
     };
     let (file, tolerance) = (MappedArray::open(path)?, tolerance.parse()?);
-    let numbers: Vec<f64> = file.to_vec(0..file.rows())?;
+    let numbers: Vec<f64> = file.to_vec(0..file.num_rows())?;
     let members = Vec::from_iter(numbers.chunks(6).map(|member| member.split_at(3)));
 
     let leaf = Leaf::new(Method::Tsit5, lorenz).tolerances(tolerance, tolerance);

@@ -18,7 +18,7 @@ pub fn read_draws(path: &Path, width: usize) -> Result<MappedArray> {
     ensure!(width > 0, "this model takes no draws");
     if Kind::of(path) == Kind::Npy {
         let array = MappedArray::open(path)?;
-        let found = array.columns();
+        let found = array.num_columns();
         ensure!(
             found == width,
             "{} has {found} columns, but the model takes {width} draws in each scenario",

@@ -74,7 +74,7 @@ impl InputFile {
                 }
             };
             ensure!(reading.keep.is_empty(), "no column of a .npy file can pass through");
-            let (found, wanted) = (array.columns(), inputs.len());
+            let (found, wanted) = (array.num_columns(), inputs.len());
             ensure!(
                 found == wanted,
                 "{} has {found} columns, for {wanted} inputs; name each with --columns",
@@ -125,7 +125,7 @@ impl InputFile {
         chunk.rows.clear();
         match &mut self.source {
             Source::Array { array, next } => {
-                let rows = *next..array.rows().min(*next + most);
+                let rows = *next..array.num_rows().min(*next + most);
                 *next = rows.end;
                 chunk.numbers = array.to_vec(rows.clone())?;
                 chunk.rows.extend(rows.map(|row| row as u64 + 1));

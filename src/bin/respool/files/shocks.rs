@@ -93,7 +93,8 @@ fn read(path: &Path, tape: &Tape) -> Result<Vec<Shock>> {
             continue;
         }
         ensure!(found == width, "{place} has {found} cells, but there are {width} columns");
-        ensure!(shocks.len() < Shock::MAX_GRID, "it has over {} shocks", Shock::MAX_GRID);
+        let limit = respool::Limit::Shocks;
+        ensure!((shocks.len() as u64) < limit.most(), "it is too large: the limit is {limit}");
         let mut shock = Shock::default();
         for (&column, own) in
             columns.iter().zip(&kinds).filter(|(column, _)| !row.cell(**column).is_empty())

@@ -1,0 +1,84 @@
+//! The limits on size.
+
+use std::fmt;
+
+use crate::{Error, Result};
+
+macro_rules! limits {
+    ($($(#[$reason:meta])* $name:ident = $most:expr, $counted:literal;)*) => {
+        /// A limit on size. Work past one is an [`Error::TooLarge`], before its memory is taken. A
+        /// later version may raise a limit, but never lowers one.
+        ///
+        /// ```
+        /// use respool::{Error, Grid, Limit};
+        ///
+        /// let too_fine = Grid::even(0.0, 1.0, Limit::TableEntries.most() as usize + 1);
+        /// assert!(matches!(too_fine, Err(Error::TooLarge { limit: Limit::TableEntries, .. })));
+        /// assert_eq!(Limit::Threads.to_string(), "4096 threads");
+        /// ```
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Limit {
+            $(#[doc = concat!("The most ", $counted, ".")] $(#[$reason])* $name,)*
+        }
+
+        impl Limit {
+            /// Every limit.
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+
+            /// The most that it allows.
+            pub const fn most(self) -> u64 {
+                match self {
+                    $(Self::$name => $most,)*
+                }
+            }
+        }
+
+        impl fmt::Display for Limit {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                match self {
+                    $(Self::$name => write!(f, "{} {}", self.most(), $counted),)*
+                }
+            }
+        }
+    };
+}
+
+limits! {
+    /// That holds too for the tape of its derivatives that a run makes, which with one output is two
+    /// to three times as long, for a window, and for the entries of a tensor.
+    Nodes = 1 << 26, "nodes on a tape";
+    /// Every index then fits in the fraction of an `f32`. A curve takes one more than its points.
+    TableEntries = 1 << 23, "entries in a look-up table";
+    /// Those are outputs times inputs, with as many again for each gamma. Each has its statistics in
+    /// every group of scenarios.
+    Sensitivities = 1 << 24, "sensitivities in a run";
+    /// Each has a name.
+    DerivativeOutputs = 1 << 22, "derivatives as the outputs of a tape";
+    /// That is 2 GB of `f64`.
+    MatrixEntries = 1 << 28, "entries in a matrix or a sparsity pattern";
+    Shocks = 1 << 20, "shocks in a grid";
+    /// That is all that the direction numbers cover. Philox has no such limit.
+    SobolDimensions = 21_201, "normal and uniform draws under the Sobol sampler";
+    /// That is 2³² points in each of 32 scrambles.
+    SobolScenarios = 1 << 37, "scenarios under the Sobol sampler";
+    Threads = 4096, "threads";
+    CustomOps = 1 << 15, "custom operations in a process";
+    CustomOrder = 14, "orders of derivative of a custom operation";
+}
+
+impl Limit {
+    /// [`most`](Self::most), for those that count what is in memory.
+    pub(crate) const fn len(self) -> usize {
+        self.most() as usize
+    }
+
+    /// Refuses a `count` past it, which `what` would have.
+    #[inline]
+    pub(crate) fn check(self, count: impl TryInto<u64>, what: impl fmt::Display) -> Result<()> {
+        match count.try_into() {
+            Ok(count) if count <= self.most() => Ok(()),
+            _ => Err(Error::TooLarge { what: what.to_string(), limit: self }),
+        }
+    }
+}
