@@ -20,7 +20,7 @@ fn calls(outputs: usize) -> Tape {
             sum += spot;
         }
         for output in 0..outputs {
-            rec.output(&format!("call {output}"), (sum / 64.0 - (90.0 + output as f64)).max(0.0));
+            rec.output(format!("call {output}"), (sum / 64.0 - (90.0 + output as f64)).max(0.0));
         }
     })
     .unwrap()

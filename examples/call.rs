@@ -10,7 +10,7 @@ fn main() -> respool::Result<()> {
         rec.output("price", (end - 100.0).max(0.0));
     })?;
 
-    let mut simulation = Simulation::new(&tape).scenarios(10_000_000).seed(42);
+    let simulation = Simulation::new(&tape).scenarios(10_000_000).seed(42);
     println!("{}", simulation.run()?);
 
     let report = simulation.set("spot", 110.0)?.run()?;

@@ -18,7 +18,7 @@ pub fn model() -> Result<Tape> {
             let t = quarter as f64 / 4.0;
             level *= (0.5 * vol * rec.randn_at(0, t) - vol * vol / 8.0).exp();
             let exposure = 1e6 * (-rate * (5.0 - t)).exp() * (level - strike).max(0.0);
-            rec.output(&format!("exposure {t}"), exposure);
+            rec.output(format!("exposure {t}"), exposure);
             cva += 0.6 * (-rate * t).exp() * exposure * (survival(t - 0.25) - survival(t));
         }
         rec.output("cva", cva);

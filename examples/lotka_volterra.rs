@@ -1,60 +1,41 @@
-//! Fits the Lotka-Volterra equations to observations, with gradients from the adjoint.
+//! Fits the Lotka-Volterra equations and their start to noisy counts, with standard errors.
 
 use respool::{
-    Result, Var,
+    Fit, Recorder, Result, Var,
     ode::{Leaf, Method, Problem},
 };
 
 const START: [f64; 2] = [1.0, 1.0];
-const TRUTH: [f64; 4] = [1.5, 1.0, 3.0, 1.0];
+const RATES: [f64; 4] = [1.5, 1.0, 3.0, 1.0];
 
-fn problem(p: &[f64]) -> Problem<'static> {
+fn fit() -> Result<Fit> {
     let rhs = |u: &[Var], p: &[Var], _| [(p[0] - p[1] * u[1]) * u[0], (p[3] * u[0] - p[2]) * u[1]];
-    Problem::new(Leaf::new(Method::Tsit5, rhs).tolerances(1e-9, 1e-9), &START, (0.0, 5.0), p)
-}
+    let solver = Problem::new(Leaf::new(Method::Tsit5, rhs), &START, (0.0, 5.0), &RATES)
+        .outputs_at((1..=20).map(|i| 0.25 * f64::from(i)))
+        .build()?;
+    let exact = solver.solve(&START, &RATES)?.outputs().concat();
+    let counts = Vec::from_iter((0..).zip(exact).map(|(i, u)| u + 0.05 * f64::from(i * i).sin()));
 
-fn fit() -> Result<Vec<f64>> {
-    let times = (1..=20).map(|i| 0.25 * f64::from(i));
-    let observed = problem(&TRUTH).outputs_at(times.clone()).solve()?.outputs().to_vec();
-
-    let mut p = vec![1.3, 0.8, 2.6, 0.8];
-    let misfit = times.zip(observed).fold(problem(&p), |problem, (time, seen)| {
-        problem.observe(time, move |u, _, _| (u[0] - seen[0]).powi(2) + (u[1] - seen[1]).powi(2))
-    });
-    let solver = misfit.build()?;
-
-    // Gradient descent, with the step lengths of Barzilai and Borwein.
-    let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
-    let (mut length, mut before): (f64, Option<Vec<f64>>) = (1e-4, None);
-    for round in 0..1_000 {
-        let solution = solver.solve(&START, &p)?;
-        let slope = solution.functional_gradient()?.p;
-        if round % 20 == 0 {
-            println!("round {round:>3}: misfit {:.2e} at {p:.4?}", solution.functional());
-        }
-        if solution.functional() < 1e-12 {
-            break;
-        }
-        if let Some(before) = before {
-            let change = Vec::from_iter(before.iter().zip(&slope).map(|(a, b)| a - b));
-            length *= (dot(&before, &change) / dot(&change, &change)).abs();
-        }
-        p.iter_mut().zip(&slope).for_each(|(p, slope)| *p -= length * slope);
-        before = Some(slope);
-    }
-    Ok(p)
+    let misfit = |rec: &Recorder| {
+        let (start, rates) =
+            (rec.inputs("start", &[1.2, 0.8]), rec.inputs("rate", &[1.3, 0.8, 2.6, 0.8]));
+        let states = solver.unroll(&start, &rates)?.outputs.concat();
+        rec.outputs("error", states.iter().zip(&counts).map(|(u, count)| u - *count));
+        Ok(())
+    };
+    respool::least_squares(misfit, ["start", "rate"])
 }
 
 fn main() -> Result<()> {
-    println!("fitted {:.6?}, made with {TRUTH:?}", fit()?);
+    println!("{}\nmade with {START:?} and {RATES:?}", fit()?);
     Ok(())
 }
 
 #[test]
-fn the_fit_finds_the_parameters_that_made_the_data() {
-    fit()
-        .unwrap()
-        .iter()
-        .zip(TRUTH)
-        .for_each(|(found, truth)| assert!((found - truth).abs() < 1e-5));
+fn the_fit_finds_the_numbers_that_made_the_data() {
+    let fit = fit().unwrap();
+    for ((name, found), truth) in fit.parameters().zip([&START[..], &RATES].concat()) {
+        let error = fit.value(name).unwrap().std_error.unwrap();
+        assert!((found - truth).abs() < 3.0 * error && error < 0.03 * truth, "{fit}");
+    }
 }

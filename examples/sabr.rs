@@ -33,7 +33,7 @@ pub fn residuals() -> Result<Tape> {
         let (model, quotes) =
             (inputs(rec), rec.inputs("vol", &[0.348, 0.258, 0.236, 0.218, 0.215]));
         for (strike, quote) in STRIKES.into_iter().zip(quotes) {
-            rec.output(&format!("strike {strike}"), sabr(model, strike) - quote);
+            rec.output(format!("strike {strike}"), sabr(model, strike) - quote);
         }
     })
 }

@@ -29,10 +29,13 @@
 //! - [`Batch`] gives a row of results for each row of a [`Table`], in memory or in a [`MappedArray`].
 //! - [`Tape::save`] and [`Partial`] take a model, or a part of a run, to another machine.
 //! - [`Curve`], [`Surface`] and [`Cholesky`] bring market data into a model, and a [`Calibration`]
-//!   fits it to quotes and reports risk to those.
+//!   fits it to quotes and reports risk to those. [`least_squares`] also fits an adaptive solve.
 //! - A run also gives [gammas](Simulation::gamma), a [`Ladder`] of shocks and an output's
 //!   [`Distribution`], on any [`Sampler`].
-//! - [`Error`] lists what is refused rather than answered wrongly.
+//! - [`Error`] lists what is refused rather than answered wrongly, and [`Limit`] the limits on size.
+//!
+//! The default features are `calibration`, `ndarray`, `half`, and `cli` and `parquet` for the command.
+//! A library builds far less with `default-features = false` and only those that it uses.
 
 #[cfg(feature = "calibration")]
 mod calibrate;
@@ -46,6 +49,7 @@ mod lanes;
 mod limit;
 mod market;
 pub mod models;
+mod named;
 mod num;
 pub mod ode;
 mod record;
@@ -58,7 +62,7 @@ pub mod tensor;
 mod track;
 
 #[cfg(feature = "calibration")]
-pub use calibrate::{Calibration, Fit};
+pub use calibrate::{Calibration, Fit, least_squares};
 pub use derivatives::{
     Hessian, HessianPlan, JacobianPlan, Kink, Matrix, Mode, Pattern, Side, SparseMatrix, Workspace,
 };
@@ -69,6 +73,8 @@ pub use lanes::{InstructionSet, Precision};
 pub use limit::Limit;
 pub use market::{Cholesky, Curve, Grid, Surface};
 pub use num::{CustomOp, CustomPartial, Dual, DualVec, Mask, Op, Plain, Real, Scalar, Taylor};
+/// The version whose distributions [`Recorder::draw`] takes.
+pub use rand_distr;
 pub use record::{Outcome, Recorder, Var, record, record_at, with_source};
 pub use sample::{Sampler, ScenarioRng};
 pub use simulate::{
@@ -89,6 +95,6 @@ pub use track::{Gradients, Tracked, Window, fixed_window, window};
 #[doc = include_str!("../docs/payoffs.md")]
 #[doc = include_str!("../docs/sampling.md")]
 #[doc = include_str!("../docs/risk.md")]
-#[doc = include_str!("../docs/calibration.md")]
+#[cfg_attr(feature = "calibration", doc = include_str!("../docs/calibration.md"))]
 #[doc = include_str!("../docs/batches.md")]
 struct Manual;

@@ -259,7 +259,15 @@ impl Tape {
     pub(crate) fn first_broken_guard<T: Scalar>(&self, values: &[T]) -> Option<usize> {
         // No closure, which would hide the caller from a recorded guard.
         for (index, guard) in self.guards.iter().enumerate() {
-            if Number::holds(values[guard.mask as usize].widen(), guard.pins) != guard.expected {
+            let mask = values[guard.mask as usize].widen();
+            let holds = match guard.demand.filter(|_| guard.expected) {
+                Some(demand) => {
+                    Number::demand(mask, demand);
+                    Number::primal(mask) != 0.0
+                }
+                None => Number::holds(mask, guard.pins),
+            };
+            if holds != guard.expected {
                 return Some(index);
             }
         }

@@ -63,10 +63,11 @@ fn runs_and_sweeps_allocate_only_what_they_must() {
 
     // Compiling takes far more memory than a block does, so a recompile would show.
     let tape = Model::Cva.record().unwrap();
-    let mut simulation = Simulation::new(&tape).threads(1).scenarios(1);
+    let simulation = Simulation::new(&tape).threads(1).scenarios(1);
     let (_, first) = measure(|| _ = simulation.run().unwrap());
     let (_, unchanged) = measure(|| _ = simulation.run().unwrap());
-    let (_, changed) = measure(|| _ = simulation.set("sigma", 0.02).unwrap().run().unwrap());
+    let other = simulation.clone().set("sigma", 0.02).unwrap();
+    let (_, changed) = measure(|| _ = other.run().unwrap());
     assert!(changed == unchanged && 2 * changed < first, "{first}, {unchanged}, {changed}");
 
     let (mut values, mut adjoints, draws) = (Vec::new(), Vec::new(), vec![0.1; tape.num_draws()]);

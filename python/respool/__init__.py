@@ -84,6 +84,7 @@ from ._respool import (
     Var,
     __version__,
     built_in,
+    least_squares,
     record,
     record_at,
 )
@@ -144,6 +145,7 @@ __all__ = [
     "floor",
     "fract",
     "hypot",
+    "least_squares",
     "ln",
     "ln_1p",
     "log",

@@ -26,14 +26,15 @@ class Settings(TypedDict, total=False):
     draws: Your own, with a row for each scenario. They set the number too.
     outputs: Those to compute. The default is all.
     weighted_sums: New outputs, each as the weights of others: one sweep for a whole book.
-    sensitivities: The inputs to differentiate in. The default is all, and `[]` is none.
+    sensitivities: The inputs to differentiate in. The default is all.
+    prices_only: Whether to compute no sensitivities.
     gamma: The inputs to differentiate every sensitivity in again.
     gamma_bump: The share by which one is bumped where it moves a kink. The default is 0.01.
     controls: For some outputs, others whose true mean is zero, as control variates.
     distributions: The outputs to keep a `Distribution` of.
     levels: Those at which the report prints their quantiles and shortfalls.
     regression_paths: The paths that exercises are regressed on. The default is 100,000.
-    engine: `auto`, `scalar`, `simd`, `dual`, `jit` or `parallel`.
+    engine: `auto`, `scalar`, `simd`, `dual`, `jit`, `parallel` or `mapped`.
     instruction_set: A lower one than the best, such as `avx2`.
     precision: `f64` or `f32`.
     memory_budget: The most bytes for each thread's values.
@@ -52,6 +53,7 @@ class Settings(TypedDict, total=False):
     outputs: Names | None
     weighted_sums: Mapping[str, Mapping[str, float]] | None
     sensitivities: Names | None
+    prices_only: bool | None
     gamma: Names | None
     gamma_bump: float | None
     controls: Mapping[str, str | Sequence[str]] | None
@@ -69,6 +71,8 @@ class Settings(TypedDict, total=False):
 def checked(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Those that are set, in a form that can be read again and sent to a worker."""
     check_keywords(settings, Settings)
+    if settings.get("prices_only") and settings.get("sensitivities") is not None:
+        raise ValueError("prices_only cannot go with sensitivities")
     return {
         name: names(value, name) if Settings.__annotations__[name] == Names | None else value
         for name, value in settings.items()

@@ -43,7 +43,7 @@ class Simulation:
     ) -> Report:
         """The means of the outputs and sensitivities, as `simulate` gives them."""
         if executor is not None:
-            tape = self._regressed(inputs, afresh=False)
+            tape = self._native.regressed(self._changes(inputs), afresh=False)
             return merge(_scale_out.spread(tape, self._settings, executor, shards, progress))
         if shards is not None:
             raise ValueError("shards need an executor; `run_shard` runs one here")
@@ -60,7 +60,7 @@ class Simulation:
 
         Without this, each run regresses for itself.
         """
-        return self._regressed(inputs, afresh=True)
+        return self._native.regressed(self._changes(inputs), afresh=True)
 
     def run_shard(
         self, shard: int, shards: int, inputs: Inputs | None = None, *, progress: Progress = False
@@ -95,7 +95,7 @@ class Simulation:
         entries = [tape.input_names[i] for name in chosen for i in tape.input_range(name)]
         if len(set(entries)) < len(entries):
             raise ValueError(f"an input is named twice in {chosen}")
-        settings = self._settings | {"sensitivities": entries}
+        settings = self._settings | {"sensitivities": entries, "prices_only": False}
         if output is not None and "weighted_sums" not in settings:
             settings["outputs"] = [output]
         native = _respool.Simulation(tape, settings)
@@ -110,10 +110,6 @@ class Simulation:
             return report.value(name).value, report.gradient(name)
 
         return function
-
-    def _regressed(self, inputs: Inputs | None, afresh: bool) -> Tape:
-        spare = _respool.Simulation(self._tape, self._settings)
-        return spare.regressed(self._changes(inputs), afresh)
 
     def _changes(self, inputs: Inputs | None) -> Changes:
         return self._inputs + _settings.changes(inputs)

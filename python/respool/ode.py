@@ -70,7 +70,7 @@ class LeafSettings(TypedDict, total=False):
 class ProblemSettings(TypedDict, total=False):
     """What a `Solver` takes. Its functional is the sum of the observed terms and the integral.
 
-    outputs_at: Times at which to keep the state.
+    outputs_at: Increasing times at which to keep the state.
     observe: Pairs of a time and a term of the functional.
     integrate: A function to integrate over the span.
     macro_step: The length of the intervals that the schedule's root is given.

@@ -3,6 +3,7 @@
 use numpy::ToPyArray;
 use pyo3::{
     IntoPyObjectExt,
+    exceptions::PyException,
     prelude::*,
     types::{IntoPyDict, PyDict},
 };
@@ -10,6 +11,7 @@ use pyo3::{
 use crate::{
     background,
     error::{Result, about},
+    recorder,
     tape::{Tape, changes, names},
 };
 
@@ -20,18 +22,14 @@ type Object<'py> = Bound<'py, PyAny>;
 /// The outputs are residuals, such as a model's price less a quote, and the other inputs are the
 /// quotes. A search starts from the parameters' values. Its `inputs` change those, or the quotes.
 #[pyclass(module = "respool", frozen)]
-pub struct Calibration {
-    calibration: respool::Calibration,
-    residuals: Py<Tape>,
-}
+pub struct Calibration(respool::Calibration);
 
 #[pymethods]
 impl Calibration {
     #[new]
-    fn new(py: Python, residuals: Py<Tape>, parameters: &Object) -> Result<Self> {
+    fn new(py: Python, residuals: &Tape, parameters: &Object) -> Result<Self> {
         let parameters = names(parameters).map_err(|error| about(py, "parameters", error))?;
-        let calibration = respool::Calibration::new(residuals.get().tape(), &parameters)?;
-        Ok(Self { calibration, residuals })
+        Ok(Self(respool::Calibration::new(residuals.tape(), parameters)?))
     }
 
     /// The parameters at which every residual is zero. There must be as many of each.
@@ -54,58 +52,93 @@ impl Calibration {
         inputs: Option<&Object>,
         solve: fn(&respool::Calibration) -> respool::Result<respool::Fit>,
     ) -> Result<Fit> {
-        let mut calibration = self.calibration.clone();
+        let mut calibration = self.0.clone();
         for (name, values) in inputs.map(changes).transpose()?.unwrap_or_default() {
-            calibration.set_array(&name, &values)?;
+            calibration = calibration.set_array(&name, &values)?;
         }
         let fit = background::run(py, None, move |_| solve(&calibration))?;
-        let fit = Fit { fit, residuals: self.residuals.clone_ref(py) };
-        for warning in fit.warnings() {
-            py.import("respool._errors")?.call_method1("warn", (warning,))?;
-        }
-        Ok(fit)
+        Fit::announced(py, fit)
     }
+}
+
+/// Fits the inputs `parameters` of `model(rec)`, so that its outputs have the least sum of squares.
+///
+/// It records the model again at each trial, so an ODE solve in it may choose its own steps. A trial
+/// at which the model raises an exception counts as too long a step.
+#[pyfunction]
+pub fn least_squares(model: &Object, parameters: &Object) -> Result<Fit> {
+    let py = model.py();
+    let parameters = names(parameters).map_err(|error| about(py, "parameters", error))?;
+    let mut raised = None;
+    let trial = |rec: &respool::Recorder| {
+        raised = recorder::run(model, rec).err();
+        match &raised {
+            None => Ok(()),
+            Some(error) if error.is_instance_of::<PyException>(py) => Err(respool::Error::NoOutput),
+            Some(_) => Err(respool::Error::Cancelled),
+        }
+    };
+    let fit = respool::least_squares(trial, parameters);
+    raised.map_or(Ok(()), Err)?;
+    Fit::announced(py, fit?)
 }
 
 /// The parameters that a `Calibration` found.
 #[pyclass(module = "respool", frozen)]
-pub struct Fit {
-    fit: respool::Fit,
-    residuals: Py<Tape>,
+pub struct Fit(respool::Fit);
+
+impl Fit {
+    fn announced(py: Python, fit: respool::Fit) -> Result<Self> {
+        for warning in fit.warnings() {
+            py.import("respool._errors")?.call_method1("warn", (warning.to_string(),))?;
+        }
+        Ok(Self(fit))
+    }
 }
 
 #[pymethods]
 impl Fit {
     /// The value of a parameter or a quote, or those of an array's entries.
     fn get<'py>(&self, py: Python<'py>, input: &str) -> Result<Object<'py>> {
-        let names = self.residuals.get().tape().input_names();
-        Ok(match *self.fit.get(input)? {
-            [value] if names.iter().any(|name| name == input) => value.into_bound_py_any(py)?,
+        let is_array = self.0.get(&format!("{input}[0]")).is_ok();
+        Ok(match *self.0.get(input)? {
+            [value] if !is_array => value.into_bound_py_any(py)?,
             ref entries => entries.to_pyarray(py).into_any(),
         })
+    }
+
+    /// A parameter, with its standard error if the residuals are independent noise of one size.
+    fn value<'py>(&self, py: Python<'py>, parameter: &str) -> Result<Object<'py>> {
+        let respool::Estimate { value, std_error, .. } = self.0.value(parameter)?;
+        Ok(py.import("respool._report")?.call_method1("Estimate", (value, std_error))?)
+    }
+
+    /// The covariance of two parameters, on the terms of `value`.
+    fn covariance(&self, first: &str, second: &str) -> Result<Option<f64>> {
+        Ok(self.0.covariance(first, second)?)
     }
 
     /// Each parameter's value, by name.
     #[getter]
     fn parameters<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        self.fit.parameters().into_py_dict(py)
+        self.0.parameters().into_py_dict(py)
     }
 
     /// What is left of each residual, by name.
     #[getter]
     fn residuals<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        self.fit.residuals().into_py_dict(py)
+        self.0.residuals().into_py_dict(py)
     }
 
     /// What to know about it. Each was also issued as a `RespoolWarning`.
     #[getter]
     fn warnings(&self) -> Vec<String> {
-        self.fit.warnings().iter().map(ToString::to_string).collect()
+        self.0.warnings().iter().map(ToString::to_string).collect()
     }
 
     /// The derivative of a fitted parameter in a quote.
     fn sensitivity(&self, parameter: &str, quote: &str) -> Result<f64> {
-        Ok(self.fit.sensitivity(parameter, quote)?)
+        Ok(self.0.sensitivity(parameter, quote)?)
     }
 
     /// `model`, with the fit in place of each input that has a parameter's name.
@@ -113,7 +146,11 @@ impl Fit {
     /// The quotes become its first inputs, so its runs give Greeks by quote. It follows a small
     /// change of the quotes as a new fit would, and refuses a larger one.
     fn by_quote(&self, py: Python, model: &Tape) -> Result<Tape> {
-        Ok(py.detach(|| self.fit.by_quote(model.tape()))?.into())
+        Ok(py.detach(|| self.0.by_quote(model.tape()))?.into())
+    }
+
+    fn __str__(&self) -> String {
+        self.0.to_string()
     }
 
     fn __repr__(&self, py: Python) -> PyResult<String> {

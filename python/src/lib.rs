@@ -22,7 +22,7 @@ mod var;
 mod _respool {
     #[pymodule_export]
     use crate::{
-        calibration::{Calibration, Fit},
+        calibration::{Calibration, Fit, least_squares},
         functions::apply,
         market::{Cholesky, Curve, Grid, Surface},
         ode::{Checkpoint, Ensemble, Results, RunTape, Solution, Solver},

@@ -3,16 +3,11 @@
 use std::cell::Cell;
 
 use numpy::PyUntypedArrayMethods;
-use pyo3::{
-    call::PyCallArgs,
-    exceptions::{PyMemoryError, PyRecursionError},
-    prelude::*,
-    types::PyTuple,
-};
+use pyo3::{call::PyCallArgs, exceptions::PyRecursionError, prelude::*, types::PyTuple};
 
 use crate::{
     arrays,
-    error::{Result, about},
+    error::{Result, about, value_error},
     source::at_users_line,
     tape::Tape,
     value::{Value, numbers, sendable},
@@ -27,7 +22,7 @@ type Object<'py> = Bound<'py, PyAny>;
 #[pyfunction]
 pub fn record(model: &Object) -> Result<Tape> {
     let mut outcome = Ok(());
-    let tape = respool::record(|rec| outcome = enter(model, (Recorder(rec.stream(0)),)).map(drop));
+    let tape = respool::record(|rec| outcome = run(model, rec));
     outcome?;
     Ok(tape?.interleaved().into())
 }
@@ -48,6 +43,11 @@ pub fn record_at(x: &Object, function: &Object) -> Result<Tape> {
     });
     outcome?;
     Ok(tape?.into())
+}
+
+/// Runs a model in the recording of `rec`.
+pub fn run(model: &Object, rec: &respool::Recorder) -> PyResult<()> {
+    enter(model, (Recorder(rec.stream(0)),)).map(drop)
 }
 
 /// Calls a function that is being recorded.
@@ -108,12 +108,15 @@ impl Recorder {
     /// An array's entries are `name[0]`, `name[1]` and so on, row after row.
     fn output(&self, name: &str, value: &Object) -> Result<()> {
         let (shape, values) = arrays::values(value, &format!("output `{name}`"))?;
-        at_users_line(value.py(), || {
-            for (i, value) in values.iter().enumerate() {
-                let entry = if shape.is_empty() { name.into() } else { format!("{name}[{i}]") };
-                self.0.output(&entry, value.number());
-            }
+        at_users_line(value.py(), || match *shape {
+            [] => self.0.output(name, values[0].number()),
+            _ => self.0.outputs(name, numbers(&values)),
         })
+    }
+
+    /// An array of outputs, of any shape.
+    fn outputs(&self, name: &str, values: &Object) -> Result<()> {
+        self.output(name, values)
     }
 
     /// A standard normal draw, or an array of them of this shape.

@@ -102,6 +102,8 @@ pub unsafe fn apply(
         "regression_paths" => simulation.regression_paths(setting.count()?),
         "outputs" => simulation.outputs(setting.names()?),
         "sensitivities" => simulation.sensitivities(setting.names()?),
+        "prices_only" if setting.get()? => simulation.prices_only(),
+        "prices_only" => simulation,
         "engine" => simulation.engine(setting.parse()?),
         "instruction_set" => simulation.instruction_set(setting.parse()?),
         "precision" => simulation.precision(setting.parse()?),

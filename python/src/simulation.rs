@@ -28,22 +28,21 @@ struct Job<T> {
     _loans: Loans,
     /// Of the call in progress.
     watch: Arc<Mutex<Arc<Watch>>>,
-    tape: Py<Tape>,
 }
 
-trait Runner: Send + 'static {
-    fn set(&mut self, input: &str, values: &[f64]) -> respool::Result<()>;
+trait Runner: Clone + Send + 'static {
+    fn set(self, input: &str, values: &[f64]) -> respool::Result<Self>;
 }
 
 impl Runner for respool::Simulation<'static> {
-    fn set(&mut self, input: &str, values: &[f64]) -> respool::Result<()> {
-        self.set_array(input, values).map(drop)
+    fn set(self, input: &str, values: &[f64]) -> respool::Result<Self> {
+        self.set_array(input, values)
     }
 }
 
 impl Runner for respool::Batch<'static> {
-    fn set(&mut self, input: &str, values: &[f64]) -> respool::Result<()> {
-        self.set_array(input, values).map(drop)
+    fn set(self, input: &str, values: &[f64]) -> respool::Result<Self> {
+        self.set_array(input, values)
     }
 }
 
@@ -62,7 +61,7 @@ impl<T: Runner> Job<T> {
             simulation = unsafe { settings::apply(simulation, &setting, recorded, &mut loans) }?;
         }
         let runner = Mutex::new(tape.py().detach(|| finish(simulation))?);
-        Ok(Arc::new(Self { runner, _loans: loans, watch, tape: tape.unbind() }))
+        Ok(Arc::new(Self { runner, _loans: loans, watch }))
     }
 
     /// Does `work` in the background, with `inputs` changed for this call alone.
@@ -70,19 +69,17 @@ impl<T: Runner> Job<T> {
         self: &Arc<Self>,
         inputs: &Object,
         progress: Option<&Object>,
-        work: impl FnOnce(&mut T) -> respool::Result<R> + Send + 'static,
+        work: impl FnOnce(T) -> respool::Result<R> + Send + 'static,
     ) -> Result<R> {
         let (job, changes) = (Arc::clone(self), assignments(inputs)?);
         background::run(inputs.py(), progress, move |watch| {
-            let (mut runner, tape) = (lock(&job.runner), job.tape.get().tape());
+            let runner = lock(&job.runner);
             *lock(&job.watch) = Arc::clone(watch);
-            let changed = changes.iter().try_for_each(|(name, values)| runner.set(name, values));
-            let result = changed.and_then(|()| work(&mut runner));
-            for (name, _) in &changes {
-                // What cannot be set back was not changed.
-                _ = tape.input_range(name).map(|at| runner.set(name, &tape.input_values()[at]));
-            }
-            result
+            work(
+                changes
+                    .iter()
+                    .try_fold(runner.clone(), |own, (name, values)| own.set(name, values))?,
+            )
         })
     }
 }
@@ -116,7 +113,7 @@ impl Simulation {
     }
 
     /// The tape at these inputs, with all its exercises regressed `afresh`, or else those that a
-    /// run would regress. They stay so, and this simulation is of no more use.
+    /// run would regress.
     fn regressed(&self, inputs: &Object, afresh: bool) -> Result<Tape> {
         let regress =
             if afresh { respool::Simulation::regress } else { respool::Simulation::regress_ahead };

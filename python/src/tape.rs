@@ -241,12 +241,15 @@ impl Tape {
         if !is_by_name(x)? {
             return arrays::vector(x, "x");
         }
-        let (mut point, mut checker) = (recorded(), respool::Simulation::new(self.tape()));
+        let mut point = respool::Simulation::new(self.tape());
         for (name, values) in changes(x)? {
-            checker.set_array(&name, &values)?;
-            point[self.tape().input_range(&name)?].copy_from_slice(&values);
+            point = point.set_array(&name, &values)?;
         }
-        Ok(point)
+        let names = self.tape().input_names();
+        Ok(names
+            .iter()
+            .map(|name| point.get(name).map(|value| value[0]))
+            .collect::<Result<_, _>>()?)
     }
 
     fn sweep<'py>(

@@ -245,6 +245,44 @@ def test_a_fit_and_its_risk_by_quote_are_those_of_refitting():
     assert moved.get("rate") == pytest.approx(refit(QUOTES - 0.1))
 
 
+def test_a_fit_has_the_errors_of_numpys_line():
+    x, y = np.arange(5.0), np.array([1.0, 2.0, 2.0, 5.0, 4.5])
+
+    def line(rec):
+        rec.outputs("error", rec.input("slope", 0) * x + rec.input("level", 0) - y)
+
+    fit = respool.least_squares(line, ["slope", "level"])
+    (slope, _), covariance = np.polyfit(x, y, 1, cov=True)
+    assert fit.value("slope") == pytest.approx((slope, math.sqrt(covariance[0, 0])))
+    assert fit.covariance("slope", "level") == pytest.approx(covariance[0, 1])
+    assert str(fit).startswith("5 residuals")
+
+
+@pytest.mark.parametrize(
+    ("error", "call"), [(ValueError, 0), (KeyboardInterrupt, 1), (ValueError, 1)]
+)
+def test_an_exception_in_a_trial_shortens_the_step_unless_it_must_end_the_fit(error, call):
+    calls = iter(range(1000))
+
+    def model(rec):
+        if next(calls) == call:
+            raise error("here")
+        rec.output("error", np.exp(rec.input("x", 0.0)) - 2)
+
+    if (error, call) == (ValueError, 1):
+        assert respool.least_squares(model, "x").get("x") == pytest.approx(math.log(2))
+    else:
+        with pytest.raises(error, match="here"):
+            respool.least_squares(model, "x")
+
+
+def test_prices_only_leaves_out_the_sensitivities():
+    report = respool.simulate(CALL, prices_only=True)
+    assert report.to_dict()["outputs"]["price"]["gradient"] == {}
+    with pytest.raises(ValueError, match="cannot go with"):
+        respool.simulate(CALL, prices_only=True, sensitivities="spot")
+
+
 def test_a_nearly_singular_fit_warns():
     tape = respool.record_at([0, 0], lambda x: [x[0] + x[1] - 1, x[0] + (1 + 1e-7) * x[1] - 2])
     with pytest.warns(respool.RespoolWarning, match="nearly singular"):

@@ -47,7 +47,7 @@ def assert_comes_to_rest():
 )
 def test_ctrl_c_stops_it(work):
     # The timer is Python code, so it fires only if the work has released the GIL.
-    threading.Timer(0.2, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+    threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         work()
     assert_comes_to_rest()

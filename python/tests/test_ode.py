@@ -41,7 +41,7 @@ def test_outputs_a_functional_and_tangents_match_the_closed_form():
     def first(u, p, t):
         return u[0]
 
-    settings = {"outputs_at": [1, 0.5], "observe": [(0.5, first)], "integrate": first}
+    settings = {"outputs_at": [0.5, 1], "observe": [(0.5, first)], "integrate": first}
     solution = ode.solve(decay, [3.0], (0, 2), [0.7], **settings, **TIGHT)
     assert solution.outputs == pytest.approx(3 * np.exp([[-0.35], [-0.7]]))
     assert solution.functional == pytest.approx(closed([3, 0.7]))

@@ -67,7 +67,7 @@ def test_dask_has_the_local_bits_when_workers_are_killed_midway(client, local, v
         if done == 1:
             left.append(sum(map(len, client.processing().values())))
             for pid in doomed:
-                os.kill(pid, signal.SIGKILL)
+                os.kill(pid, getattr(signal, "SIGKILL", signal.SIGTERM))
 
     report = respool.simulate(CALL, executor=client, shards=200, progress=kill, **SETTINGS)
     assert left[0] > 0
@@ -75,7 +75,7 @@ def test_dask_has_the_local_bits_when_workers_are_killed_midway(client, local, v
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", sorted({"fork", "spawn"} & {*multiprocessing.get_all_start_methods()}))
 def test_processes_have_the_local_bits(local, method):
     with ProcessPoolExecutor(2, multiprocessing.get_context(method)) as pool:
         assert respool.simulate(CALL, executor=pool, shards=7, **SETTINGS) == local

@@ -60,6 +60,11 @@ impl Equations {
         }
     }
 
+    /// What stands for the residuals outside the model's domain: so huge that a search steps back.
+    pub(super) fn outside(&self) -> DVector<f64> {
+        DVector::repeat(self.tape.num_outputs(), 1e150)
+    }
+
     /// The residuals' derivatives in the parameters.
     pub(super) fn finite_jacobian(&self) -> Result<DMatrix<f64>> {
         let (full, parameters) = (self.tape.jacobian(&self.inputs)?, &self.parameters);
@@ -98,10 +103,8 @@ impl LeastSquaresProblem<f64, Dyn, Dyn> for Equations {
         DVector::from_fn(self.parameters.len(), |j, _| self.inputs[self.parameters[j]])
     }
 
-    /// Outside the model's domain they are huge, so that the solver takes a shorter step.
     fn residuals(&self) -> Option<DVector<f64>> {
-        let outside = |_| DVector::repeat(self.tape.num_outputs(), 1e150);
-        Some(self.finite_residuals().unwrap_or_else(outside))
+        Some(self.finite_residuals().unwrap_or_else(|_| self.outside()))
     }
 
     fn jacobian(&self) -> Option<DMatrix<f64>> {

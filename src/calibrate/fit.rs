@@ -1,20 +1,25 @@
 //! A fit, and its derivatives in the quotes by the implicit function theorem.
 
+use std::fmt;
+
 use nalgebra::{DMatrix, DVector};
 
 use super::equations::Equations;
 use crate::{
-    Error, Result, Tape, Var, Warning,
+    Error, Estimate, Result, Tape, Var, Warning,
     error::check_length,
     num::{Demand, Number},
     record::record_function,
+    simulate::{row, write_table, write_warnings},
 };
 
-/// The parameters that a [`Calibration`](crate::Calibration) found.
+/// The parameters that a [`Calibration`](crate::Calibration) found. It prints as a table.
 #[derive(Clone, Debug)]
 pub struct Fit {
-    equations: Equations,
+    pub(super) equations: Equations,
     residuals: Vec<f64>,
+    /// The scaled parameters', unless there are only as many residuals.
+    covariance: Option<DMatrix<f64>>,
     /// Of the conditions' derivatives in the parameters.
     inverse: DMatrix<f64>,
     /// How much a unit of each parameter moves the residuals.
@@ -30,7 +35,32 @@ impl Fit {
         warnings: Vec<Warning>,
     ) -> Result<Self> {
         let residuals = equations.finite_residuals()?.as_slice().to_vec();
-        Ok(Self { equations, residuals, inverse, scales, warnings })
+        let covariance = covariance(equations.finite_jacobian()?, &residuals, &scales);
+        Ok(Self { equations, residuals, covariance, inverse, scales, warnings })
+    }
+
+    /// A parameter, with the standard error that it has if the residuals are independent noise of one
+    /// size, and the model is linear over that error. With only as many residuals it has none.
+    pub fn value(&self, parameter: &str) -> Result<Estimate> {
+        Ok(self.estimate(self.place(parameter)?))
+    }
+
+    /// The covariance of two parameters, on the terms of [`value`](Self::value).
+    pub fn covariance(&self, first: &str, second: &str) -> Result<Option<f64>> {
+        let (i, j) = (self.place(first)?, self.place(second)?);
+        Ok(self.covariance.as_ref().map(|own| own[(i, j)] / self.scales[i] / self.scales[j]))
+    }
+
+    fn estimate(&self, j: usize) -> Estimate {
+        let std_error = self.covariance.as_ref().map(|own| own[(j, j)].sqrt() / self.scales[j]);
+        Estimate { value: self.equations.inputs[self.equations.parameters[j]], std_error }
+    }
+
+    /// Among the parameters.
+    fn place(&self, parameter: &str) -> Result<usize> {
+        let input = self.equations.tape.input_names.position(parameter)?;
+        let place = self.equations.parameters.iter().position(|&own| own == input);
+        place.ok_or_else(|| Error::setting(format!("`{parameter}` is not a parameter of the fit")))
     }
 
     /// The value of a parameter or a quote, or those of an array's entries.
@@ -58,15 +88,13 @@ impl Fit {
     /// The derivative of a fitted parameter in a quote.
     pub fn sensitivity(&self, parameter: &str, quote: &str) -> Result<f64> {
         let Equations { tape, parameters, .. } = &self.equations;
-        let (input, moved) =
-            (tape.input_names.position(parameter)?, tape.input_names.position(quote)?);
-        match parameters.iter().position(|&own| own == input) {
-            None => Err(Error::setting(format!("`{parameter}` is not a parameter of the fit"))),
-            Some(_) if parameters.contains(&moved) => {
-                Err(Error::setting(format!("`{quote}` is a parameter of the fit, not a quote")))
-            }
-            Some(row) => Ok(-(self.inverse.row(row) * self.equations.slopes(&[moved]))[0]),
+        let (row, moved) = (self.place(parameter)?, tape.input_names.position(quote)?);
+        if parameters.contains(&moved) {
+            return Err(Error::setting(format!(
+                "`{quote}` is a parameter of the fit, not a quote"
+            )));
         }
+        Ok(-(self.inverse.row(row) * self.equations.slopes(&[moved]))[0])
     }
 
     /// `model`, with the fit in place of each input that has a parameter's name. The quotes become
@@ -134,5 +162,39 @@ impl Fit {
         steps.output_names = tape.input_names.subset(parameters)?;
         steps.caveats = self.warnings.iter().map(Warning::to_string).collect();
         Ok(steps)
+    }
+}
+
+/// s²(JᵀJ)⁻¹, with the columns of J divided by `scales`. By QR, which does not square its condition.
+fn covariance(
+    mut jacobian: DMatrix<f64>,
+    residuals: &[f64],
+    scales: &DVector<f64>,
+) -> Option<DMatrix<f64>> {
+    let freedom = jacobian.nrows() - jacobian.ncols();
+    let variance =
+        (freedom > 0).then(|| residuals.iter().map(|r| r * r).sum::<f64>() / freedom as f64)?;
+    jacobian.column_iter_mut().zip(scales).for_each(|(mut column, scale)| column /= *scale);
+    let root =
+        jacobian.qr().r().solve_upper_triangular(&DMatrix::identity(scales.len(), scales.len()))?;
+    Some(&root * root.transpose() * variance)
+}
+
+/// A table, and under it any warnings. With `{:#}`, the table alone.
+impl fmt::Display for Fit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let count = self.residuals.len();
+        let size = (self.residuals.iter().map(|r| r * r).sum::<f64>() / count as f64).sqrt();
+        write!(
+            f,
+            "{count} residual{}, root mean square {size:.2e}",
+            if count == 1 { "" } else { "s" }
+        )?;
+        let mut rows = vec![["", "value", "std error"].map(String::from).to_vec()];
+        rows.extend(
+            (0..self.scales.len()).map(|j| row(self.equations.name(j), &[self.estimate(j)])),
+        );
+        write_table(f, &rows)?;
+        write_warnings(f, self.warnings.iter())
     }
 }

@@ -35,8 +35,7 @@ pub(super) fn settle(found: &mut Equations, start: &DVector<f64>) -> Option<Sett
         };
         let step = &inverse * DVector::from_vec(found.conditions(&found.inputs, &mut Vec::new()));
         let here = found.params();
-        let sizes =
-            here.zip_map(start, |x, start| x.abs() + if start == 0.0 { 1.0 } else { start.abs() });
+        let sizes = sizes(&here, start);
         let is_settled =
             (0..step.len()).all(|j| step[j].abs() <= 1e-10 * sizes[j] + 100.0 * slack[j]);
         if is_settled && was_settled {
@@ -54,6 +53,11 @@ pub(super) fn settle(found: &mut Equations, start: &DVector<f64>) -> Option<Sett
         }
     }
     None
+}
+
+/// What a change of each parameter is measured against.
+pub(super) fn sizes(here: &DVector<f64>, start: &DVector<f64>) -> DVector<f64> {
+    here.zip_map(start, |x, start| x.abs() + if start == 0.0 { 1.0 } else { start.abs() })
 }
 
 /// For each residual, what rounding every node once can do to it.

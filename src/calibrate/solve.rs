@@ -17,7 +17,8 @@ const SINGULAR: f64 = 1e12;
 /// Fits some inputs of a tape, the parameters, so that its outputs are zero or as small as can be.
 ///
 /// The outputs are residuals, such as a model's price less a quote, and the other inputs are the
-/// quotes. The search starts from the parameters' values, and uses the tape's own Jacobian.
+/// quotes. The search starts from the parameters' values, and uses the tape's own Jacobian. For
+/// a model that must be recorded again as they move, there is [`least_squares`](crate::least_squares).
 ///
 /// ```
 /// use respool::{Calibration, record};
@@ -27,7 +28,7 @@ const SINGULAR: f64 = 1e12;
 ///     rec.output("error", (-2.0 * rate).exp() - quote);
 /// })?;
 /// let fit = Calibration::new(&bond, ["rate"])?.root()?;
-/// assert!((fit.get("rate")?[0] + 0.95_f64.ln() / 2.0).abs() < 1e-15);
+/// assert!((fit.value("rate")?.value + 0.95_f64.ln() / 2.0).abs() < 1e-15);
 ///
 /// // Any model of `rate`, as one of `bond`.
 /// let longer = record(|rec| rec.output("price", (-4.0 * rec.input("rate", 0.0)).exp()))?;
@@ -37,7 +38,8 @@ const SINGULAR: f64 = 1e12;
 /// # Ok::<(), respool::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Calibration(Equations);
+#[must_use]
+pub struct Calibration(pub(super) Equations);
 
 impl Calibration {
     /// For a tape without draws. An array's name stands for all its entries.
@@ -57,12 +59,12 @@ impl Calibration {
     }
 
     /// Changes a quote, or the start of a parameter.
-    pub fn set(&mut self, input: &str, value: f64) -> Result<&mut Self> {
+    pub fn set(self, input: &str, value: f64) -> Result<Self> {
         self.set_array(input, &[value])
     }
 
-    /// Changes every entry of an array. On an error, none changes.
-    pub fn set_array(&mut self, input: &str, values: &[f64]) -> Result<&mut Self> {
+    /// Changes every entry of an array.
+    pub fn set_array(mut self, input: &str, values: &[f64]) -> Result<Self> {
         let span = self.0.tape.check_assignment(input, values)?;
         self.0.inputs[span].copy_from_slice(values);
         Ok(self)
@@ -91,7 +93,7 @@ impl Calibration {
             .tape
             .check_differentiable(&start.tape.active, if goal == Goal::Root { 1 } else { 2 })?;
         start.finite_residuals()?;
-        let (mut found, report) = LevenbergMarquardt::new().with_patience(200).minimize(start);
+        let (mut found, report) = searcher().minimize(start);
         let (residuals, jacobian) = (found.finite_residuals()?, found.finite_jacobian()?);
         let stuck = |found: &Equations, why: &str| {
             let worst = residuals.iamax();
@@ -137,6 +139,10 @@ impl Calibration {
         let warnings = inherited.chain(own).collect();
         Fit::new(found, inverse, scales, warnings)
     }
+}
+
+pub(super) fn searcher() -> LevenbergMarquardt<f64> {
+    LevenbergMarquardt::new().with_patience(200)
 }
 
 /// The condition number of the Jacobian, whatever the units, and the parameter with the most weight

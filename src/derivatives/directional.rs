@@ -2,7 +2,10 @@
 
 use super::Workspace;
 use crate::{
-    Dual, Error, Op, Real, Result, Tape, Taylor, error::check_length, num::Number, sweep::gather,
+    Dual, Error, Real, Result, Tape, Taylor,
+    error::check_length,
+    num::{Break, Edge, Number, Shape},
+    sweep::gather,
 };
 
 /// The buffers for sweeps on `T`.
@@ -161,40 +164,35 @@ fn sweep_just_after<const K: usize>(
     values: &mut Vec<Taylor<K>>,
 ) {
     values.clear();
-    for (node, op) in tape.ops.iter().map(|op| op.unmarked()).enumerate() {
-        if op.arity() == 0
-            || op.is_curved()
-            || matches!(op, Op::Add | Op::Sub | Op::Neg | Op::Select | Op::Entry | Op::Pick)
-        {
+    for (node, &op) in tape.ops.iter().enumerate() {
+        let edges = match op.shape() {
+            Shape::Equality => &[(Break::Jump, Edge::Tie(0, 1))],
+            _ => op.edges(),
+        };
+        if edges.is_empty() {
             values.push(tape.compute(node, inputs, &[], values));
             continue;
         }
         let mut operands = gather(op, &tape.operands[node], values);
-        let (start, [x, y, _]) = (operands.map(|operand| operand.value()), &mut operands);
-        let nudge = |series: &mut Taylor<K>, motion: Taylor<K>| match motion.coefficients[1..known]
-            .iter()
-            .find(|&&coefficient| coefficient != 0.0)
-        {
-            Some(0.0..) => series.coefficients[0] = series.value().next_up(),
-            Some(_) => series.coefficients[0] = series.value().next_down(),
-            None => {}
-        };
-        match op {
-            Op::Min | Op::Max | Op::Lt | Op::Le | Op::Eq | Op::Ne if start[0] == start[1] => {
-                nudge(x, *x - *y)
-            }
-            Op::Floor | Op::Ceil | Op::Trunc | Op::Round if (2.0 * start[0]).fract() == 0.0 => {
-                nudge(x, *x)
-            }
-            Op::Abs | Op::Signum | Op::Copysign => {
-                [x, y].into_iter().filter(|x| x.value() == 0.0).for_each(|x| nudge(x, *x));
-            }
-            _ => {}
+        let (start, mut on_kink) = (operands.map(|operand| operand.value()), false);
+        for &(kind, edge) in edges.iter().filter(|(_, edge)| edge.distance(start) == 0.0) {
+            let [own, other] = edge.operands();
+            let motion = match edge {
+                Edge::Zero(_) | Edge::Steps(_) => operands[own],
+                Edge::Tie(..) => operands[own] - operands[other],
+                Edge::Multiples => operands[own] - start[own] / start[other] * operands[other],
+                Edge::Origin => continue,
+            };
+            operands[own].coefficients[0] =
+                match motion.coefficients[1..known].iter().find(|&&c| c != 0.0) {
+                    Some(0.0..) => start[own].next_up(),
+                    Some(_) => start[own].next_down(),
+                    None => continue,
+                };
+            on_kink |= kind == Break::Kink;
         }
         let mut result = Taylor::apply(op, operands);
-        if matches!(op, Op::Min | Op::Max | Op::Abs | Op::Copysign)
-            && result.value().abs() != start[0].abs()
-        {
+        if on_kink {
             result.coefficients[0] = op.evaluate(start);
         }
         values.push(result);

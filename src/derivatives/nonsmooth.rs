@@ -3,7 +3,13 @@
 use rustc_hash::FxHashMap;
 
 use super::Matrix;
-use crate::{Error, Limit, Op, Result, Tape, error::check_index, sweep::gather, tape::relocated};
+use crate::{
+    Error, Limit, Op, Result, Tape,
+    error::check_index,
+    num::{Break, Edge, pull_back},
+    sweep::gather,
+    tape::relocated,
+};
 
 /// One side of a [`Kink`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -24,7 +30,7 @@ pub struct Kink {
     pub op: Op,
     /// Zero at the kink. It is the operand of `abs` or `signum`; the nearer to zero of `copysign`'s;
     /// the first operand less the second, for `min`, `max` and `<` or `<=`; the offset from the
-    /// nearest step, for the roundings; and the value of `hypot`.
+    /// nearest step, for the roundings and `%`; and the value of `hypot`.
     #[doc(alias = "switching_value")]
     pub distance: f64,
 }
@@ -44,8 +50,9 @@ impl Tape {
         let roots =
             self.output_nodes.iter().copied().chain(self.guards.iter().map(|guard| guard.mask));
         let needed = self.upstream(roots, |_| true);
-        let kink =
-            |node| Some(Kink { node, op: self.op(node), distance: self.distance(node, &values)? });
+        let kink = |node| {
+            Some(Kink { node, op: self.op(node), distance: self.nearest_edge(node, &values)?.2 })
+        };
         let kinks = (0..self.num_nodes())
             .filter(|&node| needed[node] && self.active[node])
             .filter_map(kink);
@@ -123,26 +130,14 @@ impl Tape {
         Ok(values)
     }
 
-    /// That of [`Kink`], if the node has one.
-    fn distance(&self, node: usize, values: &[f64]) -> Option<f64> {
-        let op = Some(self.op(node).unmarked()).filter(|op| op.arity() > 0)?;
-        let [x, y, _] = gather(op, &self.operands[node], values);
-        Some(match op {
-            Op::Copysign if self.turns_on_sign(node, values) => y,
-            Op::Abs | Op::Signum | Op::Copysign => x,
-            Op::Min | Op::Max | Op::Lt | Op::Le => x - y,
-            Op::Trunc if x.abs() < 0.5 => x - 1_f64.copysign(x),
-            Op::Floor | Op::Ceil | Op::Trunc => x - x.round(),
-            Op::Round => x - x.floor() - 0.5,
-            Op::Hypot => values[node],
-            _ => return None,
-        })
-    }
-
-    /// Whether a `copysign` is nearer to a change of its sign than of its size's.
-    fn turns_on_sign(&self, node: usize, values: &[f64]) -> bool {
-        let [size, sign, _] = self.operands[node].map(|operand| operand as usize);
-        self.active[sign] && (!self.active[size] || values[sign].abs() < values[size].abs())
+    /// Of a node's edges that an input moves, the nearest, with its distance.
+    fn nearest_edge(&self, node: usize, values: &[f64]) -> Option<(Break, Edge, f64)> {
+        let (op, operands) = (self.op(node), &self.operands[node]);
+        let moves = |edge: Edge| edge.operands().iter().any(|&i| self.active[operands[i] as usize]);
+        let edges = op.edges().iter().filter(|&&(_, edge)| moves(edge));
+        edges
+            .map(|&(kind, edge)| (kind, edge, edge.distance(gather(op, operands, values))))
+            .min_by(|a, b| a.2.abs().total_cmp(&b.2.abs()))
     }
 
     /// The tape in which each forced node is what it is on that side, near the point of `values`.
@@ -156,25 +151,22 @@ impl Tape {
         }
         let (mut tape, mut moved) =
             (Self { sources: self.sources.clone(), ..Self::empty() }, Vec::new());
-        tape.constants.clone_from(&self.constants);
         for node in 0..self.num_nodes() {
-            let (op, line) = (self.op(node), self.lines[node]);
-            let operands =
-                self.operands[node].map(|n| if op.arity() > 0 { moved[n as usize] } else { n });
+            let line = self.lines[node];
             moved.push(match sides.get(&node) {
-                None => tape.push(op, &operands, line),
+                None => tape.push_copy(self, node, &moved, line),
                 Some(&side) => {
-                    let (follows, slope, value) = self.on_side(node, values, side)?;
-                    let [slope, offset] =
-                        [slope, value - slope * values[self.operands[node][follows] as usize]];
-                    let offset =
-                        tape.push_constant(if slope == 0.0 { value } else { offset }, line);
-                    if slope == 0.0 {
-                        offset
-                    } else {
-                        let slope = tape.push_constant(slope, line);
-                        tape.push(Op::MulAdd, &[operands[follows], slope, offset], line)
+                    let (value, slopes) = self.on_side(node, values, side)?;
+                    let mut sum = tape.push_constant(value, line);
+                    for (operand, slope) in
+                        self.operands(node).zip(slopes).filter(|term| term.1 != 0.0)
+                    {
+                        let [slope, here] =
+                            [slope, values[operand]].map(|x| tape.push_constant(x, line));
+                        let step = tape.push(Op::Sub, &[moved[operand], here], line);
+                        sum = tape.push(Op::MulAdd, &[step, slope, sum], line);
                     }
+                    sum
                 }
             });
         }
@@ -188,25 +180,20 @@ impl Tape {
         })
     }
 
-    /// Which operand a node follows on one side of its kink, with what slope, and its value there. A
-    /// continuous node keeps its own, so that no later one leaves its domain.
-    fn on_side(&self, node: usize, values: &[f64], side: Side) -> Result<(usize, f64, f64)> {
+    /// A node's value and slopes on one side of its kink. A continuous node keeps its own value, so
+    /// that no later one leaves its domain.
+    fn on_side(&self, node: usize, values: &[f64], side: Side) -> Result<(f64, [f64; 3])> {
         let op = self.op(node);
         let refuse =
             |reason| Error::setting(format!("{}: node {node} ({op}) {reason}", self.source(node)));
-        let distance = self.distance(node, values).ok_or_else(|| refuse("has no kink"))?;
-        let ([x, y, _], above) = (gather(op, &self.operands[node], values), side == Side::Above);
-        let sign = if above { 1.0 } else { -1.0 };
-        Ok(match op {
-            Op::Hypot => return Err(refuse("has more than two sides at the origin")),
-            Op::Abs => (0, sign, values[node]),
-            Op::Max | Op::Min => (usize::from(above == (op == Op::Min)), 1.0, values[node]),
-            Op::Copysign if self.turns_on_sign(node, values) => {
-                (0, sign * x.signum(), x.copysign(sign))
-            }
-            Op::Copysign => (0, sign * y.signum(), values[node]),
-            Op::Lt | Op::Le => (0, 0.0, f64::from(!above)),
-            _ => (0, 0.0, op.evaluate([x - distance + 0.25 * sign; 3])),
-        })
+        let (kind, edge, _) =
+            self.nearest_edge(node, values).ok_or_else(|| refuse("has no kink"))?;
+        let here = gather(op, &self.operands[node], values);
+        let there = edge.beside(here, if side == Side::Above { 1.0 } else { -1.0 });
+        let there = there.ok_or_else(|| refuse("has more than two sides at the origin"))?;
+        let value = op.evaluate(there);
+        let slopes = [0, 1, 2].map(|which| pull_back(op, which, there, value, 1.0).unwrap_or(0.0));
+        let back = (0..3).filter(|&i| slopes[i] != 0.0).map(|i| slopes[i] * (here[i] - there[i]));
+        Ok((if kind == Break::Kink { values[node] } else { value + back.sum::<f64>() }, slopes))
     }
 }

@@ -120,7 +120,7 @@ impl Tape {
         &self,
         points: &[impl AsRef<[F]> + Sync],
     ) -> Result<Vec<Hessian>> {
-        self.at_each(points, self.num_inputs().pow(2), |workspace, x| {
+        self.at_each(points, self.num_inputs().saturating_pow(2), |workspace, x| {
             workspace.hessian(x.as_ref()).cloned()
         })
     }

@@ -1,11 +1,8 @@
 //! Finding the processor's vector instructions, and running generic code on them.
 
-use std::{fmt, str::FromStr};
-
 use fearless_simd::{Fallback, Level, Simd};
-use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result, by_name};
+use crate::{Error, Result, named::named};
 
 /// A family of vector instructions. A run uses the best that the processor has.
 ///
@@ -16,8 +13,7 @@ use crate::error::{Error, Result, by_name};
 /// assert_eq!("avx2".parse::<InstructionSet>()?, InstructionSet::Avx2);
 /// # Ok::<(), respool::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum InstructionSet {
     /// Eight lanes, on x86 from Ice Lake and Zen 4 on.
@@ -30,27 +26,24 @@ pub enum InstructionSet {
     Portable,
 }
 
-impl InstructionSet {
-    const BEST_FIRST: [Self; 4] = [Self::Avx512, Self::Avx2, Self::Neon, Self::Portable];
+// The best comes first.
+named! {
+    InstructionSet, "instruction set":
+    Avx512 "avx512",
+    Avx2 "avx2",
+    Neon "neon",
+    Portable "portable",
+}
 
+impl InstructionSet {
     /// Those that this processor has, best first.
     pub fn available() -> impl Iterator<Item = Self> {
-        Self::BEST_FIRST.into_iter().filter(|set| set.target().is_ok())
+        Self::ALL.iter().copied().filter(|set| set.target().is_ok())
     }
 
     /// The best that this processor has.
     pub fn best() -> Self {
         Self::available().next().unwrap_or(Self::Portable)
-    }
-
-    /// The name in reports and on the command line.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Avx512 => "avx512",
-            Self::Avx2 => "avx2",
-            Self::Neon => "neon",
-            Self::Portable => "portable",
-        }
     }
 
     pub(crate) fn target(self) -> Result<Target> {
@@ -65,20 +58,6 @@ impl InstructionSet {
             _ => None,
         }
         .ok_or(Error::UnavailableInstructionSet { name: self.name() })
-    }
-}
-
-impl fmt::Display for InstructionSet {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-impl FromStr for InstructionSet {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        by_name("instruction set", name, &Self::BEST_FIRST, Self::name)
     }
 }
 

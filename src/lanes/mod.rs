@@ -8,6 +8,7 @@ mod coefficients;
 mod exp_ln;
 mod instruction_set;
 mod normal;
+mod one_lane;
 mod pack;
 mod powers;
 mod precision;

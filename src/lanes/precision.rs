@@ -1,10 +1,6 @@
 //! The two floating-point formats that a replay can compute in.
 
-use std::{fmt, str::FromStr};
-
-use serde::{Deserialize, Serialize};
-
-use crate::error::{Error, Result, by_name};
+use crate::named::named;
 
 /// The format of a scenario's arithmetic. What scenarios share, and their means, are always `f64`.
 ///
@@ -16,8 +12,7 @@ use crate::error::{Error, Result, by_name};
 /// assert!((mean(Precision::F32)?.value - mean(Precision::F64)?.value).abs() < 1e-6);
 /// # Ok::<(), respool::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Precision {
     /// About 16 digits.
@@ -27,15 +22,9 @@ pub enum Precision {
     F32,
 }
 
-impl Precision {
-    /// The name in reports and on the command line.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::F64 => "f64",
-            Self::F32 => "f32",
-        }
-    }
+named!(Precision, "precision": F64 "f64", F32 "f32");
 
+impl Precision {
     /// The size of a number.
     pub(crate) const fn bytes(self) -> usize {
         self.choose(size_of::<f64>(), size_of::<f32>())
@@ -64,20 +53,6 @@ impl Precision {
     #[inline(always)]
     pub(crate) const fn least_normal(self) -> f64 {
         self.choose(f64::MIN_POSITIVE, f32::MIN_POSITIVE as f64)
-    }
-}
-
-impl fmt::Display for Precision {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-impl FromStr for Precision {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        by_name("precision", name, &[Self::F64, Self::F32], Self::name)
     }
 }
 

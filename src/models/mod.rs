@@ -15,17 +15,13 @@ mod heston;
 mod lmm;
 mod localvol;
 
-use std::{fmt, hint::black_box, str::FromStr};
+use std::hint::black_box;
 
 pub use black_scholes::plain_black_scholes;
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use rand_distr::StandardNormal;
 
-use crate::{
-    Error, Real, Recorder, Result, Tape, Var,
-    error::{by_name, check_length},
-    record,
-};
+use crate::{Error, Real, Recorder, Result, Tape, Var, error::check_length, named::named, record};
 
 /// A built-in model. Each has one output, `price`, and its draws are standard normal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -115,31 +111,18 @@ macro_rules! with_pricer {
     };
 }
 
+named! {
+    Model, "model":
+    European "european",
+    Asian "asian",
+    Heston "heston",
+    Lmm "lmm",
+    Cva "cva",
+    LocalVol "localvol",
+    BlackScholes "black-scholes",
+}
+
 impl Model {
-    /// Every model.
-    pub const ALL: &[Self] = &[
-        Self::European,
-        Self::Asian,
-        Self::Heston,
-        Self::Lmm,
-        Self::Cva,
-        Self::LocalVol,
-        Self::BlackScholes,
-    ];
-
-    /// The name on the command line.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::European => "european",
-            Self::Asian => "asian",
-            Self::Heston => "heston",
-            Self::Lmm => "lmm",
-            Self::Cva => "cva",
-            Self::LocalVol => "localvol",
-            Self::BlackScholes => "black-scholes",
-        }
-    }
-
     /// The model's tape.
     pub fn record(self) -> Result<Tape> {
         record(|rec| {
@@ -184,19 +167,5 @@ impl Model {
             .map(|_| pricer.price(&mut draw))
             .sum());
         Ok(total / scenarios as f64)
-    }
-}
-
-impl fmt::Display for Model {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-impl FromStr for Model {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        by_name("model", name, Self::ALL, Self::name)
     }
 }

@@ -1,6 +1,6 @@
 //! Rust's comparison operators, for the number types that keep guards.
 
-use super::{Mask, Number};
+use super::{Mask, Number, Real};
 
 impl<T: Number> Mask<T> {
     /// The answer now, with a guard that holds every replay to it.
@@ -8,6 +8,18 @@ impl<T: Number> Mask<T> {
     pub(crate) fn branch(self) -> bool {
         T::holds(self.0, false)
     }
+}
+
+/// The value as a plain number, with guards that hold every replay to those very bits.
+#[inline]
+#[track_caller]
+pub(crate) fn pin<T: Real>(number: T) -> f64 {
+    let value = T::primal(number);
+    T::holds(if value.is_nan() { number.ne(number) } else { number.eq(value) }.0, true);
+    if value == 0.0 {
+        T::from(1.0).copysign(number).lt(0.0).branch();
+    }
+    value
 }
 
 /// Implements them for `$type`, with itself or `f64` on each side. Every method is written out,

@@ -3,12 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 /// A condition that a tape checks in every replay, since a change of inputs may break it.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Demand {
     PositiveWidth,
     PositiveDefinite,
     NearTheFit,
+    SameSteps,
 }
 
 impl Demand {
@@ -18,6 +19,10 @@ impl Demand {
             Self::PositiveWidth => "the width of the step is not positive",
             Self::PositiveDefinite => "the matrix is not positive definite",
             Self::NearTheFit => "the quotes are too far from those that were fitted; fit again",
+            Self::SameSteps => {
+                "this solve chose its steps for the numbers that it was recorded at; to replay it at \
+                 others give its leaves a fixed `dt`, and to fit it call `respool::least_squares`"
+            }
         }
     }
 }

@@ -5,7 +5,8 @@ use std::fmt;
 use super::{CustomPartial, special};
 
 /// Hands the table to the macro `$then`. A row is the variant, the name with its operands, and the
-/// value on `f64`. Rows under `functions` also become methods of `Real` and `Var`.
+/// value on `f64`. Rows under `functions` and `statistics` also become methods of every number, and
+/// the first are those that `num_traits::Float` has. Tape files hold the names, so none may change.
 ///
 /// A mask is the number 1 or 0, so that one buffer holds every node of a tape.
 macro_rules! operations {
@@ -168,8 +169,8 @@ macro_rules! define_op {
         }
 
         impl Op {
-            /// But for the custom ones.
-            pub(crate) const ALL: &[Self] = &[Self::Input, Self::Const, Self::Draw, $($(Self::$variant,)*)*];
+            /// Every operation but the custom ones.
+            pub const ALL: &[Self] = &[Self::Input, Self::Const, Self::Draw, $($(Self::$variant,)*)*];
 
             /// The name in listings and errors: that of the method, where there is one.
             pub fn name(self) -> &'static str {

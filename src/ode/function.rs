@@ -2,7 +2,9 @@
 
 use std::fmt::Display;
 
-use crate::{Dual, DualVec, Error, Op, Real, Result, Tape, Var, error::check_length, record};
+use crate::{
+    Dual, DualVec, Error, Real, Result, Tape, Var, error::check_length, num::Shape, record,
+};
 
 pub(super) type Closure<'a> = Box<dyn FnOnce(&[Var], &[Var], Var, Var) -> Vec<Var> + 'a>;
 
@@ -35,10 +37,7 @@ impl Operator {
             let (u, p) = (rec.inputs("u", point.u), rec.inputs("p", point.p));
             let results = closure(&u, &p, rec.input("t", point.t), rec.input("dt", point.dt));
             found = results.len();
-            results
-                .iter()
-                .enumerate()
-                .for_each(|(i, result)| rec.output(&format!("f[{i}]"), result));
+            rec.outputs("f", results);
         });
         check_length(what, outputs, found)?;
         let tape = Box::new(tape?.optimize());
@@ -58,13 +57,10 @@ impl Operator {
 
     /// The nodes whose outcomes a run tape records.
     pub(super) fn comparisons(&self) -> impl Iterator<Item = usize> {
-        let compares =
-            |&node: &usize| matches!(self.tape.op(node), Op::Lt | Op::Le | Op::Eq | Op::Ne);
+        let compares = |&node: &usize| {
+            matches!(self.tape.op(node).shape(), Shape::Inequality | Shape::Equality)
+        };
         (0..self.tape.num_nodes()).filter(compares)
-    }
-
-    pub(super) fn fingerprint(&self) -> f64 {
-        self.tape.fingerprint().into()
     }
 }
 

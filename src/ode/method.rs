@@ -1,9 +1,7 @@
 //! The methods that a leaf can take its steps with.
 
-use std::{fmt, str::FromStr};
-
 use super::tableaus::{self, Form};
-use crate::{Error, Result, error::by_name};
+use crate::named::named;
 
 /// A one-step method. The implicit ones are for stiff problems, and factor a dense matrix each step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,42 +25,37 @@ pub enum Method {
     TrBdf2,
 }
 
+named! {
+    Method, "method":
+    Euler "euler",
+    Rk4 "rk4",
+    Bs3 "bs3",
+    Tsit5 "tsit5",
+    Ssprk33 "ssprk33",
+    Rosenbrock23 "rosenbrock23",
+    Rodas5P "rodas5p",
+    TrBdf2 "trbdf2",
+}
+
 impl Method {
-    /// Every method.
-    pub const ALL: &[Self] = &[
-        Self::Euler,
-        Self::Rk4,
-        Self::Bs3,
-        Self::Tsit5,
-        Self::Ssprk33,
-        Self::Rosenbrock23,
-        Self::Rodas5P,
-        Self::TrBdf2,
-    ];
-
     #[inline]
-    fn row(self) -> (&'static str, u32, &'static Form) {
+    fn row(self) -> (u32, &'static Form) {
         match self {
-            Self::Euler => ("euler", 1, &tableaus::EULER),
-            Self::Rk4 => ("rk4", 4, &tableaus::RK4),
-            Self::Bs3 => ("bs3", 3, &tableaus::BS3),
-            Self::Tsit5 => ("tsit5", 5, &tableaus::TSIT5),
-            Self::Ssprk33 => ("ssprk33", 3, &tableaus::SSPRK33),
-            Self::Rosenbrock23 => ("rosenbrock23", 2, &tableaus::ROSENBROCK23),
-            Self::Rodas5P => ("rodas5p", 5, &tableaus::RODAS5P),
-            Self::TrBdf2 => ("trbdf2", 2, &tableaus::TRBDF2),
+            Self::Euler => (1, &tableaus::EULER),
+            Self::Rk4 => (4, &tableaus::RK4),
+            Self::Bs3 => (3, &tableaus::BS3),
+            Self::Tsit5 => (5, &tableaus::TSIT5),
+            Self::Ssprk33 => (3, &tableaus::SSPRK33),
+            Self::Rosenbrock23 => (2, &tableaus::ROSENBROCK23),
+            Self::Rodas5P => (5, &tableaus::RODAS5P),
+            Self::TrBdf2 => (2, &tableaus::TRBDF2),
         }
-    }
-
-    /// Its name, in lower case.
-    pub fn name(self) -> &'static str {
-        self.row().0
     }
 
     /// The power of the step with which its error shrinks.
     #[inline]
     pub fn order(self) -> u32 {
-        self.row().1
+        self.row().0
     }
 
     /// Whether it estimates its error, and so can choose its own steps.
@@ -81,7 +74,7 @@ impl Method {
 
     #[inline]
     pub(super) fn form(self) -> &'static Form {
-        self.row().2
+        self.row().1
     }
 
     /// Whether a step's last evaluation serves as the next one's first.
@@ -92,19 +85,5 @@ impl Method {
     /// Whether a step's work depends on the numbers.
     pub(super) fn iterates(self) -> bool {
         matches!(self.form(), Form::Esdirk { .. })
-    }
-}
-
-impl fmt::Display for Method {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-impl FromStr for Method {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        by_name("method", &name.to_lowercase(), Self::ALL, Self::name)
     }
 }

@@ -65,7 +65,7 @@ impl<'a> Problem<'a> {
         Self { macro_step: None, macro_limits: Some(limits), ..self }
     }
 
-    /// Keeps the state at each of these times too.
+    /// Keeps the state at each of these times too. They must increase, also from one call to the next.
     pub fn outputs_at(mut self, times: impl IntoIterator<Item = f64>) -> Self {
         self.output_times.extend(times);
         self

@@ -77,7 +77,7 @@ impl<'a> From<Root<'a>> for Schedule<'a> {
 }
 
 /// The node that solves an equation for some components of the state, by Newton's method from their
-/// present values. Its path and its record call it `solve`.
+/// present values. In a run tape its `node` is `solve`.
 #[must_use]
 pub struct Root<'a> {
     pub(super) residual: Closure<'a>,

@@ -6,9 +6,10 @@ use super::{
     Checkpoint, Results, Run, RunTape, Solution,
     guide::Guide,
     machine::{Fidelity, Machine},
-    plan::{Node, Plan},
+    plan::{LeafNode, Node, Plan},
+    timeline::Bounds,
 };
-use crate::{Error, Real, Result};
+use crate::{Error, Real, Result, num::Demand};
 
 /// A [`Problem`](super::Problem), recorded and checked. It solves from any initial state and
 /// parameters, and threads may share it.
@@ -58,8 +59,12 @@ impl Solver {
     }
 
     /// Solves in any number type, so that inside [`record`](crate::record) it becomes a part of a
-    /// Monte Carlo model. The steps must not depend on the numbers: every leaf has a fixed step and
-    /// is explicit or Rosenbrock, and nothing is rejected, limited by the state or solved for.
+    /// model. Nothing may iterate, as [`Method::TrBdf2`](super::Method::TrBdf2) and a
+    /// [`Root`](super::Root) do.
+    ///
+    /// With fixed steps, the tape holds at any inputs and draws. If the steps are adaptive, rejected
+    /// or limited by the state, it holds where it was recorded, and a replay that moves `u0` or `p`
+    /// by over a millionth is an [`Error::OutOfDomain`]. `least_squares` fits such a model.
     ///
     /// ```
     /// use respool::ode::{Leaf, Method, Problem};
@@ -67,43 +72,54 @@ impl Solver {
     /// let decay = Leaf::new(Method::Rk4, |u, p, _| [-p[0] * u[0]]).dt(0.05);
     /// let solver = Problem::new(decay, &[1.0], (0.0, 1.0), &[1.0]).build()?;
     /// let tape = respool::record(|rec| {
-    ///     let results = solver.unroll(&[rec.input("start", 1.0)], &[rec.randu()]).unwrap();
+    ///     let results = solver.unroll(&[rec.input("start", 1.0)], &[rec.randu()])?;
     ///     rec.output("end", results.u_end[0]);
+    ///     Ok(())
     /// })?;
     /// let end = respool::Simulation::new(&tape).run()?.value("end")?;
     /// assert!((end.value - (1.0 - (-1_f64).exp())).abs() < 0.003);
     /// # Ok::<(), respool::Error>(())
     /// ```
+    #[track_caller]
     pub fn unroll<T: Real>(&self, u0: &[T], p: &[T]) -> Result<Results<T>> {
         let plan = &*self.plan;
-        let adapts = |node: &Node| match node {
-            Node::Leaf(leaf) => {
-                let settings = &leaf.settings;
-                settings.dt.is_none()
-                    || settings.method.iterates()
-                    || !settings.clips && !settings.nonnegative.is_empty()
-            }
-            Node::Limited(bounds, _) => bounds.depend_on_state(),
+        let iterates = |node: &Node| match node {
+            Node::Leaf(leaf) => leaf.settings.method.iterates(),
             node => matches!(node, Node::Root(..)),
         };
-        let macro_steps =
-            plan.timeline.bounds().filter(|bounds| bounds.depend_on_state()).map(|_| plan.root());
-        if let Some(node) = plan.nodes.iter().position(adapts).or(macro_steps) {
-            let id = &plan.words[node];
+        if let Some(node) = plan.nodes.iter().position(iterates) {
             return Err(Error::setting(format!(
-                "`{id}` cannot be unrolled, since what it does depends on the state"
+                "the schedule's node `{}` cannot be unrolled, since it iterates by Newton's method; \
+                 for a stiff problem, use `Method::Rodas5P`",
+                plan.words[node]
             )));
+        }
+        let adapts = |node: &Node| match node {
+            Node::Leaf(LeafNode { settings, .. }) => {
+                settings.dt.is_none() || !settings.clips && !settings.nonnegative.is_empty()
+            }
+            Node::Limited(bounds, _) => bounds.depend_on_state(),
+            _ => false,
+        };
+        if plan.nodes.iter().any(adapts)
+            || plan.timeline.bounds().is_some_and(Bounds::depend_on_state)
+        {
+            for &number in u0.iter().chain(p) {
+                let here = T::primal(number);
+                T::demand((number - here).abs().le(1e-6 * here.abs()).0, Demand::SameSteps);
+            }
         }
         plan.check_order(T::ORDER)?;
         let [start, parameters] =
             [u0, p].map(|numbers| Vec::from_iter(numbers.iter().copied().map(T::primal)));
+        let solution = self.solve(&start, &parameters)?;
         let mut machine = Machine::new(plan, Fidelity::Unrolled, u0, p);
-        self.solve(&start, &parameters)?.tape.entries().for_each(|entry| _ = machine.apply(&entry));
+        solution.tape.entries().for_each(|entry| _ = machine.apply(&entry));
         machine.stepper.sweeps.check_guards()?;
         Ok(machine.results(|number| number))
     }
 
-    /// The times at which the state is kept, in order and each once.
+    /// The times at which the state is kept.
     pub fn output_times(&self) -> impl Iterator<Item = f64> {
         self.plan.timeline.stops.iter().filter(|stop| stop.is_output).map(|stop| stop.time)
     }

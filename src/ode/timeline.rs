@@ -102,13 +102,6 @@ impl Bounds {
             tape.output_nodes().any(|node| tape.is_active(node))
         })
     }
-
-    pub(super) fn fingerprint(&self) -> Vec<f64> {
-        vec![
-            self.resolution.unwrap_or(0.0),
-            self.limits.as_ref().map_or(0.0, Operator::fingerprint),
-        ]
-    }
 }
 
 /// How the root's intervals are chosen.
@@ -201,18 +194,5 @@ impl Timeline {
 
     pub(super) fn bounds(&self) -> Option<&Bounds> {
         if let Macro::Limited(bounds) = &self.mode { Some(bounds) } else { None }
-    }
-
-    pub(super) fn fingerprint(&self) -> Vec<f64> {
-        let mode = match &self.mode {
-            Macro::Fixed(dt) => vec![*dt],
-            Macro::Limited(bounds) => bounds.fingerprint(),
-            Macro::Leaf => Vec::new(),
-        };
-        let stops = self
-            .stops
-            .iter()
-            .flat_map(|stop| stop.terms.iter().map(Operator::fingerprint).chain([stop.time]));
-        mode.into_iter().chain([self.start]).chain(stops).collect()
     }
 }

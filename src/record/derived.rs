@@ -3,8 +3,8 @@
 use super::{Var, recorder::record_function, recording::Recording};
 use crate::{
     Dual, Limit, Real, Result, Tape,
-    num::accumulate,
-    tape::{Break, owned},
+    num::{Break, accumulate},
+    tape::owned,
 };
 
 impl Tape {

@@ -39,7 +39,7 @@ impl Recorder {
             Ok(Vec::from_iter(terms.iter().map(|x| recording.builder.node(x.operand(), line))))
         });
 
-        let weights = self.inputs(&format!("exercise_{number}"), &vec![0.0; basis.len() + 2]);
+        let weights = self.inputs(format!("exercise_{number}"), &vec![0.0; basis.len() + 2]);
         let mut estimate = weights[0];
         for (&weight, &term) in weights[1..].iter().zip(basis) {
             estimate += weight * term;

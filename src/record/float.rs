@@ -7,20 +7,7 @@ use std::num::FpCategory;
 use num_traits::{Float, FloatConst, FromPrimitive, Num, NumCast, One, ToPrimitive, Zero};
 
 use super::Var;
-use crate::num::{Number, operations};
-
-impl Var {
-    /// The value as a plain number, with a guard that holds every replay to those very bits.
-    #[track_caller]
-    fn pin(self) -> f64 {
-        let same = if self.value.is_nan() { self.ne(self) } else { self.eq(self.value) };
-        Var::holds(same.0, true);
-        if self.value == 0.0 {
-            self.is_sign_negative();
-        }
-        self.value
-    }
-}
+use crate::num::{operations, pin};
 
 macro_rules! constants {
     ($($name:ident)*) => {$(
@@ -121,7 +108,7 @@ impl Float for Var {
 
     #[track_caller]
     fn integer_decode(self) -> (u64, i16, i8) {
-        self.pin().integer_decode()
+        pin(self).integer_decode()
     }
 }
 
@@ -178,7 +165,7 @@ fn integer_part(x: Var) -> f64 {
 }
 
 impl ToPrimitive for Var {
-    conversions!(to_f32 f32, to_f64 f64; Var::pin);
+    conversions!(to_f32 f32, to_f64 f64; pin);
     conversions!(to_i8 i8, to_i16 i16, to_i32 i32, to_i64 i64, to_i128 i128, to_isize isize; integer_part);
     conversions!(to_u8 u8, to_u16 u16, to_u32 u32, to_u64 u64, to_u128 u128, to_usize usize; integer_part);
 }

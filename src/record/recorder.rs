@@ -5,7 +5,7 @@ use std::{marker::PhantomData, panic::Location, sync::Arc};
 use rand::distr::Distribution;
 
 use super::{
-    Var,
+    Outcome, Var,
     recording::{Recording, RecordingId},
 };
 use crate::{
@@ -45,42 +45,21 @@ use crate::{
 /// # Ok::<(), respool::Error>(())
 /// ```
 pub fn record<R: Outcome>(model: impl FnOnce(&Recorder) -> R) -> Result<Tape> {
+    record_with(None, model)
+}
+
+/// Likewise, with `inputs` in place of the values that the model gives them.
+pub(crate) fn record_with<R: Outcome>(
+    inputs: Option<&[f64]>,
+    model: impl FnOnce(&Recorder) -> R,
+) -> Result<Tape> {
     let tape = Recording::capture(|recording| {
-        let outcome = model(&Recorder::new(recording)).into_result();
+        let rec = Recorder { inputs: inputs.map(Arc::from), ..Recorder::new(recording) };
+        let outcome = model(&rec).into_result();
         // As a step, so that an earlier mistake comes first.
         Recording::step(&[], |_, _| outcome);
     })?;
     if tape.num_outputs() == 0 { Err(Error::NoOutput) } else { Ok(tape) }
-}
-
-/// What a model's closure ends in: `()`, or a [`Result`] of that.
-#[diagnostic::on_unimplemented(
-    message = "a model ends in `()` or `Ok(())`, not in `{Self}`",
-    note = "give a result to `rec.output(name, value)`"
-)]
-pub trait Outcome: sealed::IntoResult {}
-
-impl Outcome for () {}
-impl Outcome for Result<()> {}
-
-mod sealed {
-    use crate::Result;
-
-    pub trait IntoResult {
-        fn into_result(self) -> Result<()>;
-    }
-
-    impl IntoResult for () {
-        fn into_result(self) -> Result<()> {
-            Ok(())
-        }
-    }
-
-    impl IntoResult for Result<()> {
-        fn into_result(self) -> Self {
-            self
-        }
-    }
 }
 
 /// Records a function of a plain slice, which gives one [`Var`] or several. The inputs are named
@@ -148,25 +127,27 @@ pub(crate) fn record_function(
 pub struct Recorder {
     pub(super) recording: RecordingId,
     stream: u32,
+    /// By position, the values that take the place of those given.
+    inputs: Option<Arc<[f64]>>,
     not_send: PhantomData<*const ()>,
 }
 
 impl Recorder {
     fn new(recording: RecordingId) -> Self {
-        Self { recording, stream: 0, not_send: PhantomData }
+        Self { recording, stream: 0, inputs: None, not_send: PhantomData }
     }
 
     /// An input: a number that a replay may change, and that has a sensitivity.
     #[track_caller]
-    pub fn input(&self, name: &str, value: f64) -> Var {
-        self.name_inputs(&[value], |names| names.push(name));
+    pub fn input(&self, name: impl AsRef<str>, value: f64) -> Var {
+        self.name_inputs(&[value], |names| names.push(name.as_ref()));
         self.unnamed_input(value)
     }
 
     /// An array of inputs, named `name[0]`, `name[1]` and so on.
     #[track_caller]
-    pub fn inputs(&self, name: &str, values: &[f64]) -> Vec<Var> {
-        self.name_inputs(values, |names| names.push_array(name, values.len()));
+    pub fn inputs(&self, name: impl AsRef<str>, values: &[f64]) -> Vec<Var> {
+        self.name_inputs(values, |names| names.push_array(name.as_ref(), values.len()));
         let mut inputs = Vec::with_capacity(values.len());
         for &value in values {
             inputs.push(self.unnamed_input(value));
@@ -181,9 +162,21 @@ impl Recorder {
 
     /// An output: a number to report, with its sensitivities.
     #[track_caller]
-    pub fn output(&self, name: &str, value: impl Into<Var>) {
-        Recording::step(&[self.recording], |r, _| r.builder.tape.output_names.push(name));
+    pub fn output(&self, name: impl AsRef<str>, value: impl Into<Var>) {
+        Recording::step(&[self.recording], |r, _| r.builder.tape.output_names.push(name.as_ref()));
         self.unnamed_output(value.into());
+    }
+
+    /// An array of outputs, named `name[0]`, `name[1]` and so on.
+    #[track_caller]
+    pub fn outputs(&self, name: impl AsRef<str>, values: impl IntoIterator<Item: Into<Var>>) {
+        let values = Vec::from_iter(values.into_iter().map(Into::into));
+        Recording::step(&[self.recording], |r, _| {
+            r.builder.tape.output_names.push_array(name.as_ref(), values.len())
+        });
+        for value in values {
+            self.unnamed_output(value);
+        }
     }
 
     /// A standard normal draw.
@@ -209,11 +202,12 @@ impl Recorder {
         self.sample(Law::Uniform, None)
     }
 
-    /// A draw from any distribution, such as those of `rand_distr`. Its parameters are plain
-    /// numbers, so they have no sensitivity, and it is sampled one scenario at a time.
+    /// A draw from any distribution, such as those of [`rand_distr`]. It is sampled one
+    /// scenario at a time. Its parameters are plain numbers: no input moves them, even one that was
+    /// recorded with the same value, and no sensitivity has their part.
     ///
     /// ```
-    /// use rand_distr::{Gamma, Poisson};
+    /// use respool::rand_distr::{Gamma, Poisson};
     ///
     /// let (claims, severity) = (Poisson::new(3.0)?, Gamma::new(2.0, 0.5)?);
     /// let tape = respool::record(|rec| {
@@ -253,7 +247,7 @@ impl Recorder {
     /// ```
     #[must_use]
     pub fn stream(&self, stream: u32) -> Self {
-        Self { stream, ..*self }
+        Self { stream, inputs: self.inputs.clone(), ..*self }
     }
 
     #[track_caller]
@@ -268,8 +262,12 @@ impl Recorder {
     }
 
     #[track_caller]
-    fn unnamed_input(&self, value: f64) -> Var {
-        let node = Recording::step(&[self.recording], |r, line| Ok(r.builder.input(value, line)));
+    fn unnamed_input(&self, mut value: f64) -> Var {
+        let node = Recording::step(&[self.recording], |recording, line| {
+            let position = recording.builder.tape.num_inputs();
+            value = *self.inputs.as_ref().and_then(|own| own.get(position)).unwrap_or(&value);
+            Ok(recording.builder.input(value, line))
+        });
         Var::new(value, node.map(Operand::Node), self.recording)
     }
 

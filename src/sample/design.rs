@@ -1,10 +1,10 @@
 //! Which points a run's scenarios are, and which of them are independent.
 
-use std::{fmt, ops::Range, str::FromStr};
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Limit, Result, error::by_name};
+use crate::{Error, Limit, Result, named::named};
 
 /// Where a run's normal and uniform draws come from.
 ///
@@ -16,8 +16,7 @@ use crate::{Error, Limit, Result, error::by_name};
 /// assert!(error(Sampler::Sobol)? < error(Sampler::Philox)?);
 /// # Ok::<(), respool::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Sampler {
     /// Independent pseudo-random numbers.
@@ -28,32 +27,7 @@ pub enum Sampler {
     Sobol,
 }
 
-impl Sampler {
-    /// Every sampler.
-    pub const ALL: &[Self] = &[Self::Philox, Self::Sobol];
-
-    /// The name in reports and on the command line.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Philox => "philox",
-            Self::Sobol => "sobol",
-        }
-    }
-}
-
-impl fmt::Display for Sampler {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-impl FromStr for Sampler {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        by_name("sampler", name, Self::ALL, Self::name)
-    }
-}
+named!(Sampler, "sampler": Philox "philox", Sobol "sobol");
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

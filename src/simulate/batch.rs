@@ -1,11 +1,12 @@
 //! A row of results for each row of a table of inputs.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use super::{NonFiniteRows, Simulation, run::Run};
 use crate::{Result, Table};
 
-/// A [`Simulation`] that takes tables of inputs, and is compiled once for all of them.
+/// A [`Simulation`] that takes tables of inputs, and is compiled once for all of them and for
+/// its clones.
 ///
 /// A row of results has the outputs, and then the gradient of each in turn: the Jacobian, row by
 /// row. For Jacobian-vector products, make a batch of [`Tape::jvp`](crate::Tape::jvp).
@@ -23,10 +24,11 @@ use crate::{Result, Table};
 /// assert_eq!(results, [60.0, 30.0, 6.0, 200.0, 50.0, 20.0]);
 /// # Ok::<(), respool::Error>(())
 /// ```
-#[derive(Debug)]
+#[derive(Clone, Debug)]
+#[must_use]
 pub struct Batch<'a> {
     pub(super) simulation: Simulation<'a>,
-    pub(super) columns: Vec<String>,
+    pub(super) columns: Arc<[String]>,
     pub(super) first: u64,
 }
 
@@ -37,21 +39,19 @@ impl Batch<'_> {
     }
 
     /// Changes an input that the tables leave out, as [`Simulation::set`] does.
-    pub fn set(&mut self, input: &str, value: f64) -> Result<&mut Self> {
+    pub fn set(self, input: &str, value: f64) -> Result<Self> {
         self.set_array(input, &[value])
     }
 
     /// Likewise for an array, as [`Simulation::set_array`] does.
-    pub fn set_array(&mut self, input: &str, values: &[f64]) -> Result<&mut Self> {
-        self.simulation.set_array(input, values)?;
-        Ok(self)
+    pub fn set_array(self, input: &str, values: &[f64]) -> Result<Self> {
+        Ok(Self { simulation: self.simulation.set_array(input, values)?, ..self })
     }
 
-    /// Makes the next tables start at this scenario rather than 0, as when a long one comes in
+    /// Makes a table start at this scenario rather than 0, as when a long one comes in
     /// parts. Each row has the draws of its scenario, and errors name it by that.
-    pub fn start_at(&mut self, scenario: u64) -> &mut Self {
-        self.first = scenario;
-        self
+    pub fn start_at(self, scenario: u64) -> Self {
+        Self { first: scenario, ..self }
     }
 
     /// Fills `results`, row after row. NaN and infinities are written as they are, and counted.

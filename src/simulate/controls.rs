@@ -85,7 +85,7 @@ impl Simulation<'_> {
             given: self.given.clone(),
             threads: self.threads,
             request: Request { outputs, wanted, sums, fed, options, ..Request::default() },
-            ..Simulation::new(&*self.tape)
+            ..Simulation::new(&**self.tape)
         }
     }
 }

@@ -4,7 +4,11 @@
 //! so is its spread. With too many it is blurred.
 
 use super::Warning;
-use crate::{Op, Tape, tape::Node};
+use crate::{
+    Op, Tape,
+    num::{Edge, Shape},
+    tape::Node,
+};
 
 const FEWEST_SCENARIOS: f64 = 30.0;
 /// Where a normal crosses this often, the bias is about 2%.
@@ -28,26 +32,40 @@ pub(super) fn add_output(tape: &mut Tape, kinks: &[Node]) {
     let zero = tape.push_constant(0.0, 0);
     let mut sum = zero;
     for (number, &kink) in kinks.iter().enumerate() {
-        let (op, [x, y, z]) = (tape.op(kink as usize), tape.operands[kink as usize]);
-        let side = match op {
-            Op::Custom(_) => continue,
-            Op::Select | Op::SelectContinuous => x,
-            Op::Min | Op::Max => tape.push(Op::Lt, &[x, y], 0),
-            Op::Share => tape.push(Op::Lt, &[y, z], 0),
-            Op::Abs | Op::Signum => tape.push(Op::Lt, &[x, zero], 0),
-            Op::Copysign | Op::Rem => {
-                let ratio = tape.push(Op::Div, &[x, y], 0);
-                tape.push(if op == Op::Rem { Op::Trunc } else { Op::Signum }, &[ratio], 0)
-            }
-            _ => kink,
+        let (op, operands) = (tape.op(kink as usize), tape.operands[kink as usize]);
+        let sides = match op.shape() {
+            Shape::Choice(_) => vec![operands[0]],
+            _ => op.edges().iter().map(|&(_, edge)| side(tape, edge, operands, zero)).collect(),
         };
-        // Unequal, so that two crossings never cancel.
-        let weight = 1.0 + 0.25 * (number as f64).sin();
+        // Unequal, so that two crossings never cancel. Shards compare these bits between systems.
+        let weight = 1.0 + 0.25 * libm::sin(number as f64);
         let weight = tape.push_constant(if is_counted(op) { weight } else { 1e-3 * weight }, 0);
-        let term = tape.push(Op::Mul, &[side, weight], 0);
-        sum = tape.push(Op::Add, &[sum, term], 0);
+        for side in sides {
+            let term = tape.push(Op::Mul, &[side, weight], 0);
+            sum = tape.push(Op::Add, &[sum, term], 0);
+        }
     }
     tape.output_nodes.push(sum);
+}
+
+/// Adds a node that changes by 1 across an edge.
+fn side(tape: &mut Tape, edge: Edge, operands: [Node; 3], zero: Node) -> Node {
+    let [x, y] = edge.operands().map(|which| operands[which]);
+    let mut push = |op, operands: &[Node]| tape.push(op, operands, 0);
+    match edge {
+        Edge::Zero(_) => push(Op::Lt, &[x, zero]),
+        Edge::Tie(..) => push(Op::Lt, &[x, y]),
+        Edge::Steps(rounding) => push(rounding, &[x]),
+        Edge::Multiples => {
+            let ratio = push(Op::Div, &[x, y]);
+            push(Op::Trunc, &[ratio])
+        }
+        // It counts as a kink only where one of the two is zero.
+        Edge::Origin => {
+            let other = push(Op::Add, &[x, y]);
+            push(Op::Lt, &[other, zero])
+        }
+    }
 }
 
 /// From that output on either side of a bump: the scenarios that cross, and their crossings.

@@ -31,7 +31,7 @@ impl Simulation<'_> {
     /// its coefficients. Later runs hold those, whatever else is set or shocked.
     ///
     /// Without this, each run regresses for itself those whose coefficients are still zero.
-    pub fn regress(&mut self) -> Result<&mut Self> {
+    pub fn regress(mut self) -> Result<Self> {
         let mut inputs = self.inputs.clone();
         self.tape.decisions.iter().for_each(|decision| inputs[decision.inputs()].fill(0.0));
         self.regress_open(&self.tape, &mut inputs)?;
@@ -43,7 +43,7 @@ impl Simulation<'_> {
     /// same bits. The shards of [`to_tape`](Self::to_tape) then need not each regress again.
     ///
     /// With [`gamma`](Self::gamma) it sets none, since each bump has a regression of its own.
-    pub fn regress_ahead(&mut self) -> Result<&mut Self> {
+    pub fn regress_ahead(mut self) -> Result<Self> {
         let (prepared, mut inputs) = (self.prepared()?, self.inputs.clone());
         if prepared.job().fed.is_empty() && self.request.gammas.is_empty() {
             self.regress_open(prepared.tape(), &mut inputs)?;

@@ -7,11 +7,7 @@ use std::ops::Range;
 
 use super::{Simulation, crossings, layout::GammaRow, request::Purpose, run::Run};
 use crate::{
-    Error, Result, Tape,
-    compile::Job,
-    io::all_finite,
-    tape::owned,
-    tape::{Break, Names},
+    Error, Result, Tape, compile::Job, io::all_finite, num::Break, tape::Names, tape::owned,
 };
 
 impl Simulation<'_> {

@@ -66,7 +66,8 @@ impl Layout {
         let (a, b) = (place(first)?, place(second)?);
         let row = |a: usize, b| Some((self.gammas.iter().position(|row| row.input == a)?, b));
         let (row, column) = row(a, b).or(row(b, a)).ok_or_else(|| {
-            Error::setting(format!("the run was not asked for gamma in `{first}` or `{second}`"))
+            let other = if first == second { String::new() } else { format!(" or `{second}`") };
+            Error::setting(format!("the run was not asked for gamma in `{first}`{other}"))
         })?;
         Ok(self.gamma_row(row, self.value(output)?) + column)
     }

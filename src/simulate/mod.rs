@@ -41,4 +41,6 @@ pub use rows::NonFiniteRows;
 pub use scenario_results::ScenarioResults;
 pub use shock::Shock;
 pub use simulation::Simulation;
+#[cfg(feature = "calibration")]
+pub(crate) use text::{row, write_table, write_warnings};
 pub use warning::Warning;

@@ -7,11 +7,11 @@ use serde::Serialize;
 use super::{Distribution, Warning, layout::Layout};
 use crate::{Engine, Error, InstructionSet, Precision, Result, Sampler, sample::Design};
 
-/// A mean over scenarios.
+/// A mean over scenarios, or a fitted parameter, with its standard error.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Estimate {
-    /// The mean.
+    /// The number.
     pub value: f64,
     /// Its standard error. One random scenario has none.
     pub std_error: Option<f64>,

@@ -13,8 +13,8 @@ use crate::{
     engines::{Kernel, Options},
     error::{cached, check_finite},
     lanes::Target,
+    num::Break,
     sample::Source,
-    tape::Break,
 };
 
 /// As the user gave it: names are looked up when a run starts.

@@ -19,7 +19,8 @@ use crate::{
 
 /// Replays a tape over many scenarios.
 ///
-/// The first run compiles the tape. Later ones reuse that, whatever the inputs or the seed.
+/// Each setting takes the simulation and gives it back. The first run compiles the tape, and later
+/// ones reuse that. So do clones, which are cheap, whatever their inputs or their seed.
 ///
 /// ```
 /// use respool::Simulation;
@@ -30,17 +31,18 @@ use crate::{
 ///     let end = spot * (vol * rec.randn() - 0.5 * vol * vol).exp();
 ///     rec.output("price", (end - 100.0).max(0.0));
 /// })?;
-/// let mut simulation = Simulation::new(&tape).scenarios(1_000_000).seed(42);
+/// let simulation = Simulation::new(&tape).scenarios(1_000_000).seed(42);
 /// let delta = simulation.run()?.sensitivity("price", "spot")?;
 /// assert!((delta.value - 0.5398).abs() < 0.002);
 ///
-/// let in_the_money = simulation.set("spot", 120.0)?.run()?;
+/// let in_the_money = simulation.clone().set("spot", 120.0)?.run()?;
 /// assert!(in_the_money.sensitivity("price", "spot")?.value > 0.8);
 /// # Ok::<(), respool::Error>(())
 /// ```
+#[derive(Clone)]
 #[must_use]
 pub struct Simulation<'a> {
-    pub(super) tape: Cow<'a, Tape>,
+    pub(super) tape: Arc<Cow<'a, Tape>>,
     pub(super) inputs: Vec<f64>,
     pub(super) scenarios: Option<u64>,
     pub(super) seed: u64,
@@ -51,16 +53,16 @@ pub struct Simulation<'a> {
     pub(super) gamma_bump: f64,
     pub(super) levels: Arc<[f64]>,
     pub(super) regression_paths: usize,
-    pub(super) progress: Option<Box<Progress<'a>>>,
+    pub(super) progress: Option<Arc<Progress<'a>>>,
 
     pub(super) request: Request,
     /// Made from `request`.
-    pub(super) prepared: OnceLock<Result<Prepared>>,
+    pub(super) prepared: Arc<OnceLock<Result<Prepared>>>,
 
     pub(super) threads: Option<usize>,
     pub(super) pin: bool,
     /// Made from the engine, `threads` and `pin`, if either of those two is set.
-    pub(super) pool: OnceLock<Threads>,
+    pub(super) pool: Arc<OnceLock<Threads>>,
 }
 
 impl<'a> From<&'a Tape> for Cow<'a, Tape> {
@@ -82,7 +84,7 @@ impl<'a> Simulation<'a> {
     /// A simulation of every output and sensitivity at the recorded inputs, with seed 0. It borrows
     /// a `&Tape`, or keeps a `Tape`.
     pub fn new(tape: impl Into<Cow<'a, Tape>>) -> Self {
-        let tape = tape.into();
+        let tape = Arc::new(tape.into());
         Self {
             inputs: tape.input_values().to_vec(),
             tape,
@@ -96,10 +98,10 @@ impl<'a> Simulation<'a> {
             regression_paths: Self::DEFAULT_REGRESSION_PATHS,
             progress: None,
             request: Request::default(),
-            prepared: OnceLock::new(),
+            prepared: Arc::default(),
             threads: None,
             pin: false,
-            pool: OnceLock::new(),
+            pool: Arc::default(),
         }
     }
 
@@ -135,13 +137,13 @@ impl<'a> Simulation<'a> {
         Tape { input_values: self.inputs.clone(), ..Tape::clone(&self.tape) }
     }
 
-    /// Changes an input, or one entry of an array such as `forward[3]`, for the runs that follow.
-    pub fn set(&mut self, input: &str, value: f64) -> Result<&mut Self> {
+    /// Changes an input, or one entry of an array such as `forward[3]`.
+    pub fn set(self, input: &str, value: f64) -> Result<Self> {
         self.set_array(input, &[value])
     }
 
-    /// Changes every entry of an array input. On an error, none changes.
-    pub fn set_array(&mut self, input: &str, values: &[f64]) -> Result<&mut Self> {
+    /// Changes every entry of an array input.
+    pub fn set_array(mut self, input: &str, values: &[f64]) -> Result<Self> {
         self.settable(input)?;
         let span = self.tape.check_assignment(input, values)?;
         self.inputs[span].copy_from_slice(values);
@@ -240,7 +242,7 @@ impl<'a> Simulation<'a> {
 
     /// The engine. The default is [`Engine::Auto`].
     pub fn engine(self, engine: Engine) -> Self {
-        Self { pool: OnceLock::new(), ..self }.recompile(|request| request.options.engine = engine)
+        Self { pool: Arc::default(), ..self }.recompile(|request| request.options.engine = engine)
     }
 
     /// Uses this instruction set rather than the best, say to get the bits of another machine.
@@ -282,12 +284,12 @@ impl<'a> Simulation<'a> {
     /// Runs on exactly this many threads, whatever the engine. Otherwise a parallel run uses
     /// rayon's current pool.
     pub fn threads(self, count: usize) -> Self {
-        Self { threads: Some(count), pool: OnceLock::new(), ..self }
+        Self { threads: Some(count), pool: Arc::default(), ..self }
     }
 
     /// Whether each thread is kept on one core. The calling thread is never pinned.
     pub fn pin_threads(self, pin: bool) -> Self {
-        Self { pin, pool: OnceLock::new(), ..self }
+        Self { pin, pool: Arc::default(), ..self }
     }
 
     /// Calls `report` with the scenarios done and the total, from any thread, after each group of
@@ -311,12 +313,12 @@ impl<'a> Simulation<'a> {
             Err(TryLockError::Poisoned(report)) => report.into_inner()(done, total),
             Err(TryLockError::WouldBlock) => ControlFlow::Continue(()),
         };
-        Self { progress: Some(Box::new(shared)), ..self }
+        Self { progress: Some(Arc::new(shared)), ..self }
     }
 
     pub(super) fn recompile(mut self, change: impl FnOnce(&mut Request)) -> Self {
         change(&mut self.request);
-        Self { prepared: OnceLock::new(), ..self }
+        Self { prepared: Arc::default(), ..self }
     }
 }
 

@@ -37,7 +37,13 @@ impl fmt::Display for Estimate {
                 .map(|x| x.map_or("n/a".into(), |x| format!("{x:.places$}"))),
             None => self.cells(),
         };
-        write!(f, "{value} ± {error}")
+        // Not `pad`, which would cut the text at the precision.
+        let (text, width) = (format!("{value} ± {error}"), f.width().unwrap_or(0));
+        match f.align() {
+            Some(fmt::Alignment::Left) => write!(f, "{text:<width$}"),
+            Some(fmt::Alignment::Center) => write!(f, "{text:^width$}"),
+            Some(fmt::Alignment::Right) | None => write!(f, "{text:>width$}"),
+        }
     }
 }
 
@@ -69,12 +75,12 @@ impl Report {
 }
 
 /// A name, and the two cells of each estimate.
-fn row(name: impl Into<String>, estimates: &[Estimate]) -> Vec<String> {
+pub(crate) fn row(name: impl Into<String>, estimates: &[Estimate]) -> Vec<String> {
     [name.into()].into_iter().chain(estimates.iter().flat_map(|e| e.cells())).collect()
 }
 
 /// Each row on a new line, with its name to the left and its numbers to the right.
-fn write_table(f: &mut fmt::Formatter<'_>, rows: &[Vec<String>]) -> fmt::Result {
+pub(crate) fn write_table(f: &mut fmt::Formatter<'_>, rows: &[Vec<String>]) -> fmt::Result {
     let width = |column: usize| {
         let cells = rows.iter().filter_map(|row| row.get(column));
         cells.map(|cell| cell.chars().count()).max().unwrap_or(0).min(80)
@@ -142,7 +148,7 @@ impl fmt::Display for Ladder {
     }
 }
 
-fn write_warnings<'a>(
+pub(crate) fn write_warnings<'a>(
     f: &mut fmt::Formatter<'_>,
     mut warnings: impl Iterator<Item = &'a super::Warning>,
 ) -> fmt::Result {

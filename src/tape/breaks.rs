@@ -6,19 +6,14 @@
 use rustc_hash::FxHashSet;
 
 use super::{Node, Tape};
-use crate::{Op, SourceLine};
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Break {
-    /// In a value, so that first derivatives miss it.
-    Jump,
-    /// In a value or in a slope, so that second derivatives do.
-    Kink,
-}
+use crate::{
+    Op, SourceLine,
+    num::{Break, Edge, Shape},
+};
 
 impl Tape {
-    /// The breaks that reach `outputs`, that one of `inputs` moves, and whose place
-    /// differs between scenarios.
+    /// The breaks that reach `outputs`, that one of `inputs` moves, and whose place differs between
+    /// scenarios. Kinks include jumps.
     pub(crate) fn breaks(
         &self,
         kind: Break,
@@ -41,37 +36,41 @@ impl Tape {
                 moves[self.input_nodes[own.inputs().start] as usize] |=
                     own.nodes().any(|n| moves[n as usize]);
             }
-            let (op, [x, y, z]) = (self.op(node), self.operands[node].map(|n| n as usize));
+            let (op, operands @ [x, y, _]) =
+                (self.op(node), self.operands[node].map(|n| n as usize));
             moves[node] |=
                 self.operands(node).enumerate().any(|(i, n)| op.has_slope(i) && moves[n]);
-            let crosses = |a: usize, b: usize| (moves[a] || moves[b]) && (varying[a] || varying[b]);
-            turns[node] = match op {
-                Op::Lt | Op::Le => crosses(x, y),
-                Op::Eq | Op::Ne if x != y && (rests[x] || rests[y]) => true,
-                Op::And | Op::Or | Op::Not | Op::Eq | Op::Ne => turns[x] || turns[y],
-                _ => false,
+            let crosses = |edge: Edge| {
+                let [a, b] = edge.operands().map(|which| operands[which]);
+                // Only a path along an axis is sure to meet the origin.
+                let meets =
+                    edge != Edge::Origin || [a, b].iter().any(|&n| self.constant(n) == Some(0.0));
+                meets && (moves[a] || moves[b]) && (varying[a] || varying[b])
             };
-            let jumps = match op {
-                Op::Select => turns[x],
-                Op::Signum | Op::Floor | Op::Ceil | Op::Round | Op::Trunc | Op::Rem => {
-                    crosses(x, y)
+            let shape = op.shape();
+            turns[node] = match shape {
+                Shape::Inequality => crosses(Edge::Tie(0, 1)),
+                Shape::Equality if x != y && (rests[x] || rests[y]) => true,
+                Shape::Equality | Shape::Logic => turns[x] || turns[y],
+                Shape::Smooth | Shape::Pieces(_) | Shape::Choice(_) => false,
+            };
+            let has = |wanted: Break| match shape {
+                Shape::Pieces(edges) => {
+                    edges.iter().any(|&(own, edge)| own == wanted && crosses(edge))
                 }
-                Op::Copysign => crosses(y, y),
-                Op::Share => crosses(y, z),
-                _ => false,
+                Shape::Choice(own) => own == wanted && turns[x],
+                // A custom operation may have no second derivative to give.
+                Shape::Smooth => {
+                    wanted == Break::Kink
+                        && moves[node]
+                        && matches!(op, Op::Custom(partial) if !partial.defines(2))
+                }
+                Shape::Inequality | Shape::Equality | Shape::Logic => false,
             };
-            let bends = match op {
-                Op::SelectContinuous => turns[x],
-                Op::Abs | Op::Min | Op::Max | Op::Cell => crosses(x, y),
-                Op::Copysign => crosses(x, x),
-                // It has no second derivative to give.
-                Op::Custom(partial) => moves[node] && !partial.defines(2),
-                _ => false,
-            };
-            rests[node] =
-                bends && moves[node] && matches!(op, Op::Min | Op::Max | Op::SelectContinuous)
-                    || self.operands(node).enumerate().any(|(i, n)| op.has_slope(i) && rests[n]);
-            if jumps || bends && kind == Break::Kink {
+            let chooses = matches!(shape, Shape::Choice(_) | Shape::Pieces([(_, Edge::Tie(..))]));
+            rests[node] = chooses && moves[node] && has(Break::Kink)
+                || self.operands(node).enumerate().any(|(i, n)| op.has_slope(i) && rests[n]);
+            if has(Break::Jump) || has(kind) {
                 found.push(node as Node);
             }
         }

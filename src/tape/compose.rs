@@ -26,9 +26,7 @@ impl Tape {
                 Op::Input => {
                     given[index].unwrap_or_else(|| tape.push_input(self.input_values[index], line))
                 }
-                Op::Const => tape.push_constant(self.constants[index], line),
-                Op::Draw => tape.push(Op::Draw, &[index as u32], line),
-                op => tape.push(op, &self.operands[node].map(|n| moved[n as usize]), line),
+                _ => tape.push_copy(self, node, &moved, line),
             });
         }
 

@@ -85,13 +85,10 @@ impl Tape {
         let mut moved = vec![Node::MAX; self.num_nodes()];
         for node in 0..self.num_nodes() {
             let line = self.lines[node];
-            moved[node] = match (leaves[node], self.constant(node)) {
-                (Some((op, index)), _) => part.push(op, &[index], line),
-                _ if !needed[node] => continue,
-                (_, Some(value)) => part.push_constant(value, line),
-                _ => {
-                    part.push(self.op(node), &self.operands[node].map(|n| moved[n as usize]), line)
-                }
+            moved[node] = match leaves[node] {
+                Some((op, index)) => part.push(op, &[index], line),
+                None if needed[node] => part.push_copy(self, node, &moved, line),
+                None => continue,
             };
         }
 

@@ -60,15 +60,14 @@ impl Tape {
     fn permuted(self, order: &[usize]) -> Self {
         let (mut nodes, mut moved) = (Self::empty(), vec![0; self.num_nodes()]);
         for &node in order {
-            let (op, own) = (self.op(node), self.operands[node]);
-            let operands = if op.arity() == 0 { own } else { own.map(|n| moved[n as usize]) };
-            moved[node] = nodes.push(op, &operands, self.lines[node]);
+            moved[node] = nodes.push_copy(&self, node, &moved, self.lines[node]);
         }
         Self {
             ops: nodes.ops,
             operands: nodes.operands,
             active: nodes.active,
             lines: nodes.lines,
+            constants: nodes.constants,
             custom_nodes: nodes.custom_nodes,
             input_nodes: relocated(&self.input_nodes, &moved),
             draw_nodes: relocated(&self.draw_nodes, &moved),

@@ -9,9 +9,9 @@ mod extract;
 mod interleave;
 mod listing;
 mod names;
+mod reach;
 mod validate;
 
-pub(crate) use breaks::Break;
 pub(crate) use builder::{Builder, Operand};
 pub use by_hand::TapeBuilder;
 pub(crate) use decision::Decision;
@@ -199,11 +199,6 @@ impl Tape {
         &self.sources[self.lines[node] as usize]
     }
 
-    /// For each node, whether it depends on a draw. A run computes the others once.
-    pub fn varying(&self) -> Vec<bool> {
-        self.varying_with(&[])
-    }
-
     /// The bytes that the nodes and constants take.
     pub fn memory(&self) -> usize {
         size_of_val(&*self.ops)
@@ -257,43 +252,6 @@ impl Tape {
         let [first, last, position] = self.operands[pick].map(|node| node as usize);
         (first..last + 1, position)
     }
-
-    /// For each node, whether it depends on a draw or on one of the `fed` inputs.
-    pub(crate) fn varying_with(&self, fed: &[usize]) -> Vec<bool> {
-        let fed = fed.iter().map(|&input| self.input_nodes[input]);
-        self.downstream(fed.chain(self.draw_nodes.iter().copied()))
-    }
-
-    /// For each node, whether it is one of `roots` or depends on one.
-    pub(crate) fn downstream(&self, roots: impl IntoIterator<Item = Node>) -> Vec<bool> {
-        let mut reached = vec![false; self.num_nodes()];
-        roots.into_iter().for_each(|root| reached[root as usize] = true);
-        for node in 0..self.num_nodes() {
-            reached[node] |= self.operands(node).any(|operand| reached[operand]);
-        }
-        reached
-    }
-
-    /// For each node, whether it depends on one of these inputs.
-    pub(crate) fn moved_by(&self, inputs: &[usize]) -> Vec<bool> {
-        self.downstream(inputs.iter().map(|&input| self.input_nodes[input]))
-    }
-
-    /// For each node, whether it is one of `roots` or they reach it `through` the nodes allowed.
-    pub(crate) fn upstream(
-        &self,
-        roots: impl IntoIterator<Item = Node>,
-        through: impl Fn(usize) -> bool,
-    ) -> Vec<bool> {
-        let mut reached = vec![false; self.num_nodes()];
-        roots.into_iter().for_each(|root| reached[root as usize] = true);
-        for node in (0..self.num_nodes()).rev() {
-            if reached[node] && through(node) {
-                self.operands(node).for_each(|operand| reached[operand] = true);
-            }
-        }
-        reached
-    }
 }
 
 fn positions(nodes: &[Node]) -> impl ExactSizeIterator<Item = usize> {
@@ -335,6 +293,21 @@ impl Tape {
         self.active.push(active);
         self.lines.push(line);
         (self.ops.len() - 1) as Node
+    }
+
+    /// A node of `other`, whose operands have `moved` here. An input or a draw keeps its index.
+    pub(crate) fn push_copy(
+        &mut self,
+        other: &Self,
+        node: usize,
+        moved: &[Node],
+        line: u32,
+    ) -> Node {
+        match (other.op(node), other.operands[node]) {
+            (Op::Const, [index, ..]) => self.push_constant(other.constants[index as usize], line),
+            (op @ (Op::Input | Op::Draw), index) => self.push(op, &index, line),
+            (op, operands) => self.push(op, &operands.map(|n| moved[n as usize]), line),
+        }
     }
 
     /// An input, which still needs its name.

@@ -61,10 +61,10 @@ impl Window {
             let line = builder.line(transcript.callers[node]);
             moved[node] = builder.op(op, &operands[..op.arity()], line);
         }
-        for &Branch { mask, expected, pins, at } in &transcript.branches {
+        for &Branch { mask, expected, pins, demand, at } in &transcript.branches {
             if let Operand::Node(mask) = moved[mask as usize] {
                 let line = builder.line(at);
-                builder.tape.guards.push(Guard { mask, expected, pins, demand: None, line });
+                builder.tape.guards.push(Guard { mask, expected, pins, demand, line });
             }
         }
 

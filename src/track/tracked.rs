@@ -4,10 +4,10 @@ use std::{fmt, marker::PhantomData, panic::Location};
 
 use num_traits::{One, Zero};
 
-use super::transcript::{Id, Pair, Transcript, in_window, is_constant, new_leaf, record};
+use super::transcript::{Branch, Id, Pair, Transcript, in_window, is_constant, new_leaf, record};
 use crate::{
     Op, Plain, Real,
-    num::{Number, comparisons, constant, operations, operators, real_methods},
+    num::{Demand, Number, comparisons, constant, operations, operators, pin, real_methods},
 };
 
 /// A value and an identity. Inside a [`window`](crate::window) its arithmetic is recorded, and
@@ -53,8 +53,7 @@ impl<F: Plain> Tracked<F> {
     #[inline]
     #[track_caller]
     pub fn value(self) -> F {
-        let value = self.pair().value;
-        Self::holds(if value.is_nan() { self.ne(self) } else { self.eq(value) }.0, true);
+        pin(self);
         self.value
     }
 
@@ -66,6 +65,16 @@ impl<F: Plain> Tracked<F> {
     }
 
     operations!(real_methods, pub);
+
+    #[inline]
+    #[track_caller]
+    fn guard(self, expected: bool, pins: bool, demand: Option<Demand>) {
+        let at = Location::caller();
+        in_window(|transcript| {
+            transcript.branch(self.pair(), at, |mask| Branch { mask, expected, pins, demand, at });
+            self.id
+        });
+    }
 
     #[inline(always)]
     pub(super) fn pair(self) -> Pair {
@@ -107,12 +116,13 @@ impl<F: Plain> Number for Tracked<F> {
 
     #[inline]
     fn holds(mask: Self, pins: bool) -> bool {
-        let (at, holds) = (Location::caller(), mask.value.widen() != 0.0);
-        in_window(|transcript| {
-            transcript.branch(mask.pair(), holds, pins, at);
-            mask.id
-        });
+        let holds = mask.value.widen() != 0.0;
+        mask.guard(holds, pins, None);
         holds
+    }
+
+    fn demand(mask: Self, demand: Demand) {
+        mask.guard(true, false, Some(demand));
     }
 }
 

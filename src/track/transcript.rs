@@ -10,7 +10,7 @@ use std::{
 
 use rustc_hash::FxHashMap;
 
-use crate::{Error, Op, Result, Tape, tape::Node};
+use crate::{Error, Op, Result, Tape, num::Demand, tape::Node};
 
 /// Tells a thread's tracked values apart. Nodes, constants and leaves each have a range of their own,
 /// and count on through every window, so that no id ever names two values.
@@ -81,6 +81,7 @@ pub(super) struct Branch {
     pub(super) mask: Node,
     pub(super) expected: bool,
     pub(super) pins: bool,
+    pub(super) demand: Option<Demand>,
     pub(super) at: Caller,
 }
 
@@ -223,11 +224,11 @@ impl Transcript {
     }
 
     /// Notes that the window went on as if `mask` were as `expected`.
-    pub(super) fn branch(&mut self, mask: Pair, expected: bool, pins: bool, at: Caller) {
+    pub(super) fn branch(&mut self, mask: Pair, at: Caller, on: impl FnOnce(Node) -> Branch) {
         if !self.is_constant(mask.id)
             && let Some(mask) = self.enrol(mask, at)
         {
-            self.branches.push(Branch { mask, expected, pins, at });
+            self.branches.push(on(mask));
         }
     }
 

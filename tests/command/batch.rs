@@ -29,7 +29,7 @@ fn a_row_has_the_other_columns_and_then_the_librarys_numbers() {
     assert!(csv.starts_with("id,price,d_price/d_spot,d_price/d_strike,d_price/d_vol,d_price/d_rate,d_price/d_maturity\nA é,"));
 
     let mut simulation = Simulation::new(Model::BlackScholes.record().unwrap());
-    simulation.set("strike", 1100.0).unwrap();
+    simulation = simulation.set("strike", 1100.0).unwrap();
     let mut expected = [0.0; 12];
     simulation
         .batch(["spot", "vol"])

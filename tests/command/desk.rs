@@ -106,3 +106,13 @@ fn bad_shocks_and_flags_are_refused() {
         assert_refused(folder.run(args), cause);
     }
 }
+
+#[test]
+fn a_weighted_sum_is_an_output() {
+    let mean = |flags: &str, output: &str| {
+        let report = json(&respool(&format!("run european --format json {flags}")));
+        report["outputs"][output]["gradient"]["spot"]["value"].as_f64().unwrap()
+    };
+    let (book, price) = (mean("--weighted-sum book=price:-2.5", "book"), mean("", "price"));
+    assert!((book + 2.5 * price).abs() < 1e-12, "{book} and {price}");
+}

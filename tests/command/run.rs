@@ -19,7 +19,7 @@ fn on_draws(model: &str, bytes: impl AsRef<[u8]>) -> Output {
 fn run_reports_what_the_library_does_in_each_format() {
     let tape = Model::Cva.record().unwrap();
     let mut simulation = Simulation::new(&tape).scenarios(2_000).seed(42);
-    simulation.set("sigma", 0.02).unwrap().set("zero[3]", -0.01).unwrap();
+    simulation = simulation.set("sigma", 0.02).unwrap().set("zero[3]", -0.01).unwrap();
     let report = simulation.set_array("hazard", &[0.1, 0.2, 0.3, 0.4, 0.5]).unwrap().run().unwrap();
 
     let run = "run cva --seed 42 --set sigma=0.02 --set zero[3]=-0.01 --set hazard=.1,.2,.3,.4,.5";
@@ -62,7 +62,8 @@ fn mistakes_are_named() {
         ("run asian --scenarios -5", "whole number"),
         ("run asian --scenarios 1.5", "whole number"),
         ("run asian --scenarios 1e30", "too large"),
-        ("run asian --threads 0", "threads"),
+        ("run asian --weighted-sum book=price", "expected OUTPUT:WEIGHT"),
+        ("run asian --threads 0", "one thread"),
         ("run asian --engine smid", "did you mean `simd`?"),
         ("run asian --draws missing.csv", "missing.csv"),
         ("run asian --scenarios 1e15 --out missing/report.json", "missing/report.json"),

@@ -158,11 +158,9 @@ fn numbers_that_are_not_finite_are_refused() {
 }
 
 #[test]
-fn a_refused_change_changes_nothing() {
-    let tape = tape();
-    let mut simulation = Simulation::new(&tape).draws(&[0.0, 1.0]);
-    assert!(simulation.set_array("forward", &[5.0, f64::NAN]).is_err());
-    assert_eq!(simulation.run().unwrap().value("price").unwrap().value, 1.0);
+fn an_error_from_main_reads_as_its_message() {
+    let error = Simulation::new(tape()).set("spto", 1.0).unwrap_err();
+    assert_eq!(format!("{error:?}"), "there is no input `spto`; did you mean `spot`?");
 }
 
 #[test]
@@ -175,8 +173,8 @@ fn a_run_needs_scenarios_outputs_and_threads() {
     refused!(record(|rec| _ = rec.input("x", 1.0)), NoOutput, "no output");
     refused!(new().outputs([""; 0]).run(), NoOutput, "no output");
     refused!(new().weighted_sum("book", [("", 0.0); 0]).run(), InvalidSetting, "no terms");
-    refused!(new().threads(0).run(), InvalidSetting, "not 0");
-    refused!(new().threads(usize::MAX).run(), InvalidSetting, "threads");
+    refused!(new().threads(0).run(), InvalidSetting, "one thread");
+    refused!(new().threads(usize::MAX).run(), TooLarge, "4096 threads");
     refused!(new().replay(0..u64::MAX), OutOfMemory, "table of results");
     refused!(new().replay(0..1 << 55), OutOfMemory, "table of results");
     // No processor has both.
@@ -231,7 +229,7 @@ fn a_var_that_an_inner_recording_refused_is_refused_by_the_outer_one_too() {
 fn a_jacobian_too_large_to_hold_is_refused() {
     let tape = record(|rec| {
         for (i, &x) in rec.inputs("x", &[1.0; 5_000]).iter().enumerate() {
-            rec.output(&i.to_string(), x * rec.randn());
+            rec.output(i.to_string(), x * rec.randn());
         }
     });
     let simulation = Simulation::new(tape.unwrap()).scenarios(64);

@@ -28,7 +28,7 @@ fn every_engine_gives_each_rows_jacobian() {
     let (tape, k) = (two_outputs(), 0.5_f64);
     for (setup, rows) in setups().flat_map(|setup| [0, 1, 33, 70_001].map(|rows| (setup, rows))) {
         let mut batch = setup.simulate(&tape).batch(["y", "x"]).unwrap();
-        batch.set("k", k).unwrap();
+        batch = batch.set("k", k).unwrap();
         assert_eq!(
             batch.columns(),
             ["a", "b", "d_a/d_x", "d_a/d_k", "d_a/d_y", "d_b/d_x", "d_b/d_k", "d_b/d_y"]
@@ -52,7 +52,7 @@ fn every_engine_gives_each_rows_jacobian_vector_product() {
     for setup in setups() {
         // One part of the direction is shared, and the other comes with each row.
         let mut simulation = setup.simulate(&tape).prices_only().outputs(["d_a", "d_b"]);
-        simulation.set("d_y", 3.0).unwrap();
+        simulation = simulation.set("d_y", 3.0).unwrap();
         let mut results = [0.0; 100];
         simulation
             .batch(["d_x", "x"])
@@ -77,8 +77,9 @@ fn a_jvp_keeps_the_models_draws_guards_and_lines() {
     .unwrap();
     let jvp = tape.jvp(["x"]).unwrap();
     jvp.validate().unwrap();
-    let mut simulation = Simulation::new(&jvp).prices_only();
-    let slope = simulation.set("d_x", 1.0).unwrap().run().unwrap().value("d_y").unwrap().value;
+    let simulation = Simulation::new(&jvp).prices_only();
+    let slope =
+        simulation.clone().set("d_x", 1.0).unwrap().run().unwrap().value("d_y").unwrap().value;
     assert_close(
         slope,
         Simulation::new(&tape).run().unwrap().sensitivity("y", "x").unwrap().value,
@@ -87,7 +88,7 @@ fn a_jvp_keeps_the_models_draws_guards_and_lines() {
         (),
     );
     refused!(
-        simulation.set("x", 0.5).unwrap().run(),
+        simulation.clone().set("x", 0.5).unwrap().run(),
         BranchChanged,
         &format!("{}:{line}:", file!())
     );
@@ -125,7 +126,7 @@ fn threads_layouts_and_parts_change_no_bit() {
     let by_columns: Vec<_> =
         inputs.iter().step_by(2).chain(inputs[1..].iter().step_by(2)).copied().collect();
     let replay = |threads, first, table: Table, rows: usize| {
-        let mut batch = Simulation::new(&tape).threads(threads).batch(["spot", "strike"]).unwrap();
+        let batch = Simulation::new(&tape).threads(threads).batch(["spot", "strike"]).unwrap();
         let mut results = vec![0.0; 6 * rows];
         batch.start_at(first).replay_into(table, &mut results).unwrap();
         results
@@ -162,11 +163,11 @@ fn bad_batches_are_refused() -> Result<(), Error> {
     refused!(new().batch(["xx"]), UnknownName, "`x`?");
     refused!(new().batch(["x", "x"]), DuplicateName, "`x`");
     refused!(new().batch([""; 0]), InvalidSetting, "at least one column");
-    let mut batch = new().batch(["x", "y"])?;
+    let batch = new().batch(["x", "y"])?;
     refused!(batch.replay_into(&[1.0; 3], results), WrongLength, "expected 4 values, found 3");
     refused!(batch.replay_into(&[1.0; 4], results), WrongLength, "results for 2 rows of 8");
     refused!(
-        batch.start_at(5).replay_into(&[1.0, f64::NAN], results),
+        batch.clone().start_at(5).replay_into(&[1.0, f64::NAN], results),
         NonFiniteInput,
         "`y` in scenario 5"
     );
@@ -184,7 +185,7 @@ fn the_direction_of_an_array_is_an_array() {
     let tape = record(|rec| {
         rec.output("y", rec.inputs("f", &[2.0, 5.0]).iter().product::<respool::Var>())
     });
-    let mut simulation = Simulation::new(tape.unwrap().jvp(["f"]).unwrap());
+    let simulation = Simulation::new(tape.unwrap().jvp(["f"]).unwrap());
     assert_eq!(
         simulation
             .set_array("d_f", &[1.0, 10.0])

@@ -89,7 +89,8 @@ fn regressing_ahead_changes_no_bit_and_no_coefficient_that_is_set() {
     })
     .unwrap();
     let mut simulation = Simulation::new(&tape).scenarios(1000).regression_paths(1000);
-    let price = simulation.set("exercise_0[0]", 0.5).unwrap().run().unwrap().value("price");
+    simulation = simulation.set("exercise_0[0]", 0.5).unwrap();
+    let price = simulation.run().unwrap().value("price");
     let ahead = simulation.regress_ahead().unwrap().to_tape();
     assert_eq!(ahead.input_values()[..2], [0.5, 0.0]);
     let without_paths = Simulation::new(ahead).scenarios(1000).regression_paths(0);
@@ -114,15 +115,14 @@ fn interleaving_keeps_values_guards_and_tables_and_leaves_loops_alone() {
     moved.validate().unwrap();
     assert_ne!(moved.ops(), tape.ops());
 
-    let [mut before, mut after] =
-        [tape, moved].map(|tape| Simulation::new(tape).engine(Engine::Scalar));
+    let [before, after] = [tape, moved].map(|tape| Simulation::new(tape).engine(Engine::Scalar));
     let [old, new] = [&before, &after].map(|simulation| simulation.replay(0..5).unwrap());
     for output in ["sum", "early"] {
         assert_eq!(old.values(output), new.values(output));
         let [old, new] = [&old, &new].map(|all| all.sensitivities(output, "y[1]").unwrap());
         assert!(old.iter().zip(new).all(|(old, new)| (old - new).abs() < 1e-12));
     }
-    let [old, new] = [&mut before, &mut after].map(|all| all.set("scale", -1.0).unwrap().run());
+    let [old, new] = [&before, &after].map(|all| all.clone().set("scale", -1.0).unwrap().run());
     assert_eq!(old.unwrap_err(), new.unwrap_err());
 
     for model in Model::ALL {

@@ -144,5 +144,5 @@ fn they_can_be_pushed_by_hand_and_need_a_plain_name() {
     builder.set_output(y).unwrap();
     assert_eq!(builder.finish().unwrap().gradient(&[3.0, 0.0]).unwrap(), [1.0, 6.0]);
     refused!(CustomOp::unary("f'", 1, |x, _| x), InvalidSetting, "cannot name");
-    refused!(CustomOp::unary("f", 15, |x, _| x), InvalidSetting, "the most is 14");
+    refused!(CustomOp::unary("f", 15, |x, _| x), TooLarge, "the limit is 14");
 }

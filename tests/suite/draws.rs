@@ -31,8 +31,8 @@ fn draws_are_what_the_manual_defines() {
     let keys = || (0..7).flat_map(|index| [(index, 0), (index, u32::MAX)]);
     let tape = record(|rec| {
         for (index, stream) in keys() {
-            rec.output(&format!("n{index} {stream}"), rec.stream(stream).randn());
-            rec.output(&format!("u{index} {stream}"), rec.stream(stream).randu());
+            rec.output(format!("n{index} {stream}"), rec.stream(stream).randn());
+            rec.output(format!("u{index} {stream}"), rec.stream(stream).randu());
         }
     })
     .unwrap();
@@ -59,8 +59,7 @@ fn draws_are_what_the_manual_defines() {
 
 #[test]
 fn every_instruction_set_makes_the_same_draws() {
-    let tape =
-        record(|rec| (0..7).for_each(|i| rec.output(&format!("z{i}"), rec.randn()))).unwrap();
+    let tape = record(|rec| (0..7).for_each(|i| rec.output(format!("z{i}"), rec.randn()))).unwrap();
     let expected = Simulation::new(&tape).replay(5..3_000).unwrap();
     for setup in setups() {
         assert!(setup.simulate(&tape).replay(5..3_000).unwrap() == expected, "{setup:?}");
@@ -71,8 +70,8 @@ fn every_instruction_set_makes_the_same_draws() {
 fn normals_and_uniforms_fit_their_distributions() {
     const COUNT: usize = 400_000;
     let tape = record(|rec| {
-        (0..4).for_each(|i| rec.output(&format!("n{i}"), rec.randn().norm_cdf()));
-        (0..2).for_each(|i| rec.output(&format!("u{i}"), rec.randu()));
+        (0..4).for_each(|i| rec.output(format!("n{i}"), rec.randn().norm_cdf()));
+        (0..2).for_each(|i| rec.output(format!("u{i}"), rec.randu()));
     })
     .unwrap();
     let results = Simulation::new(&tape).replay(0..COUNT as u64).unwrap();
@@ -98,11 +97,11 @@ fn draws_are_uncorrelated_and_have_the_right_tails() {
             rec.draw(rand_distr::StandardNormal),
         ]);
         for (i, &a) in z.iter().enumerate() {
-            rec.output(&format!("kurtosis {i}"), a.powi(4) - 3.0);
-            rec.output(&format!("tail {i}"), a.gt(3.5).select(1.0, 0.0) - (-3.5).norm_cdf());
+            rec.output(format!("kurtosis {i}"), a.powi(4) - 3.0);
+            rec.output(format!("tail {i}"), a.gt(3.5).select(1.0, 0.0) - (-3.5).norm_cdf());
             for (j, b) in z[..i].iter().enumerate() {
-                rec.output(&format!("product {i} {j}"), a * b);
-                rec.output(&format!("squares {i} {j}"), (a * b).powi(2) - 1.0);
+                rec.output(format!("product {i} {j}"), a * b);
+                rec.output(format!("squares {i} {j}"), (a * b).powi(2) - 1.0);
             }
         }
     })

@@ -185,7 +185,7 @@ fn every_engine_keeps_them_in_sums_and_in_the_prologue() {
         for (setup, fed) in setups().flat_map(|setup| (0..4).map(move |fed| (setup, fed))) {
             let mut simulation = setup.simulate(&row.tape).scenarios(4_200);
             for (i, name) in ["x", "y"].into_iter().enumerate() {
-                simulation.set(name, row.point[i]).unwrap();
+                simulation = simulation.set(name, row.point[i]).unwrap();
                 if fed >> i & 1 == 1 {
                     simulation = simulation.vary(name, &columns[i]);
                 }

@@ -7,6 +7,15 @@ use crate::support::{
 };
 
 #[test]
+fn an_engine_that_chooses_no_other_is_the_one_that_runs() {
+    let tape = Model::European.record().unwrap();
+    let choosers = [Engine::Auto, Engine::Parallel, Engine::Mapped];
+    for setup in setups().filter(|setup| !choosers.contains(&setup.engine)) {
+        assert_eq!(setup.simulate(&tape).scenarios(10).run().unwrap().engine(), setup.engine);
+    }
+}
+
+#[test]
 fn every_engine_matches_the_reference_workloads() {
     let reference: serde_json::Value =
         serde_json::from_str(include_str!("../data/workloads.json")).unwrap();
@@ -160,7 +169,7 @@ fn auto_takes_the_best_instructions_and_every_core_that_pays() {
 fn auto_goes_forward_when_outputs_outnumber_the_inputs_asked_for() {
     let tape = record(|rec| {
         let x = rec.inputs("x", &[1.0; 3]);
-        (0..3).for_each(|i| rec.output(&format!("y{i}"), x[i] * rec.randn()));
+        (0..3).for_each(|i| rec.output(format!("y{i}"), x[i] * rec.randn()));
     })
     .unwrap();
     let engine = |inputs: &[&str]| {

@@ -93,11 +93,11 @@ fn exp_and_ln_are_right_at_the_ends_of_their_ranges() {
     ];
     for (tape, function, xs) in &cases {
         for setup in setups() {
-            let mut batch = setup.simulate(tape).prices_only().batch(["x"]).unwrap();
+            let batch = setup.simulate(tape).prices_only().batch(["x"]).unwrap();
             // One at a time, so that no neighbour gives the hopeful code away.
             for (row, &x) in (0..).zip(xs) {
                 let mut found = [0.0];
-                batch.start_at(row).replay_into(&[x], &mut found).unwrap();
+                batch.clone().start_at(row).replay_into(&[x], &mut found).unwrap();
                 assert_close(found[0], function(x), 5e-16, f64::MIN_POSITIVE, (x, setup));
             }
         }

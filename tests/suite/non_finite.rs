@@ -76,7 +76,7 @@ fn a_fault_in_what_scenarios_share_is_found_too() {
         record(|rec| rec.output("f", rec.input("variance", 1.0).sqrt() * rec.randn())).unwrap();
     for (setup, variance) in setups().flat_map(|setup| [(setup, -1.0), (setup, 0.0)]) {
         let (count, first, _, origin) =
-            failure(setup.simulate(&tape).scenarios(500).set("variance", variance).unwrap());
+            failure(&setup.simulate(&tape).scenarios(500).set("variance", variance).unwrap());
         assert_eq!(
             (count, first, origin.operation, origin.in_derivative),
             (500, 0, "sqrt", variance == 0.0)

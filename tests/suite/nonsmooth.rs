@@ -51,11 +51,12 @@ fn each_limiting_jacobian_is_that_of_a_point_just_to_its_side() {
 
 #[test]
 fn a_kink_is_found_however_it_is_written_and_leaves_no_domain() {
-    let sizes: [fn(Var) -> Var; 5] = [
+    let sizes: [fn(Var) -> Var; 6] = [
         |x| x * x.signum(),
         |x| x * Var::from(1.0).copysign(x),
         |x| x * (2.0 * x.floor() + 1.0),
         |x| 0.5 - (x + 0.5 - (x + 0.5).round()).abs(),
+        |x| x * (0.5 - (x + 3.0) % 1.0) * 2.0,
         |x| x.abs() + x.abs().powf(1.5),
     ];
     for (size, x) in sizes.into_iter().flat_map(|size| [(size, 0.0), (size, 1e-13), (size, -1e-13)])
@@ -66,6 +67,18 @@ fn a_kink_is_found_however_it_is_written_and_leaves_no_domain() {
     }
     let cone = record_at(&[1.0; 2], |x| x[0].hypot(x[1])).unwrap();
     refused!(cone.clarke_jacobian(&[0.0; 2], 0.0, None), InvalidSetting, "more than two sides");
+}
+
+#[test]
+fn a_remainder_steps_in_its_value_and_in_its_slope_by_the_divisor() {
+    let tape = record_at(&[1.0; 2], |x| (x[0] % x[1]).exp()).unwrap();
+    let (kinks, jacobians) = tape.clarke_jacobian(&[6.0, 2.0], 0.0, None).unwrap();
+    assert_eq!((kinks.len(), kinks[0].op), (1, Op::Rem));
+    for (jacobian, x) in jacobians.iter().zip([6.0 - 1e-12, 6.0]) {
+        assert_all_close(jacobian.as_slice(), &tape.gradient(&[x, 2.0]).unwrap(), 1e-10, x);
+    }
+    let falling = record_at(&[2.0], |y| -1.0 - y[0] % 1.0).unwrap();
+    refused!(falling.ode_taylor_step::<3>(&[2.0]), InvalidSetting, "starts on a jump");
 }
 
 #[test]

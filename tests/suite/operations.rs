@@ -1,6 +1,6 @@
 //! Each operation: its value, its rule, and its kernels.
 
-use respool::{DualVec, Engine, InstructionSet, Real, Tape, Var, record};
+use respool::{DualVec, Engine, InstructionSet, Op, Real, Tape, Var, record};
 
 use crate::support::{Setup, assert_close, close, setups, tape_of};
 
@@ -40,6 +40,20 @@ fn tape(function: Function<Var>) -> Tape {
         rec.output("f", function(x[0], x[1], x[2]));
     })
     .unwrap()
+}
+
+#[test]
+fn the_list_has_every_operation() {
+    let derived = |(_, function)| tape(function).jacobian_tape(["x"]).unwrap().ops().to_vec();
+    let used = Vec::from_iter(
+        operations::<Var>()
+            .into_iter()
+            .flat_map(|row| [tape(row.1).ops().to_vec(), derived(row)])
+            .flatten(),
+    );
+    let missing = Vec::from_iter(Op::ALL.iter().copied().filter(|op| !used.contains(op)));
+    // Draws and look-ups have tests of their own.
+    assert_eq!(missing, [Op::Draw, Op::Cell, Op::Entry, Op::Pick]);
 }
 
 #[test]
@@ -197,7 +211,7 @@ fn every_kernel_takes_any_mix_of_shared_and_varying_operands() {
         for (setup, fed) in setups().flat_map(|setup| (0..8).map(move |fed| (setup, fed))) {
             let varies = |i: usize| fed >> i & 1 == 1;
             let mut simulation = setup.simulate(&tape);
-            simulation.set_array("x", &POINT).unwrap();
+            simulation = simulation.set_array("x", &POINT).unwrap();
             for i in (0..3).filter(|&i| varies(i)) {
                 simulation = simulation.vary(&tape.input_names()[i], &columns[i]);
             }

@@ -133,7 +133,7 @@ fn every_engine_matches_the_sweeps() {
                 .simulate(&tape)
                 .draws(setup.given(&draws, DRAWS))
                 .sensitivities(wanted.iter().map(|&i| &names[i]));
-            simulation.set_array("x", &INPUTS).unwrap();
+            simulation = simulation.set_array("x", &INPUTS).unwrap();
             if let Some(input) = fed {
                 simulation = simulation.vary(&names[input], setup.given(&column, 1));
             }

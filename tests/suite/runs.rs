@@ -30,15 +30,15 @@ fn changed_inputs_give_what_a_new_recording_would() {
     };
     let (first, second) = (tape(1.0, 2.0), tape(0.5, 3.0));
     for setup in setups() {
-        let mut simulation = setup.simulate(&first).scenarios(1_000);
+        let simulation = setup.simulate(&first).scenarios(1_000);
         let before = estimates(&simulation.run().unwrap());
-        let changed = simulation.set("a", 0.5).unwrap().set("b", 3.0).unwrap().run().unwrap();
+        let changed =
+            simulation.clone().set("a", 0.5).unwrap().set("b", 3.0).unwrap().run().unwrap();
         assert_eq!(
             estimates(&changed),
             estimates(&setup.simulate(&second).scenarios(1_000).run().unwrap())
         );
-        let back = simulation.set("a", 1.0).unwrap().set("b", 2.0).unwrap().run().unwrap();
-        assert_eq!(estimates(&back), before);
+        assert_eq!(estimates(&simulation.run().unwrap()), before);
     }
 }
 
@@ -96,7 +96,8 @@ fn a_weighted_sum_has_the_error_of_the_sum_rather_than_of_its_parts() {
             .simulate(&tape)
             .scenarios(5_000)
             .weighted_sum("parity", [("call", 2.0), ("put", -2.0)]);
-        simulation.set_array("strike", &[100.0, 100.0]).unwrap().set("vol", 1e-3).unwrap();
+        simulation =
+            simulation.set_array("strike", &[100.0, 100.0]).unwrap().set("vol", 1e-3).unwrap();
         let alone = simulation.run().unwrap();
         assert!(alone.outputs().map(|(name, _)| name).eq(["parity"]));
 

@@ -182,3 +182,18 @@ fn a_solver_with_its_own_control_flow_freezes_with_guards() {
     let ((y, _), closed) = window(|| (x * 0.7, (x * 0.7).value())).unwrap();
     refused!(closed.freeze([("x", x)], [("y", y)]), InvalidSetting, "computes in f64");
 }
+
+#[test]
+fn a_frozen_window_keeps_the_sign_of_a_zero_and_the_librarys_demands() {
+    let [zero, width] = [0.0, 0.5].map(Tracked::new);
+    let (y, closed) = window(|| zero + (1.0 / zero.value()).atan()).unwrap();
+    let tape = closed.freeze([("zero", zero)], [("y", y)]).unwrap();
+    assert!(tape.forward(&[0.0]).is_ok());
+    refused!(tape.forward(&[-0.0]), BranchChanged, "tracked.rs");
+
+    let (y, closed) = window(|| zero.smooth_step(width)).unwrap();
+    let tape = closed.freeze([("width", width)], [("y", y)]).unwrap();
+    refused!(tape.forward(&[-1.0]), OutOfDomain, "width of the step");
+    let nested = respool::record_at(&[0.5], |width| tape.forward(width).unwrap()).unwrap();
+    refused!(nested.forward(&[-1.0]), OutOfDomain, "width of the step");
+}

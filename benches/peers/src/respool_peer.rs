@@ -53,14 +53,13 @@ pub fn price<'a>(simulation: Simulation<'a>, tape: &Tape) -> Result<Pass<'a>> {
 
 /// One-sided differences, which take the fewest replays: the base, and one for each input.
 pub fn bump<'a>(simulation: Simulation<'a>, tape: &'a Tape) -> Result<Pass<'a>> {
-    let mut simulation = compiled(simulation.prices_only())?;
+    let simulation = compiled(simulation.prices_only())?;
     Ok(Box::new(move || {
         let base = simulation.run()?.value("price")?.value;
         let mut means = vec![base];
         for (name, &value) in tape.input_names().iter().zip(tape.input_values()) {
             let bumped = value * (1.0 + BUMP);
-            let price = simulation.set(name, bumped)?.run()?.value("price")?.value;
-            simulation.set(name, value)?;
+            let price = simulation.clone().set(name, bumped)?.run()?.value("price")?.value;
             means.push((price - base) / (bumped - value));
         }
         Ok(means)

@@ -55,7 +55,7 @@ pub fn batch(args: &Args) -> Result<()> {
     if in_place.is_some() {
         simulation = simulation.progress(Progress::new("rows")?.callback());
     }
-    let mut batch = simulation.batch(&file.inputs)?;
+    let batch = simulation.batch(&file.inputs)?;
     let check_rows = |rows: usize| {
         ensure!(rows > 0, "{} has no rows", args.file.display());
         let given = draws.as_ref().map_or(rows, |draws| draws.num_rows());
@@ -70,7 +70,7 @@ pub fn batch(args: &Args) -> Result<()> {
             .map_err(|error| at_row(error, |row| file.place(row + 1)))?;
         rows.map(|rows| (rows.count, file.place(rows.first + 1), rows.column))
     } else {
-        stream(&mut batch, &mut file, out, kind, check_rows)?
+        stream(&batch, &mut file, out, kind, check_rows)?
     };
     if kind == Kind::Npy {
         note(format_args!("the columns are {}", batch.columns().join(", ")));
@@ -87,7 +87,7 @@ pub fn batch(args: &Args) -> Result<()> {
 
 /// Reads, replays and writes a chunk at a time.
 fn stream(
-    batch: &mut Batch,
+    batch: &Batch,
     file: &mut InputFile,
     out: Option<&Path>,
     kind: Kind,
@@ -106,7 +106,7 @@ fn stream(
         }
         let place = |scenario: u64| file.place(chunk.rows[(scenario - done) as usize]);
         results.resize(chunk.rows.len() * width, 0.0);
-        let replayed = batch.start_at(done).replay_into(&chunk.numbers, &mut results);
+        let replayed = batch.clone().start_at(done).replay_into(&chunk.numbers, &mut results);
         if let Some(rows) = replayed.map_err(|error| at_row(error, place))? {
             not_finite.get_or_insert_with(|| (0, place(rows.first), rows.column)).0 += rows.count;
         }

@@ -57,7 +57,7 @@ pub fn check(args: &Args) -> Result<()> {
     args.destination.check()?;
     let tape = args.model.tape()?;
     let draws = args.point.draws(&tape)?;
-    let affordable = 10_000_000_000 / (tape.num_nodes() * tape.num_inputs().max(1)) as u64;
+    let affordable = 10_000_000_000 / (tape.num_nodes() as u64 * tape.num_inputs().max(1) as u64);
     let scenarios = args.scenarios.or(draws.is_none().then_some(affordable.clamp(1_000, 20_000)));
     // Bumps and adjoints then see one rule of exercise.
     let tape = args.point.simulation(&tape, None, None)?.regress()?.to_tape();
@@ -86,7 +86,7 @@ pub fn check(args: &Args) -> Result<()> {
     let adjoint = simulation()?.engine(Engine::Simd);
     let report = adjoint.run()?;
     let scenarios = if tape.num_draws() == 0 { 1 } else { report.scenarios() };
-    let mut bumper = Bumper {
+    let bumper = Bumper {
         prices: simulation()?.prices_only(),
         adjoints: adjoint.replay(0..scenarios)?,
         report: &report,
@@ -151,15 +151,15 @@ struct Bump<'a> {
 
 impl Bumper<'_> {
     /// A finding for each output, if the input's sensitivities were asked for.
-    fn check(&mut self, input: &str, value: f64) -> Result<Vec<Finding>> {
+    fn check(&self, input: &str, value: f64) -> Result<Vec<Finding>> {
         let outputs: Vec<_> = self.report.outputs().map(|(name, _)| name).collect();
         if self.report.sensitivity(outputs[0], input).is_err() {
             return Ok(Vec::new());
         }
         let (scale, all) =
             (if value == 0.0 { 1e-2 } else { value.abs() }, self.adjoints.scenarios().end);
-        let mut replay = |share: f64, count: u64| {
-            let mut at = |moved: f64| self.prices.set(input, moved)?.replay(0..count);
+        let replay = |share: f64, count: u64| {
+            let at = |moved: f64| self.prices.clone().set(input, moved)?.replay(0..count);
             // A bump that breaks a guard tells nothing.
             at(value - share * scale)
                 .ok()
@@ -169,7 +169,6 @@ impl Bumper<'_> {
         let fine: Vec<_> =
             FINE_BUMPS.iter().filter_map(|&share| replay(share, all.min(FINE_SCENARIOS))).collect();
         let coarse = replay(COARSE_BUMP, all);
-        self.prices.set(input, value)?;
 
         let finding = |&output: &&str| {
             let (values, adjoints) =

@@ -24,7 +24,7 @@ pub struct Estimates {
     pub distributions: Vec<String>,
     /// The levels of those
     #[arg(long, value_name = "LEVEL,…", value_delimiter = ',', requires = "distributions")]
-    #[arg(default_values_t = Simulation::DEFAULT_LEVELS)]
+    #[arg(default_values_t = Simulation::DEFAULT_LEVELS.to_vec())]
     pub levels: Vec<f64>,
 }
 

@@ -37,6 +37,10 @@ pub struct Point {
     /// Compute these outputs alone
     #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
     outputs: Option<Vec<String>>,
+    /// Add an output that is a weighted sum of others, such as book=call:2,put:-1. The model's own
+    /// are then computed only if --outputs names them. Repeats
+    #[arg(long, value_name = "NAME=OUTPUT:WEIGHT,…", value_parser = weighted_sum)]
+    weighted_sum: Vec<(String, Terms)>,
     /// Compute the sensitivities to these inputs alone
     #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
     sensitivities: Option<Vec<String>>,
@@ -72,9 +76,28 @@ pub struct Settings {
     instruction_set: InstructionSet,
 }
 
+type Terms = Vec<(String, f64)>;
+
+fn weighted_sum(text: &str) -> Result<(String, Terms), String> {
+    let term = |term: &str| {
+        let parts = term.rsplit_once(':');
+        let parsed = parts
+            .and_then(|(output, weight)| Some((output.trim().into(), weight.trim().parse().ok()?)));
+        parsed.ok_or(format!("expected OUTPUT:WEIGHT, found `{term}`"))
+    };
+    let (name, terms) = text.split_once('=').ok_or("expected NAME=OUTPUT:WEIGHT")?;
+    Ok((name.trim().into(), terms.split(',').map(term).collect::<Result<_, _>>()?))
+}
+
 impl Point {
     pub fn first_output<'a>(&'a self, tape: &'a Tape) -> &'a str {
-        self.outputs.iter().flatten().next().map_or(&tape.output_names()[0], |name| name.trim())
+        let sums = self.weighted_sum.iter().map(|(name, _)| name);
+        self.outputs
+            .iter()
+            .flatten()
+            .chain(sums)
+            .next()
+            .map_or(&tape.output_names()[0], |name| name.trim())
     }
 
     pub fn draws(&self, tape: &Tape) -> Result<Option<MappedArray>> {
@@ -111,11 +134,14 @@ impl Point {
         if let Some(outputs) = &self.outputs {
             simulation = simulation.outputs(outputs.iter().map(|name| name.trim()));
         }
+        for (name, terms) in &self.weighted_sum {
+            simulation = simulation.weighted_sum(name, terms.iter().cloned());
+        }
         if let Some(inputs) = &self.sensitivities {
             simulation = simulation.sensitivities(inputs.iter().map(|name| name.trim()));
         }
         for Assignment { name, values } in &self.set {
-            simulation.set_array(name, values)?;
+            simulation = simulation.set_array(name, values)?;
         }
         Ok(simulation)
     }
@@ -138,7 +164,7 @@ impl Settings {
             simulation = simulation.memory_budget(usize::try_from(bytes).unwrap_or(usize::MAX));
         }
         if self.regress {
-            simulation.regress()?;
+            simulation = simulation.regress()?;
         }
         Ok(if self.prices_only { simulation.prices_only() } else { simulation })
     }

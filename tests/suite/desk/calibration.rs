@@ -16,7 +16,7 @@ fn sabr_gives_the_reference_volatilities_and_is_found_again_from_them() {
     for (strike, quote) in sabr::STRIKES.into_iter().zip(quotes) {
         assert_close(sabr::sabr([0.03, 0.04, 0.4, -0.3], strike), quote, 1e-13, 0.0, strike);
     }
-    let mut calibration =
+    let calibration =
         Calibration::new(&sabr::residuals().unwrap(), ["alpha", "nu", "rho"]).unwrap();
     let fit = calibration.set_array("vol", &quotes).unwrap().least_squares().unwrap();
     for ((name, found), truth) in fit.parameters().zip([0.04, 0.4, -0.3]) {
@@ -28,7 +28,9 @@ fn sabr_gives_the_reference_volatilities_and_is_found_again_from_them() {
 fn run_at(fit: &Fit, model: &Tape) -> Report {
     let mut simulation = Simulation::new(model).scenarios(4000);
     for name in model.input_names() {
-        fit.get(name).and_then(|value| simulation.set_array(name, value)).ok();
+        if let Ok(value) = fit.get(name) {
+            simulation = simulation.set_array(name, value).unwrap();
+        }
     }
     simulation.run().unwrap()
 }
@@ -41,8 +43,9 @@ fn assert_matches_recalibrating(
     let fit = solve(calibration).unwrap();
     let by_quote = through_a_file(&fit.by_quote(model).unwrap());
     let price_at = |quote: &str, by: f64| {
-        let moved = solve(calibration.clone().set(quote, fit.get(quote).unwrap()[0] + by).unwrap())
-            .unwrap();
+        let moved =
+            solve(&calibration.clone().set(quote, fit.get(quote).unwrap()[0] + by).unwrap())
+                .unwrap();
         let first = moved.parameters().next().unwrap().1;
         [run_at(&moved, model).value("price").unwrap().value, first]
     };
@@ -95,7 +98,7 @@ fn greeks_by_quoted_volatility_match_fitting_again_though_residuals_remain() {
     sabr::main().unwrap();
     let mut calibration =
         Calibration::new(&sabr::residuals().unwrap(), ["alpha", "nu", "rho"]).unwrap();
-    calibration.set("vol[2]", 0.26).unwrap();
+    calibration = calibration.set("vol[2]", 0.26).unwrap();
     assert!(calibration.least_squares().unwrap().residuals().any(|(_, left)| left.abs() > 0.01));
     assert_matches_recalibrating(&calibration, Calibration::least_squares, &sabr::call().unwrap());
 }
@@ -160,9 +163,9 @@ fn a_fit_that_fails_or_is_nearly_singular_says_so() {
         pair(|[a, b, q]| [1e13 * (a + b - 5.0 * q), a - b - q]).root().unwrap().warnings(),
         []
     );
-    let mut near_zero = pair(|[a, b, q]| [1.0 - (-5.0 * a).exp() - 5.0 * q * (-a).exp(), 3.0 * b]);
+    let near_zero = pair(|[a, b, q]| [1.0 - (-5.0 * a).exp() - 5.0 * q * (-a).exp(), 3.0 * b]);
     for quote in (0..40).map(|i| f64::from(i) * 1e-8) {
-        let fit = near_zero.set("a", 0.0).unwrap().set("q", quote).unwrap().root().unwrap();
+        let fit = near_zero.clone().set("a", 0.0).unwrap().set("q", quote).unwrap().root().unwrap();
         assert_close(fit.get("a").unwrap()[0], quote, 1e-5, 1e-10, quote);
     }
 

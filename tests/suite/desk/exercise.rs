@@ -50,7 +50,8 @@ fn coefficients_are_inputs_that_a_run_fits_unless_they_are_held() {
     let fresh = held.run().unwrap();
     assert_near(fresh.value("price").unwrap(), best_price(0.0, 0.5), 0.0);
     assert_eq!(held.get("exercise_0").unwrap(), [0.0; 5]);
-    assert!(held.regress().unwrap().run().unwrap().estimates().eq(fresh.estimates()));
+    held = held.regress().unwrap();
+    assert!(held.run().unwrap().estimates().eq(fresh.estimates()));
     assert_close(held.get("exercise_0[0]").unwrap()[0], 0.5, 0.01, 0.0, "the constant");
 
     let fitted = through_a_file(&held.to_tape());
@@ -72,10 +73,10 @@ fn coefficients_are_inputs_that_a_run_fits_unless_they_are_held() {
 fn a_date_with_no_path_in_the_money_is_never_exercised() {
     let tape = two_dates();
     let mut simulation = Simulation::new(&tape).regression_paths(1000);
-    simulation.set("spot", -8.0).unwrap().regress().unwrap();
+    simulation = simulation.set("spot", -8.0).unwrap().regress().unwrap();
     for spot in [-8.0, 5.0] {
         assert_near(
-            simulation.set("spot", spot).unwrap().run().unwrap().value("price").unwrap(),
+            simulation.clone().set("spot", spot).unwrap().run().unwrap().value("price").unwrap(),
             0.5,
             0.0,
         );
@@ -95,7 +96,7 @@ fn a_right_to_cancel_is_exercised_though_it_pays_nothing() {
 #[test]
 fn a_bump_for_gamma_moves_the_boundary_or_warns() {
     let tape = two_dates();
-    let mut simulation = Simulation::new(&tape).scenarios(1 << 20).gamma(["mean"]).gamma_bump(0.1);
+    let simulation = Simulation::new(&tape).scenarios(1 << 20).gamma(["mean"]).gamma_bump(0.1);
     let report = simulation.run().unwrap();
     assert_near(report.gamma("price", "mean", "mean").unwrap(), respool::Real::norm_pdf(0.5), 0.0);
     assert_eq!(report.warnings(), []);

@@ -70,7 +70,9 @@ fn a_gamma_of_zero_is_never_silent() {
     let tape = Model::European.record().unwrap();
     let warnings = |input, changes: &[(&str, f64)]| {
         let mut simulation = Simulation::new(&tape).gamma([input]);
-        changes.iter().for_each(|&(name, value)| _ = simulation.set(name, value).unwrap());
+        for &(name, value) in changes {
+            simulation = simulation.set(name, value).unwrap();
+        }
         simulation.run().unwrap().warnings().to_vec()
     };
     // In the last, the smooth part of the gamma is not zero.
@@ -113,4 +115,14 @@ fn a_gamma_that_cannot_be_had_is_refused() {
     });
     refused!(Simulation::new(step.unwrap()).gamma(["w"]).run(), InShock, "`w = 0.99, for gamma`");
     refused!(gamma().gamma(["row"]).run(), UnknownName, "did you mean `rho`");
+}
+
+#[test]
+fn a_size_written_as_a_hypot_has_its_gamma() {
+    let tape =
+        record(|rec| rec.output("y", (rec.input("x", 1.0) + rec.randn()).hypot(0.0))).unwrap();
+    let simulation = Simulation::new(&tape).scenarios(1 << 18).sampler(Sampler::Sobol);
+    let report = simulation.gamma(["x"]).run().unwrap();
+    assert_eq!(report.warnings(), []);
+    assert_near(report.gamma("y", "x", "x").unwrap(), 2.0 * respool::Real::norm_pdf(1.0), 1e-4);
 }

@@ -12,7 +12,7 @@ fn a_smoothed_digital_has_the_closed_form_price_delta_and_gamma() {
         rec.output("price", discount * (end - 100.0).smooth_step(rec.input("width", 0.5)));
     })
     .unwrap();
-    let mut simulation =
+    let simulation =
         Simulation::new(&tape).scenarios(1 << 20).sampler(Sampler::Sobol).gamma(["spot"]);
     let report = simulation.run().unwrap();
     println!("{report}");
@@ -32,7 +32,7 @@ fn a_smoothed_digital_has_the_closed_form_price_delta_and_gamma() {
 
     for width in [0.0, -1.0] {
         refused!(
-            simulation.set("width", width).unwrap().run(),
+            simulation.clone().set("width", width).unwrap().run(),
             OutOfDomain,
             "width of the step is not positive"
         );
@@ -56,13 +56,21 @@ fn survival_between_few_dates_prices_a_continuous_barrier_without_bias() {
         rec.output("price", alive * (-rate).exp() * (x.exp() - 100.0).max(0.0));
     })
     .unwrap();
-    let mut simulation = Simulation::new(&tape).scenarios(1 << 19).sampler(Sampler::Sobol);
+    let simulation = Simulation::new(&tape).scenarios(1 << 19).sampler(Sampler::Sobol);
     let report = simulation.run().unwrap();
     println!("{report}");
     assert_near(report.value("price").unwrap(), closed_form("down_and_out", "price"), 0.0);
     assert_eq!(report.warnings(), []);
-    let mut price = |barrier| {
-        simulation.set("barrier", barrier).unwrap().run().unwrap().value("price").unwrap().value
+    let price = |barrier| {
+        simulation
+            .clone()
+            .set("barrier", barrier)
+            .unwrap()
+            .run()
+            .unwrap()
+            .value("price")
+            .unwrap()
+            .value
     };
     assert_near(
         report.sensitivity("price", "barrier").unwrap(),

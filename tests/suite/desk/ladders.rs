@@ -16,12 +16,18 @@ fn each_rung_is_the_run_at_its_inputs_and_its_change_is_far_more_exact() {
     let points = [[99.0, 0.2], [99.0, 0.2 + 0.01], [102.0, 0.2], [102.0, 0.2 + 0.01]];
     let exact = |[spot, vol]: [f64; 2]| formula.forward(&[spot, 100.0, vol, 0.03, 1.0]).unwrap()[0];
     for design in DESIGNS {
-        let mut simulation = designed(&tape, design).scenarios(300_000);
+        let simulation = designed(&tape, design).scenarios(300_000);
         let ladder = simulation.ladder(&shocks).unwrap();
         assert!(ladder.base().estimates().eq(simulation.run().unwrap().estimates()));
         for (rung, point @ [spot, vol]) in ladder.rungs().iter().zip(points) {
-            let alone =
-                simulation.set("spot", spot).unwrap().set("vol", vol).unwrap().run().unwrap();
+            let alone = simulation
+                .clone()
+                .set("spot", spot)
+                .unwrap()
+                .set("vol", vol)
+                .unwrap()
+                .run()
+                .unwrap();
             assert!(rung.report.estimates().eq(alone.estimates()));
             let (change, price) =
                 (rung.change.value("price").unwrap(), alone.value("price").unwrap());

@@ -3,6 +3,7 @@
 mod calibration;
 mod distributions;
 mod exercise;
+mod fits;
 mod gamma;
 mod jumps;
 mod ladders;

@@ -106,7 +106,7 @@ fn a_heston_call_on_two_bridged_factors_has_the_closed_form_price() {
 
 /// Its outputs are its draws.
 fn draws(draw: impl Fn(&respool::Recorder, u32) -> respool::Var, count: u32) -> Tape {
-    record(|rec| (0..count).for_each(|i| rec.output(&i.to_string(), draw(rec, i)))).unwrap()
+    record(|rec| (0..count).for_each(|i| rec.output(i.to_string(), draw(rec, i)))).unwrap()
 }
 
 #[test]
@@ -311,11 +311,7 @@ fn impossible_designs_are_refused() {
     let wide =
         record(|rec| rec.output("y", (0..21_202).map(|_| rec.randn()).sum::<respool::Var>()))
             .unwrap();
-    refused!(
-        designed(&wide, DESIGNS[2]).scenarios(1).run(),
-        InvalidSetting,
-        "at most 21201 dimensions"
-    );
+    refused!(designed(&wide, DESIGNS[2]).scenarios(1).run(), TooLarge, "the limit is 21201");
     let tape = call_and_stock();
     let plain = || Simulation::new(&tape);
     refused!(plain().antithetic(true).scenarios(7).run(), InvalidSetting, "come in pairs");

@@ -60,7 +60,7 @@ fn correlated_draws_have_the_matrix_and_its_sensitivities() {
         assert_near(report.sensitivity("last pair", input).unwrap(), slope, 0.0);
     }
     for setup in setups() {
-        let mut simulation = setup.simulate(&tape);
+        let simulation = setup.simulate(&tape);
         refused!(
             simulation.set("rho[2]", 0.9).unwrap().run(),
             OutOfDomain,

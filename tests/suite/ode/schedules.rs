@@ -75,7 +75,7 @@ fn macro_steps_land_on_their_stops() {
     assert_eq!(Vec::from_iter(steps.iter().map(|&(end, _)| end)), [0.5, 0.75, 1.25, 1.5, 1.6]);
     assert_eq!(reasons(steps), "a tstop a late tstop");
     assert_eq!(
-        to(1.0).macro_step(0.5).outputs_at([0.7, 0.0, 0.7]).solve().unwrap().outputs(),
+        to(1.0).macro_step(0.5).outputs_at([0.0, 0.7]).solve().unwrap().outputs(),
         [[0.0], [0.7]]
     );
 }
@@ -202,10 +202,32 @@ fn a_fixed_step_solve_records_inside_a_monte_carlo_model() {
         }
     }
     refused!(
-        problem(leaf(Method::Tsit5, chemistry)).build().unwrap().unroll(&U0, &P),
+        problem(leaf(Method::TrBdf2, chemistry)).build().unwrap().unroll(&U0, &P),
         InvalidSetting,
         "`root` cannot be unrolled"
     );
+}
+
+#[test]
+fn an_adaptive_solve_records_for_its_own_point_alone() {
+    for method in [Method::Tsit5, Method::Rodas5P] {
+        let solver = problem(leaf(method, chemistry)).build().unwrap();
+        let tape =
+            respool::record_at(&P, |p| solver.unroll(&U0.map(Into::into), p).unwrap().functional);
+        let (tape, solution) = (tape.unwrap(), solver.solve(&U0, &P).unwrap());
+        assert_close(tape.forward(&P).unwrap()[0], solution.functional(), 1e-12, 1.0, method);
+        let slopes = solution.functional_gradient().unwrap().p;
+        crate::support::assert_all_close(&tape.gradient(&P).unwrap(), &slopes, 1e-10, method);
+        refused!(tape.forward(&P.map(|p| 1.001 * p)), OutOfDomain, "give its leaves a fixed `dt`");
+        refused!(tape.forward(&P.map(|p| 1.001 * p)), OutOfDomain, "schedules.rs");
+    }
+}
+
+#[test]
+fn output_times_that_would_be_sorted_or_merged_are_refused() {
+    let at = |times: [f64; 2]| problem(leaf(Method::Tsit5, chemistry)).outputs_at(times).build();
+    refused!(at([1.5, 1.2]), InvalidSetting, "must increase, but 1.2 follows 1.5");
+    refused!(at([1.5, 1.5]), InvalidSetting, "must increase");
 }
 
 #[test]

@@ -1,11 +1,15 @@
-//! Everything that can go wrong, and where in a model it did.
+//! Everything that can go wrong.
+
+mod checks;
+mod source;
 
 use std::{
     fmt, io,
-    panic::Location,
     path::{Path, PathBuf},
-    sync::{Arc, OnceLock},
 };
+
+pub(crate) use checks::{by_name, cached, check_finite, check_index, check_length};
+pub use source::{Origin, SourceLine};
 
 use crate::Limit;
 
@@ -23,7 +27,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// assert_eq!(error.to_string(), "there is no input `spto`; did you mean `spot`?");
 /// # Ok::<(), Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// Nothing of the kind has this name.
@@ -38,11 +42,11 @@ pub enum Error {
         nearest: Option<String>,
     },
 
-    /// One name was given to two inputs, or to two outputs.
+    /// One name was given to two things of a kind.
     #[error("the {kind} name `{name}` is used twice")]
     #[non_exhaustive]
     DuplicateName {
-        /// `input` or `output`.
+        /// What it names, such as `input`.
         kind: &'static str,
         /// The name.
         name: String,
@@ -384,6 +388,13 @@ pub enum Error {
     },
 }
 
+/// The message, since this is what `unwrap` and a `?` in `main` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
 const UNREPRODUCED: &str =
     ", though the scalar engine, which rounds otherwise, gets a finite number";
 
@@ -422,96 +433,5 @@ impl Error {
 
     pub(crate) fn setting(reason: impl Into<String>) -> Self {
         Self::InvalidSetting { reason: reason.into() }
-    }
-}
-
-/// The one of `all` that has this name.
-pub(crate) fn by_name<T: Copy>(
-    kind: &'static str,
-    name: &str,
-    all: &[T],
-    name_of: impl Fn(T) -> &'static str,
-) -> Result<T> {
-    let found = all.iter().copied().find(|&item| name_of(item) == name);
-    found.ok_or_else(|| Error::unknown(kind, name, all.iter().map(|&item| name_of(item))))
-}
-
-/// Makes a value, or its error, on first use.
-pub(crate) fn cached<T>(
-    cache: &OnceLock<Result<T>>,
-    make: impl FnOnce() -> Result<T>,
-) -> Result<&T> {
-    cache.get_or_init(make).as_ref().map_err(Error::clone)
-}
-
-pub(crate) fn check_length(what: impl fmt::Display, expected: usize, found: usize) -> Result<()> {
-    if expected == found {
-        return Ok(());
-    }
-    Err(Error::WrongLength { what: what.to_string(), expected, found })
-}
-
-pub(crate) fn check_index(kind: &'static str, index: usize, len: usize) -> Result<()> {
-    if index < len { Ok(()) } else { Err(Error::OutOfRange { kind, index, len }) }
-}
-
-pub(crate) fn check_finite(value: f64, what: impl FnOnce() -> String) -> Result<()> {
-    if value.is_finite() { Ok(()) } else { Err(Error::NonFiniteInput { what: what(), value }) }
-}
-
-/// A place in a model's source code. It prints as `file:line`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct SourceLine {
-    file: Arc<str>,
-    line: u32,
-}
-
-impl SourceLine {
-    pub(crate) fn new(file: &str, line: u32) -> Self {
-        Self { file: file.into(), line }
-    }
-
-    /// The file, as the compiler named it.
-    pub fn file(&self) -> &str {
-        &self.file
-    }
-
-    /// The line, counted from one.
-    pub fn line(&self) -> u32 {
-        self.line
-    }
-}
-
-impl From<&Location<'_>> for SourceLine {
-    fn from(location: &Location) -> Self {
-        Self::new(location.file(), location.line())
-    }
-}
-
-impl fmt::Display for SourceLine {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)
-    }
-}
-
-/// The operation at which a scenario stopped being finite.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Origin {
-    /// The operation's name, such as `ln`.
-    pub operation: &'static str,
-    /// Its operands in that scenario.
-    pub operands: Vec<f64>,
-    /// Whether its derivative is at fault rather than its value.
-    pub in_derivative: bool,
-    /// Where it was recorded.
-    pub at: SourceLine,
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let operands: Vec<_> = self.operands.iter().map(|x| format!("{x:?}")).collect();
-        let part = if self.in_derivative { "the derivative of " } else { "" };
-        write!(f, "it comes from {part}{}({}) at {}", self.operation, operands.join(", "), self.at)
     }
 }

@@ -1,0 +1,147 @@
+//! The engines by name, and which kernel each stands for.
+
+use std::{ops::RangeInclusive, sync::Arc};
+
+use super::{Kernel, compiled::CompiledKernel, jit, scalar, simd};
+use crate::{
+    Error, InstructionSet, Precision, Result,
+    compile::{Job, Mode},
+    named::named,
+};
+
+/// How a [`Simulation`](crate::Simulation) replays its tape.
+///
+/// With [`threads`](crate::Simulation::threads), any engine runs in parallel. The number of threads
+/// never changes a bit of the result.
+///
+/// ```
+/// use respool::{Engine, Simulation};
+///
+/// let tape = respool::record(|rec| rec.output("y", rec.randn().exp()))?;
+/// let run = |threads| Simulation::new(&tape).engine(Engine::Scalar).threads(threads).run();
+/// assert_eq!(run(1)?.value("y")?, run(3)?.value("y")?);
+/// # Ok::<(), respool::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Engine {
+    /// The fastest. That is `Jit`, if it can run and the run is long enough to repay compiling.
+    /// Otherwise it is `Dual` if the outputs outnumber the inputs whose sensitivities are wanted,
+    /// and `Simd` if not. It takes every core, unless the run is too small to gain from that.
+    #[default]
+    Auto,
+    /// The reference: the tape's own sweeps, a scenario at a time, on one thread.
+    Scalar,
+    /// The tape and its adjoints, compiled for vector instructions, on one thread.
+    Simd,
+    /// Likewise in forward mode, whose cost grows with the inputs rather than the outputs.
+    Dual,
+    /// The program of `Simd` or `Dual`, as `Auto` chooses between them, in machine code for AVX2 or
+    /// AVX-512, on one thread.
+    Jit,
+    /// What `Auto` chooses, always on every core.
+    Parallel,
+    /// `Parallel`, under the name that it has when it reads a [`MappedArray`](crate::MappedArray).
+    /// Where the data comes from is apart from the arithmetic, so the others can read one too.
+    Mapped,
+}
+
+named! {
+    Engine, "engine":
+    Auto "auto",
+    Scalar "scalar",
+    Simd "simd",
+    Dual "dual",
+    Jit "jit",
+    Parallel "parallel",
+    Mapped "mapped",
+}
+
+impl Engine {
+    /// Whether it can run on this machine with these instructions. Only `Jit` may not: it needs
+    /// x86-64 vectors, and a system that grants executable memory.
+    pub fn is_available(self, set: InstructionSet) -> bool {
+        set.target().is_ok() && (self != Self::Jit || jit::probe(set).is_ok())
+    }
+
+    /// Whether it takes every core, unless told otherwise, to compute `work` nodes in all.
+    pub(crate) fn takes_every_core(self, work: u64) -> bool {
+        /// About a tenth of a millisecond: less does not pay for waking a thread.
+        const WORTH_SHARING: u64 = 1 << 18;
+        matches!(self, Self::Parallel | Self::Mapped) || self == Self::Auto && work >= WORTH_SHARING
+    }
+}
+
+/// Everything but the job that decides which kernel runs.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Options {
+    pub(crate) engine: Engine,
+    pub(crate) instruction_set: InstructionSet,
+    pub(crate) precision: Precision,
+    /// The most bytes that one thread's block of scenarios may take.
+    pub(crate) memory_budget: Option<usize>,
+    /// The most vector registers that machine code may use.
+    pub(crate) registers: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            engine: Engine::Auto,
+            instruction_set: InstructionSet::best(),
+            precision: Precision::F64,
+            memory_budget: None,
+            registers: usize::MAX,
+        }
+    }
+}
+
+impl Options {
+    /// Whether to try machine code for a whole run of `scenarios`, each of `work` nodes. The rule
+    /// looks at no clock and no shard, so every part of a run chooses alike.
+    pub(crate) fn wants_jit(&self, scenarios: u64, work: u64) -> bool {
+        /// Compiling costs what up to 20,000 scenarios save on one thread, and it is not shared out.
+        const FEWEST_SCENARIOS: u64 = 1 << 16;
+        /// A shorter tape has nothing to gain, and a longer one's code outgrows the caches.
+        const WORK: RangeInclusive<u64> = 32..=1 << 17;
+        match self.engine {
+            Engine::Jit => true,
+            Engine::Scalar | Engine::Simd | Engine::Dual => false,
+            Engine::Auto | Engine::Parallel | Engine::Mapped => {
+                self.precision == Precision::F32
+                    || scenarios >= FEWEST_SCENARIOS && WORK.contains(&work)
+            }
+        }
+    }
+
+    /// `jit` is what [`wants_jit`](Self::wants_jit) said.
+    pub(crate) fn kernel(self, job: &Arc<Job>, jit: bool) -> Result<Box<dyn Kernel>> {
+        let few_inputs = (1..job.num_reported).contains(&job.wanted.len());
+        let mode = match self.engine {
+            engine if !jit && self.precision == Precision::F32 => {
+                return Err(Error::setting(format!(
+                    "the {engine} engine computes in f64 only; f32 needs jit, or auto"
+                )));
+            }
+            Engine::Scalar => return Ok(Box::new(scalar::Scalar(Arc::clone(job)))),
+            Engine::Simd => Mode::Reverse,
+            Engine::Dual => Mode::Forward,
+            Engine::Jit | Engine::Auto | Engine::Parallel | Engine::Mapped => {
+                if few_inputs {
+                    Mode::Forward
+                } else {
+                    Mode::Reverse
+                }
+            }
+        };
+        if jit {
+            let compile = || CompiledKernel::<jit::Jit>::new(job, mode, self);
+            match jit::probe(self.instruction_set).and_then(|()| compile()) {
+                Err(Error::UnavailableEngine { .. }) if self.engine != Engine::Jit => {}
+                kernel => return Ok(Box::new(kernel?)),
+            }
+        }
+        let options = Self { precision: Precision::F64, ..self };
+        Ok(Box::new(CompiledKernel::<simd::Code>::new(job, mode, options)?))
+    }
+}

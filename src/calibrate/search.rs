@@ -1,0 +1,109 @@
+//! Fitting a model that is recorded again at each trial.
+
+use levenberg_marquardt::LeastSquaresProblem;
+use nalgebra::{DMatrix, DVector, Dyn, storage::Owned};
+
+use super::{Calibration, Fit, equations::Equations, solve::searcher};
+use crate::{Error, Outcome, Recorder, Result, Tape, num::Demand, record::record_with};
+
+/// Fits the inputs `parameters` of a model, so that its outputs have the least sum of squares.
+///
+/// It is [`Calibration::least_squares`] for a model that no one tape can stand for: one with an
+/// adaptive [ODE solve](crate::ode::Solver::unroll), or with a plain `if` on a parameter. The model is
+/// recorded again at each trial, where [`Recorder::input`] gives the trial's values. A trial at which
+/// it fails counts as too long a step, unless that is with [`Error::Cancelled`].
+///
+/// ```
+/// use respool::ode::{Leaf, Method, Problem};
+///
+/// let (times, seen) = ([1.0, 2.0, 4.0], [6.1, 3.6, 1.4]);
+/// let decay = Leaf::new(Method::Tsit5, |u, p, _| [-p[0] * u[0]]);
+/// let solver = Problem::new(decay, &[1.0], (0.0, 4.0), &[1.0]).outputs_at(times).build()?;
+/// let misfit = |rec: &respool::Recorder| {
+///     let states = solver.unroll(&[rec.input("dose", 1.0)], &[rec.input("rate", 1.0)])?.outputs;
+///     rec.outputs("error", states.iter().zip(seen).map(|(u, seen)| u[0] - seen));
+///     Ok(())
+/// };
+/// let rate = respool::least_squares(misfit, ["dose", "rate"])?.value("rate")?;
+/// assert_eq!(format!("{rate:.2}"), "0.51 ± 0.02");
+/// # Ok::<(), respool::Error>(())
+/// ```
+pub fn least_squares<R: Outcome>(
+    mut model: impl FnMut(&Recorder) -> R,
+    parameters: impl IntoIterator<Item: AsRef<str>>,
+) -> Result<Fit> {
+    let Calibration(equations) = Calibration::new(&record_with(None, &mut model)?, parameters)?;
+    equations.finite_residuals()?;
+    let start = equations.params();
+    let record = &mut |inputs: &[f64]| record_with(Some(inputs), &mut model);
+    let (mut search, _) = searcher().minimize(Search { record, equations, failure: None });
+    search.failure.take().map_or(Ok(()), Err)?;
+
+    // The last digits, and the proof that it is a minimum, need one smooth function. So they come
+    // from one recording, which must then have been made near enough.
+    for _ in 0..5 {
+        let (recorded_at, mut held) = (search.params(), search.equations.clone());
+        held.tape.guards.retain(|guard| guard.demand != Some(Demand::SameSteps));
+        let mut fit = Calibration(held).least_squares()?;
+        let found = fit.equations.params();
+        search.set_params(&found);
+        search.failure.take().map_or(Ok(()), Err)?;
+        let sizes = super::settle::sizes(&found, &start);
+        if (found - recorded_at).component_div(&sizes).amax() <= 1e-3 {
+            fit.equations.tape = search.equations.tape;
+            return Ok(fit);
+        }
+    }
+    Err(search
+        .equations
+        .failure("each recording moves the minimum; tighten the model's tolerances"))
+}
+
+struct Search<'m> {
+    record: &'m mut dyn FnMut(&[f64]) -> Result<Tape>,
+    /// Its tape was recorded at its inputs, unless that ended in `failure`.
+    equations: Equations,
+    failure: Option<Error>,
+}
+
+impl Search<'_> {
+    fn record_again(&mut self) -> Result<()> {
+        let (new, old) = ((self.record)(&self.equations.inputs)?, &self.equations.tape);
+        if new.num_draws() > 0
+            || (&new.input_names, &new.output_names) != (&old.input_names, &old.output_names)
+        {
+            return Err(self.equations.failure("the model has other inputs, draws or outputs"));
+        }
+        self.equations.tape = new.optimize();
+        Ok(())
+    }
+}
+
+impl LeastSquaresProblem<f64, Dyn, Dyn> for Search<'_> {
+    type ResidualStorage = Owned<f64, Dyn>;
+    type JacobianStorage = Owned<f64, Dyn, Dyn>;
+    type ParameterStorage = Owned<f64, Dyn>;
+
+    fn set_params(&mut self, values: &DVector<f64>) {
+        if self.failure != Some(Error::Cancelled) {
+            self.equations.set_params(values);
+            self.failure = self.record_again().err();
+        }
+    }
+
+    fn params(&self) -> DVector<f64> {
+        self.equations.params()
+    }
+
+    fn residuals(&self) -> Option<DVector<f64>> {
+        match self.failure {
+            None => self.equations.residuals(),
+            Some(Error::Cancelled) => None,
+            Some(_) => Some(self.equations.outside()),
+        }
+    }
+
+    fn jacobian(&self) -> Option<DMatrix<f64>> {
+        self.equations.jacobian()
+    }
+}

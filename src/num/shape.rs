@@ -1,0 +1,202 @@
+//! Where each operation jumps or bends, once.
+//!
+//! The warnings of a run, gamma, Clarke Jacobians, series at a kink and the masks of a run tape all go
+//! by this. A test holds it to the operations' own values and slopes.
+
+use super::Op;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Break {
+    /// In a value, so that first derivatives miss it.
+    Jump,
+    /// In a slope, so that second derivatives do.
+    Kink,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Shape {
+    /// With no break inside its domain.
+    Smooth,
+    /// Linear between its edges, unless that is [`Edge::Origin`].
+    Pieces(&'static [(Break, Edge)]),
+    /// A mask that turns as its operands cross.
+    Inequality,
+    /// A mask of whether they are equal.
+    Equality,
+    /// A mask of masks.
+    Logic,
+    /// It breaks where its first operand, a mask, turns.
+    Choice(Break),
+}
+
+/// Where one piece ends and the next starts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Edge {
+    /// This operand is zero.
+    Zero(usize),
+    /// These two are equal.
+    Tie(usize, usize),
+    /// The first is at a step of this rounding: `Floor`, `Trunc` or `Round`.
+    Steps(Op),
+    /// The first is a multiple of the second, other than zero.
+    Multiples,
+    /// The first two are both zero.
+    Origin,
+}
+
+impl Op {
+    pub(crate) fn shape(self) -> Shape {
+        use {Break::*, Edge::*, Op::*};
+        Shape::Pieces(match self {
+            Abs => &[(Kink, Zero(0))],
+            Min | Max => &[(Kink, Tie(0, 1))],
+            Hypot => &[(Kink, Origin)],
+            Cell => &[(Kink, Steps(Floor))],
+            Copysign => &[(Kink, Zero(0)), (Jump, Zero(1))],
+            Signum => &[(Jump, Zero(0))],
+            Floor | Ceil => &[(Jump, Steps(Floor))],
+            Trunc => &[(Jump, Steps(Trunc))],
+            Round => &[(Jump, Steps(Round))],
+            Rem => &[(Jump, Multiples)],
+            Share => &[(Jump, Tie(1, 2))],
+
+            Lt | Le => return Shape::Inequality,
+            Eq | Ne => return Shape::Equality,
+            And | Or | Not => return Shape::Logic,
+            Select => return Shape::Choice(Jump),
+            SelectContinuous => return Shape::Choice(Kink),
+
+            // The cut of `atan2` is only half of an axis, so as an edge it would mostly be a false
+            // alarm. A pick's breaks are those of its position.
+            Atan2 | Pick | Entry | Input | Const | Draw | Custom(_) | Add | Sub | Mul | Div
+            | Neg | MulAdd | ChainMul | ChainDiv | Sqrt | Cbrt | Powf | Exp | Exp2 | ExpM1 | Ln
+            | Log2 | Log10 | Ln1p | Softplus | Sin | Cos | Tan | Asin | Acos | Atan | Sinh
+            | Cosh | Tanh | Asinh | Acosh | Atanh | Erf | Erfc | NormCdf | NormPdf | NormInv => {
+                return Shape::Smooth;
+            }
+        })
+    }
+
+    /// Those that it has by itself, whatever claim it carries to be continuous.
+    pub(crate) fn edges(self) -> &'static [(Break, Edge)] {
+        match self.unmarked().shape() {
+            Shape::Pieces(edges) => edges,
+            Shape::Inequality => &[(Break::Jump, Edge::Tie(0, 1))],
+            Shape::Smooth | Shape::Equality | Shape::Logic | Shape::Choice(_) => &[],
+        }
+    }
+}
+
+impl Edge {
+    /// The operands that decide the side. It is above as the first of them grows.
+    pub(crate) fn operands(self) -> [usize; 2] {
+        match self {
+            Self::Zero(own) => [own; 2],
+            Self::Tie(own, rival) => [own, rival],
+            Self::Steps(_) => [0; 2],
+            Self::Multiples | Self::Origin => [0, 1],
+        }
+    }
+
+    /// How far above the nearest such edge the `operands` are.
+    pub(crate) fn distance(self, operands: [f64; 3]) -> f64 {
+        let [x, y] = self.operands().map(|which| operands[which]);
+        let nonzero_integer = |x: f64| x.abs().round().max(1.0).copysign(x);
+        match self {
+            Self::Zero(_) => x,
+            Self::Tie(..) => x - y,
+            Self::Steps(Op::Trunc) => x - nonzero_integer(x),
+            Self::Steps(Op::Round) => x - x.floor() - 0.5,
+            Self::Steps(_) => x - x.round(),
+            Self::Multiples => (-nonzero_integer(x / y)).mul_add(y, x),
+            Self::Origin => x.hypot(y),
+        }
+    }
+
+    /// Operands inside the piece on the side of `sign`, 1 or −1, of that edge. `None` if it has more
+    /// than two sides.
+    pub(crate) fn beside(self, mut operands: [f64; 3], sign: f64) -> Option<[f64; 3]> {
+        let on_edge = operands[0] - self.distance(operands);
+        match self {
+            Self::Zero(own) => operands[own] = sign,
+            Self::Tie(own, rival) => (operands[own], operands[rival]) = (sign, 0.0),
+            Self::Steps(_) => operands[0] = on_edge + 0.25 * sign,
+            Self::Multiples => operands[0] = on_edge + 0.25 * sign * operands[1].abs(),
+            Self::Origin => return None,
+        }
+        Some(operands)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::num::pull_back;
+
+    fn operations() -> impl Iterator<Item = Op> {
+        Op::ALL.iter().copied().filter(|op| op.arity() > 0 && !matches!(op, Op::Atan2 | Op::Pick))
+    }
+
+    fn points(values: &[f64]) -> impl Iterator<Item = [f64; 3]> {
+        let len = values.len();
+        (0..len.pow(3)).map(move |n| [1, len, len * len].map(|stride| values[n / stride % len]))
+    }
+
+    /// The value, and then the slope in each operand.
+    fn probe(op: Op, mut point: [f64; 3], moved: usize, by: f64) -> [f64; 4] {
+        point[moved] += by;
+        let value = op.evaluate(point);
+        let slope = |which| pull_back(op, which, point, value, 1.0).unwrap_or(0.0);
+        [value, slope(0), slope(1), slope(2)]
+    }
+
+    #[test]
+    fn an_operation_breaks_at_its_edges_and_nowhere_else() {
+        for op in operations() {
+            let mut unseen = op.edges().to_vec();
+            for point in points(&[-2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5]) {
+                for moved in 0..op.arity() {
+                    let [below, above] = [-1e-12, 1e-12].map(|by| probe(op, point, moved, by));
+                    // Poles and the ends of a domain are not breaks.
+                    if !below.iter().chain(&above).all(|x| x.abs() < 100.0) {
+                        continue;
+                    }
+                    let Some(first) = (0..4).find(|&i| (below[i] - above[i]).abs() > 0.01) else {
+                        continue;
+                    };
+                    let kind = if first == 0 { Break::Jump } else { Break::Kink };
+                    let is_here = |(own, edge): (Break, Edge)| {
+                        edge.distance(point) == 0.0 && (own == kind || own == Break::Jump)
+                    };
+                    let is_pole = op == Op::Rem && point[1] == 0.0;
+                    assert!(
+                        is_pole || op.edges().iter().copied().any(is_here),
+                        "{op} at {point:?}"
+                    );
+                    unseen.retain(|&edge| !(edge.0 == kind && is_here(edge)));
+                }
+            }
+            assert_eq!(unseen, [], "{op}");
+        }
+    }
+
+    #[test]
+    fn no_slope_or_curvature_is_left_out() {
+        for (op, point) in
+            operations().flat_map(|op| points(&[0.31, 0.73, 1.9]).map(move |p| (op, p)))
+        {
+            let on_edge = op.edges().iter().any(|(_, edge)| edge.distance(point) == 0.0);
+            for moved in (0..op.arity()).filter(|_| !on_edge) {
+                let [below, above] = [-1e-6, 1e-6].map(|by| probe(op, point, moved, by));
+                let changes = |i: usize| (below[i] - above[i]).abs() > 0.0;
+                assert!(!changes(0) || op.has_slope(moved), "{op} in {moved}");
+                for other in (0..op.arity()).filter(|&other| changes(1 + other)) {
+                    assert!(op.has_curvature(moved, other), "{op} in {moved} and {other}");
+                    // Hessians look at two operands, and pieces are taken to be linear.
+                    assert!(moved.max(other) < 2, "{op}");
+                    assert!(op.edges().iter().all(|&(_, edge)| edge == Edge::Origin), "{op}");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Which nodes depend on which.
+
+use super::{Node, Tape};
+
+impl Tape {
+    /// For each node, whether it depends on a draw. A run computes the others once.
+    pub fn varying(&self) -> Vec<bool> {
+        self.varying_with(&[])
+    }
+
+    /// For each node, whether it depends on a draw or on one of the `fed` inputs.
+    pub(crate) fn varying_with(&self, fed: &[usize]) -> Vec<bool> {
+        let fed = fed.iter().map(|&input| self.input_nodes[input]);
+        self.downstream(fed.chain(self.draw_nodes.iter().copied()))
+    }
+
+    /// For each node, whether it is one of `roots` or depends on one.
+    pub(crate) fn downstream(&self, roots: impl IntoIterator<Item = Node>) -> Vec<bool> {
+        let mut reached = vec![false; self.num_nodes()];
+        roots.into_iter().for_each(|root| reached[root as usize] = true);
+        for node in 0..self.num_nodes() {
+            reached[node] |= self.operands(node).any(|operand| reached[operand]);
+        }
+        reached
+    }
+
+    /// For each node, whether it depends on one of these inputs.
+    pub(crate) fn moved_by(&self, inputs: &[usize]) -> Vec<bool> {
+        self.downstream(inputs.iter().map(|&input| self.input_nodes[input]))
+    }
+
+    /// For each node, whether it is one of `roots` or they reach it `through` the nodes allowed.
+    pub(crate) fn upstream(
+        &self,
+        roots: impl IntoIterator<Item = Node>,
+        through: impl Fn(usize) -> bool,
+    ) -> Vec<bool> {
+        let mut reached = vec![false; self.num_nodes()];
+        roots.into_iter().for_each(|root| reached[root as usize] = true);
+        for node in (0..self.num_nodes()).rev() {
+            if reached[node] && through(node) {
+                self.operands(node).for_each(|operand| reached[operand] = true);
+            }
+        }
+        reached
+    }
+}
