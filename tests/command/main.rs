@@ -3,5 +3,6 @@
 mod batch;
 mod check;
 mod desk;
+mod manual;
 mod run;
 mod support;
