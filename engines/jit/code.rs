@@ -25,20 +25,21 @@ const PREFETCHES: usize = 4;
 pub(super) struct Code {
     parts: Vec<Part>,
     pages: Mmap,
-    pool: Vec<u64>,
+    /// Boxed, since spare capacity would hide a read past its end.
+    pool: Box<[u64]>,
     layout: Layout,
     /// Over all the loops, in one turn of each.
     prefetches: usize,
 }
 
 /// One after another, these run the program.
-pub(super) enum Part {
+enum Part {
     Function(Entry),
     /// As in [`Segment::Call`].
     Call(usize, Op),
 }
 
-pub(super) struct Entry {
+struct Entry {
     /// Where the function starts in its code's pages.
     start: usize,
     /// The prefetches of one turn of each loop before it.
@@ -89,20 +90,32 @@ impl Code {
         })
     }
 
-    pub(super) fn parts(&self) -> &[Part] {
-        &self.parts
-    }
-
     /// How many addresses a whole block prefetches.
     pub(super) fn num_prefetches(&self) -> usize {
         self.prefetches * self.layout.lanes / self.layout.turn()
     }
 
-    /// Runs one of this code's own functions on the first `count` lanes, and on those that share a
-    /// turn with them. It prefetches its part of the addresses `ahead`.
-    pub(super) fn run(&self, entry: &Entry, memory: &mut Aligned, count: usize, ahead: &[usize]) {
+    /// Runs the program on the first `count` lanes, and on those that share a turn with them. It
+    /// prefetches the addresses `ahead`, and leaves each [`Segment::Call`] to `call`.
+    pub(super) fn run(
+        &self,
+        memory: &mut Aligned,
+        count: usize,
+        ahead: &[usize],
+        mut call: impl FnMut(&mut Aligned, usize, Op),
+    ) {
+        for part in &self.parts {
+            match *part {
+                Part::Function(ref entry) => self.enter(entry, memory, count, ahead),
+                Part::Call(at, op) => call(memory, at, op),
+            }
+        }
+    }
+
+    /// Private, because the entry must be one of this code's own.
+    fn enter(&self, entry: &Entry, memory: &mut Aligned, count: usize, ahead: &[usize]) {
         let memory = memory.numbers::<f64>();
-        assert!(self.layout.bytes().is_some_and(|needed| needed <= size_of_val(memory)));
+        assert!(self.layout.bytes <= size_of_val(memory));
         assert!(count <= self.layout.lanes && self.num_prefetches() <= ahead.len());
         let ahead = ahead[entry.prefetched * count.div_ceil(self.layout.turn())..].as_ptr();
         let start = memory.as_mut_ptr().cast::<u8>();
@@ -112,7 +125,8 @@ impl Code {
         // SAFETY: The entry starts a whole function of this type, for instructions that `probe`
         // found. Its addresses are entries of the pool, or come from the layout, which keeps them
         // inside the memory in every turn that starts before the end of a column. A gather's
-        // indices are clamped to its table, which the layout checked. It reads no more of the list than was counted, and a prefetch cannot fault.
+        // indices are clamped to its table, which the layout checked. It reads no more of the list
+        // than was counted, and a prefetch cannot fault.
         unsafe {
             type Function = extern "sysv64" fn(*mut u8, *mut u8, *const u64, *const usize);
             std::mem::transmute::<*const u8, Function>(address)(

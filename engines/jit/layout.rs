@@ -7,7 +7,7 @@ use super::{
     unavailable,
     x86::{Address, Base, Vectors},
 };
-use crate::{Result, compile::Program};
+use crate::{Result, compile::Program, engines::memory::LINE_BYTES};
 
 /// The vectors that one turn of a loop takes together, so that their latencies overlap.
 pub(super) const INTERLEAVE: usize = 2;
@@ -32,12 +32,14 @@ pub(super) enum Cell {
 }
 
 /// Memory holds the spilled registers, the cells, the slots, a column that marks the lanes in use,
-/// and the uniforms. Positions count numbers of the code's precision.
+/// and the uniforms, which end with its last line. Positions count numbers of the code's precision.
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
     pub(super) vectors: Vectors,
     /// The length of a column: a whole number of turns.
     pub(super) lanes: usize,
+    /// The size of the memory, which an offset of 32 bits can span.
+    pub(super) bytes: usize,
 
     num_sums: usize,
     num_slots: usize,
@@ -54,17 +56,18 @@ impl Layout {
             _ => 512,
         };
         let lanes = most_lanes.min(column_bytes / vectors.precision.bytes());
-        let layout = Self { vectors, lanes, num_sums, num_slots, num_uniforms };
+        let layout = Self { vectors, lanes, bytes: 0, num_sums, num_slots, num_uniforms };
         assert!(lanes.is_multiple_of(layout.turn()));
-        match layout.bytes().map(i32::try_from) {
-            Some(Ok(_)) => Ok(layout),
+        match layout.bytes_needed() {
+            Some(bytes) if i32::try_from(bytes).is_ok() => Ok(Self { bytes, ..layout }),
             _ => Err(unavailable("a block of scenarios takes over 2 GB")),
         }
     }
 
-    pub(super) fn bytes(&self) -> Option<usize> {
+    fn bytes_needed(&self) -> Option<usize> {
         let len = self.lanes.checked_mul(self.num_slots + 1)?.checked_add(self.cells().end)?;
-        len.checked_add(self.num_uniforms)?.checked_mul(self.vectors.precision.bytes())
+        let bytes = len.checked_add(self.num_uniforms)?.checked_mul(self.vectors.precision.bytes());
+        bytes?.checked_next_multiple_of(LINE_BYTES)
     }
 
     /// The lanes that one turn of a loop takes.
@@ -103,8 +106,8 @@ impl Layout {
     }
 
     pub(super) fn uniforms(&self) -> Range<usize> {
-        let start = self.columns(self.live_slot(), 1).end;
-        start..start + self.num_uniforms
+        let end = self.bytes / self.vectors.precision.bytes();
+        end - self.num_uniforms..end
     }
 
     /// One of the vectors of a slot that the current turn takes.

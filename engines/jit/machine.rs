@@ -4,7 +4,6 @@ use std::{marker::PhantomData, ops::Range};
 
 use super::{
     Care, Jit,
-    code::Part,
     layout::{Cell, Layout},
 };
 use crate::{
@@ -24,7 +23,7 @@ const LONGEST_WAIT: u32 = 64;
 pub(super) struct Machine<'a, E> {
     jit: &'a Jit,
     memory: Aligned,
-    kernels: Vec<(Op, simd::Machine<'a>)>,
+    kernels: Kernels<'a>,
     /// The addresses to prefetch.
     lines: Vec<usize>,
     /// Each sum's parts over the blocks so far.
@@ -40,14 +39,14 @@ pub(super) struct Machine<'a, E> {
 impl<'a, E: Element> Machine<'a, E> {
     pub(super) fn new(jit: &'a Jit, uniforms: &[f64]) -> Result<Self> {
         let Jit { layout, program, .. } = jit;
-        let mut memory = Aligned::new(layout.bytes().unwrap_or(usize::MAX))?;
+        let mut memory = Aligned::new(Some(layout.bytes))?;
         convert(uniforms, &mut memory.numbers::<E>()[layout.uniforms()]);
         let kernel = |(op, code): &'a (Op, _)| Ok((*op, simd::Machine::new(code, &[])?));
         let widened = E::PRECISION.choose(0, program.num_results * layout.lanes);
         Ok(Self {
             jit,
             memory,
-            kernels: jit.kernels.iter().map(kernel).collect::<Result<_>>()?,
+            kernels: Kernels(jit.kernels.iter().map(kernel).collect::<Result<_>>()?),
             totals: zeros(Some(layout.sums().len()), "a block's sums")?,
             results: zeros(Some(widened), "a block's results")?,
             lines: Vec::new(),
@@ -67,41 +66,21 @@ impl<'a, E: Element> Machine<'a, E> {
             rest.fill(E::nearest(0.0));
         }
         if !ahead.iter().all(Range::is_empty) || self.lines.is_empty() {
+            let len = code.num_prefetches();
             self.lines.clear();
+            // Spare capacity would hide a read past the end.
+            self.lines.reserve_exact(len);
             for range in ahead {
-                self.lines.extend(range.clone().step_by(LINE_BYTES));
+                self.lines.extend(range.clone().step_by(LINE_BYTES).take(len - self.lines.len()));
             }
             // The rest are of a line that is in the cache anyway.
-            self.lines.resize(code.num_prefetches(), self.memory.numbers::<E>().as_ptr().addr());
+            self.lines.resize(len, self.memory.numbers::<E>().as_ptr().addr());
         }
-        for part in code.parts() {
-            match *part {
-                Part::Function(ref entry) => code.run(entry, &mut self.memory, count, &self.lines),
-                Part::Call(at, op) => self.call(op, &self.jit.program.instructions[at], count),
-            }
-        }
+        code.run(&mut self.memory, count, &self.lines, |memory, at, op| {
+            let instruction = &self.jit.program.instructions[at];
+            self.kernels.call(op, instruction, layout, memory.numbers::<E>(), count);
+        });
         Ok(())
-    }
-
-    /// Has the interpreter compute one instruction, in `f64`.
-    fn call(&mut self, op: Op, instruction: &Instruction, count: usize) {
-        let (layout, memory) = (&self.jit.layout, self.memory.numbers::<E>());
-        let Some((_, kernel)) = self.kernels.iter_mut().find(|(known, _)| *known == op) else {
-            unreachable!("each operation that is called has a kernel")
-        };
-        let count = count.next_multiple_of(layout.turn());
-        for (to, source) in
-            kernel.given_mut().chunks_exact_mut(layout.lanes).zip(instruction.sources)
-        {
-            match source {
-                Source::Slot(slot) => {
-                    convert(&memory[layout.columns(slot as usize, 1)], &mut to[..count])
-                }
-                Source::Uniform(index) => to.fill(memory[layout.uniforms()][index as usize].into()),
-            }
-        }
-        let target = layout.columns(instruction.target as usize, 1);
-        convert(&kernel.run(count, &[])[..count], &mut memory[target]);
     }
 
     /// Whether hopeful code has just given what exact code would.
@@ -135,6 +114,38 @@ impl<'a, E: Element> Machine<'a, E> {
             let first = column[0];
             column[count..count.next_multiple_of(layout.turn())].fill(first);
         }
+    }
+}
+
+/// The interpreter's machine for each operation that is not inline.
+struct Kernels<'a>(Vec<(Op, simd::Machine<'a>)>);
+
+impl Kernels<'_> {
+    /// Has the interpreter compute one instruction, in `f64`.
+    fn call<E: Element>(
+        &mut self,
+        op: Op,
+        instruction: &Instruction,
+        layout: &Layout,
+        memory: &mut [E],
+        count: usize,
+    ) {
+        let Some((_, kernel)) = self.0.iter_mut().find(|(known, _)| *known == op) else {
+            unreachable!("each operation that is called has a kernel")
+        };
+        let count = count.next_multiple_of(layout.turn());
+        for (to, source) in
+            kernel.given_mut().chunks_exact_mut(layout.lanes).zip(instruction.sources)
+        {
+            match source {
+                Source::Slot(slot) => {
+                    convert(&memory[layout.columns(slot as usize, 1)], &mut to[..count])
+                }
+                Source::Uniform(index) => to.fill(memory[layout.uniforms()][index as usize].into()),
+            }
+        }
+        let target = layout.columns(instruction.target as usize, 1);
+        convert(&kernel.run(count, &[])[..count], &mut memory[target]);
     }
 }
 

@@ -73,7 +73,7 @@ impl Trace {
         self.pool.borrow_mut().iter_mut().for_each(|(_, value)| *value = None);
     }
 
-    pub(super) fn into_pool(self) -> Vec<u64> {
+    pub(super) fn into_pool(self) -> Box<[u64]> {
         self.pool.into_inner().into_iter().map(|(bits, _)| bits).collect()
     }
 

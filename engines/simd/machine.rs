@@ -25,7 +25,7 @@ const LINE: usize = LINE_BYTES / size_of::<f64>();
 
 /// A program, laid out for one instruction set and block width.
 ///
-/// Memory holds the slots, then the sums, then the uniforms.
+/// Memory holds the slots, then the sums, then the uniforms, which end with its last line.
 pub(in crate::engines) struct Code {
     steps: Vec<Step>,
     num_given: usize,
@@ -68,13 +68,14 @@ impl Code {
         assert!(lanes > 0 && lanes.is_multiple_of(LANE_MULTIPLE));
         let [slots, sums, uniforms] =
             [program.num_slots, program.num_sums, program.num_uniforms].map(|n| n as u64);
-        let len = slots * lanes as u64 + sums * LINE as u64 + uniforms;
+        let len =
+            slots * lanes as u64 + sums * LINE as u64 + uniforms.next_multiple_of(LINE as u64);
         let too_large =
             |_| Error::OutOfMemory { what: format!("a program with {slots} live values") };
         let memory_len = u32::try_from(len).map_err(too_large)? as usize;
 
         let sums_start = program.num_slots * lanes;
-        let uniforms_start = sums_start + program.num_sums * LINE;
+        let uniforms_start = memory_len - program.num_uniforms;
         let Program { num_given, num_results, .. } = *program;
         let layout = Self {
             steps: Vec::new(),
@@ -133,7 +134,7 @@ pub(in crate::engines) struct Machine<'a> {
 
 impl<'a> Machine<'a> {
     pub(in crate::engines) fn new(code: &'a Code, uniforms: &[f64]) -> Result<Self> {
-        let mut memory = Aligned::new(code.memory_len.saturating_mul(size_of::<f64>()))?;
+        let mut memory = Aligned::new(code.memory_len.checked_mul(size_of::<f64>()))?;
         memory.numbers()[code.uniforms_start..].copy_from_slice(uniforms);
         Ok(Self { code, memory })
     }
@@ -148,7 +149,8 @@ impl<'a> Machine<'a> {
         let Code { ref steps, num_given, num_results, lanes, .. } = *self.code;
         assert!((1..=lanes).contains(&count));
         let frame = Frame { memory: self.memory.numbers().as_mut_ptr(), count };
-        // SAFETY: The step is this code's, and the memory has this code's length.
+        // SAFETY: The step is this code's, the memory has this code's length, and the count is
+        // within its lanes.
         run_fetching(steps, ahead, |step| unsafe { (step.run)(step, &frame) });
         &self.memory.numbers()[num_given * lanes..][..num_results * lanes]
     }
