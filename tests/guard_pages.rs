@@ -66,8 +66,9 @@ struct Guarding;
 unsafe impl GlobalAlloc for Guarding {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         let mode = MODE.get();
-        // Names would fill the rooms, and no engine reads them.
-        let guarded = matches!(mode, Mode::GuardStart | Mode::GuardEnd) && layout.align() > 1;
+        // Names or a backtrace would fill the rooms, and no engine reads them.
+        let matters = layout.align() > 1 && !std::thread::panicking();
+        let guarded = matters && matches!(mode, Mode::GuardStart | Mode::GuardEnd);
         let Some(first) = FIRST_ROOM.get().filter(|_| guarded) else {
             // SAFETY: The caller's promise is the same.
             return unsafe { System.alloc(layout) };
@@ -264,8 +265,10 @@ fn look_ups(registers: &[usize]) {
     let tape = record(|rec| {
         let nodes = rec.inputs("v", &Vec::from_iter((0..12).map(noise)));
         let (scale, x) = (rec.randn(), rec.randn() / rec.randn());
+        // These are live across the first look-up, which leaves its indices the upper registers.
+        let held = Vec::from_iter((1..10).map(|i| scale + noise(i)));
         let found = [
-            Curve::new(&even, &nodes[..3])?.at(x),
+            held.iter().fold(Curve::new(&even, &nodes[..3])?.at(x), |y, &term| y + term),
             Curve::new(&point, &nodes[11..])?.at(x),
             Curve::new(&uneven, &[2.0, 3.0, 5.0, 7.0].map(Var::from))?.at(x),
             Curve::new(&even, &[0, 1, 2].map(|i| nodes[i] * scale))?.at(x),
