@@ -371,6 +371,7 @@ unsafe fn map<
 /// It skips the lanes past the count, so that a custom operation sees only real scenarios.
 unsafe fn by_lane<const X: usize, const Y: usize>(step: &Step, frame: &Frame) {
     let Action::Op(op) = step.action else { return };
+    debug_assert!(op.arity() < 3);
     let [x, y, _] = step.sources.map(|offset| offset as usize);
     for lane in 0..frame.count {
         // SAFETY: `Shape` gave a stride only to a slot. The target is one too.

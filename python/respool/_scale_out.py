@@ -62,6 +62,9 @@ def spread(
             with _submitted(pool, tasks.values()) as results:
                 # In order, so that of several errors the earliest shard's is raised.
                 for shard, result in zip(tasks, results, strict=True):
+                    # On Windows, Ctrl-C cannot end a wait.
+                    while not result.done():
+                        futures.wait([result], timeout=0.2)
                     if partial := result.result():
                         done[shard] = partial
                     if show:

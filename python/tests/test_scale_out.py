@@ -75,7 +75,9 @@ def test_dask_has_the_local_bits_when_workers_are_killed_midway(client, local, v
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize("method", sorted({"fork", "spawn"} & {*multiprocessing.get_all_start_methods()}))
+@pytest.mark.parametrize(
+    "method", sorted({"fork", "spawn"} & {*multiprocessing.get_all_start_methods()})
+)
 def test_processes_have_the_local_bits(local, method):
     with ProcessPoolExecutor(2, multiprocessing.get_context(method)) as pool:
         assert respool.simulate(CALL, executor=pool, shards=7, **SETTINGS) == local

@@ -180,7 +180,7 @@ def test_threads_share_a_simulation():
         ({"scenarios": 1.5}, ValueError, "scenarios: 1.5 is not"),
         ({"scenarios": 2.0**64}, ValueError, "scenarios"),
         ({"seed": "7"}, TypeError, "seed: "),
-        ({"threads": 0}, ValueError, "threads"),
+        ({"threads": 0}, ValueError, "one thread"),
         ({"engine": "smid"}, ValueError, "did you mean `simd`"),
         ({"inputs": {"c": 1}}, KeyError, "there is no input `c`"),
         ({"inputs": {"a": 1}}, ValueError, "`a`: expected 2 values, found 1"),

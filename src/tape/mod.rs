@@ -3,6 +3,7 @@
 mod breaks;
 mod builder;
 mod by_hand;
+#[cfg(feature = "calibration")]
 mod compose;
 mod decision;
 mod extract;
