@@ -50,9 +50,15 @@ limits! {
     Nodes = 1 << 26, "nodes on a tape";
     /// Every index then fits in the fraction of an `f32`. A curve takes one more than its points.
     TableEntries = 1 << 23, "entries in a look-up table";
+    /// Each entry of an array has a copy of its name, and the index counts too.
+    NameBytes = 1 << 10, "bytes in the name of an input or an output";
+    /// The regression keeps each on every path, and its work grows with their square.
+    BasisTerms = 1 << 10, "terms in the basis of an exercise";
     /// Those are outputs times inputs, with as many again for each gamma. Each has its statistics in
     /// every group of scenarios.
     Sensitivities = 1 << 24, "sensitivities in a run";
+    /// Each output has one for each entry of each table that it reads, in 32 bytes on every thread.
+    TableSums = 1 << 26, "sums for the entries of look-up tables in a run";
     /// Each has a name.
     DerivativeOutputs = 1 << 22, "derivatives as the outputs of a tape";
     /// That is 2 GB of `f64`.
@@ -65,6 +71,11 @@ limits! {
     Threads = 4096, "threads";
     CustomOps = 1 << 15, "custom operations in a process";
     CustomOrder = 14, "orders of derivative of a custom operation";
+    NpyHeaderBytes = 1 << 16, "bytes in the header of a .npy file";
+    /// It is the command that reads those.
+    RowBytes = 1 << 24, "bytes in a row of a CSV file";
+    /// Empty ones count too.
+    RowCells = 1 << 20, "cells in a row of a CSV file";
 }
 
 impl Limit {

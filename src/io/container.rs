@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{mapping::Mapping, staged_file::StagedFile};
+use super::{Refusal, mapping::Mapping, staged_file::StagedFile};
 use crate::{Error, Result};
 
 /// The bytes before the header: the magic, the version, the checksum, and two lengths.
@@ -64,16 +64,17 @@ impl Format {
     pub(crate) fn read<Header: DeserializeOwned, T>(
         self,
         path: &Path,
-        decode: impl FnOnce(Header, &[u8]) -> Result<T, String>,
+        decode: impl FnOnce(Header, &[u8]) -> Result<T, Refusal>,
     ) -> Result<T> {
-        self.unframe(&Mapping::open(path).map_err(Error::reading(path))?, path, decode)
+        let mapping = Mapping::open(path, &self.magic).map_err(Error::reading(path))?;
+        self.unframe(&mapping, path, decode)
     }
 
     /// Likewise from a file's bytes.
     pub(crate) fn decode<Header: DeserializeOwned, T>(
         self,
         bytes: &[u8],
-        decode: impl FnOnce(Header, &[u8]) -> Result<T, String>,
+        decode: impl FnOnce(Header, &[u8]) -> Result<T, Refusal>,
     ) -> Result<T> {
         self.unframe(bytes, Path::new("<bytes>"), decode)
     }
@@ -82,7 +83,7 @@ impl Format {
         self,
         bytes: &[u8],
         path: &Path,
-        decode: impl FnOnce(Header, &[u8]) -> Result<T, String>,
+        decode: impl FnOnce(Header, &[u8]) -> Result<T, Refusal>,
     ) -> Result<T> {
         let invalid = Error::invalid_file(path);
         self.check_magic(bytes).map_err(&invalid)?;
@@ -109,7 +110,7 @@ impl Format {
         let (header, body) = rest.split_at(header_len as usize);
         let header = serde_json::from_slice(header)
             .map_err(|error| invalid(format!("its header is wrong: {error}")))?;
-        decode(header, body).map_err(invalid)
+        decode(header, body).map_err(|refusal| refusal.of_file(path))
     }
 
     fn check_magic(self, bytes: &[u8]) -> Result<(), String> {

@@ -6,7 +6,7 @@
 
 use std::{
     fs::File,
-    io::{self, Seek},
+    io::{self, Read, Seek, Write},
     ops::{Deref, DerefMut, Range},
     path::Path,
 };
@@ -18,12 +18,17 @@ use memmap2::{Mmap, MmapMut, MmapOptions};
 pub(super) struct Mapping(Mmap);
 
 impl Mapping {
-    pub(super) fn open(path: &Path) -> io::Result<Self> {
+    /// A stream that does not start with `magic` is cut off there, since it may have no end.
+    pub(super) fn open(path: &Path, magic: &[u8]) -> io::Result<Self> {
         let mut file = File::open(path)?;
         if !file.metadata()?.is_file() {
             // A pipe cannot be mapped, but a copy of what it gives can.
-            let mut copy = tempfile::tempfile()?;
-            io::copy(&mut file, &mut copy)?;
+            let (mut copy, mut start) = (tempfile::tempfile()?, Vec::new());
+            (&file).take(magic.len() as u64).read_to_end(&mut start)?;
+            copy.write_all(&start)?;
+            if start == magic {
+                io::copy(&mut file, &mut copy)?;
+            }
             copy.rewind()?;
             file = copy;
         }

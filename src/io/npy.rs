@@ -9,12 +9,12 @@ use std::{
 };
 
 use super::{
-    Table,
+    Refusal, Table,
     mapping::{Mapping, Window},
     staged_file::StagedFile,
     table::{Cells, Order},
 };
-use crate::{Error, Result, error::check_length};
+use crate::{Error, Limit, Result, error::check_length};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// This machine's byte order, as NumPy writes it.
@@ -62,8 +62,8 @@ impl MappedArray {
     /// Maps the file. An array of one dimension is one column.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let mapping = Mapping::open(path).map_err(Error::reading(path))?;
-        let header = Header::parse(&mapping).map_err(Error::invalid_file(path))?;
+        let mapping = Mapping::open(path, MAGIC).map_err(Error::reading(path))?;
+        let header = Header::parse(&mapping).map_err(|refusal| refusal.of_file(path))?;
         Ok(Self { mapping, header })
     }
 
@@ -110,7 +110,7 @@ impl<'a> From<&'a MappedArray> for Table<'a> {
 
 impl Header {
     /// Also checks that the rest of `file` is exactly the numbers, and that they are aligned.
-    fn parse(file: &[u8]) -> Result<Self, String> {
+    fn parse(file: &[u8]) -> Result<Self, Refusal> {
         let (text, start) = Self::text(file)?;
         let field = |name: &str| {
             let (_, after) = text
@@ -128,7 +128,8 @@ impl Header {
             _ => {
                 return Err(format!(
                     "it holds `{kind}`, not native float64 or float32; save `array.astype(float)`"
-                ));
+                )
+                .into());
             }
         };
         let order = match field("fortran_order")? {
@@ -147,7 +148,9 @@ impl Header {
             &[rows] => (rows, 1),
             &[rows, columns] if columns > 0 => (rows, columns),
             shape => {
-                return Err(format!("it has the shape {shape:?}, not that of rows and columns"));
+                return Err(
+                    format!("it has the shape {shape:?}, not that of rows and columns").into()
+                );
             }
         };
 
@@ -160,29 +163,30 @@ impl Header {
                 Ok(Self { start, single: size == 4, order, rows, columns })
             }
             Some(len) if len < found => {
-                Err(format!("it has {} bytes after its {rows} rows", found - len))
+                Err(format!("it has {} bytes after its {rows} rows", found - len).into())
             }
             _ => {
-                Err(format!("it is cut short: {found} bytes cannot hold {rows} rows of {columns}"))
+                Err(format!("it is cut short: {found} bytes cannot hold {rows} rows of {columns}")
+                    .into())
             }
         }
     }
 
     /// The header's Python dictionary, without spaces and with single quotes, and where it ends.
-    fn text(file: &[u8]) -> Result<(String, usize), String> {
-        const LONGEST: usize = 1 << 16;
+    fn text(file: &[u8]) -> Result<(String, usize), Refusal> {
         let (start, len) = match *file.strip_prefix(MAGIC).ok_or("it is not a .npy file")? {
             [1, _, a, b, ..] => (10, u32::from_le_bytes([a, b, 0, 0])),
             [2 | 3, _, a, b, c, d, ..] => (12, u32::from_le_bytes([a, b, c, d])),
             [version @ (0 | 4..), ..] => {
-                return Err(format!("it has .npy version {version}, and only 1 to 3 are known"));
+                return Err(
+                    format!("it has .npy version {version}, and only 1 to 3 are known").into()
+                );
             }
             _ => return Err("it is cut short".into()),
         };
         let text = file[start..].get(..len as usize).ok_or("it is cut short")?;
-        let compact = String::from_utf8_lossy(&text[..text.len().min(LONGEST)])
-            .replace(' ', "")
-            .replace('"', "'");
+        Limit::NpyHeaderBytes.check(len, format_args!("a header of {len} bytes"))?;
+        let compact = String::from_utf8_lossy(text).replace(' ', "").replace('"', "'");
         Ok((compact, start + text.len()))
     }
 }

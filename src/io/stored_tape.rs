@@ -11,6 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use super::Format;
 use crate::{
     CustomPartial, Error, Op, Result, SourceLine, Tape,
+    error::check_length,
     sample::{BrownianStep, Draw, Law},
     tape::{Decision, Guard, Node},
 };
@@ -117,7 +118,7 @@ pub(super) fn store(tape: &Tape) -> Result<(Description, Nodes)> {
     Ok((description, nodes))
 }
 
-/// Trusts nothing: what comes out has passed [`Tape::validate`].
+/// Trusts nothing: what comes out passes [`Tape::validate`].
 pub(super) fn restore(description: Description, nodes: Nodes) -> Result<Tape> {
     let invalid = |reason: String| Error::InvalidTape { reason };
     let named = |name: &String| {
@@ -153,24 +154,14 @@ pub(super) fn restore(description: Description, nodes: Nodes) -> Result<Tape> {
             .map(|(file, line)| SourceLine::new(file, *line))
             .collect(),
         constants: nodes.constants.into_iter().map(f64::from_bits).collect(),
+        input_values: description.inputs.iter().flat_map(|input| &input.values).copied().collect(),
+        output_nodes: description.outputs.iter().map(|&(_, node)| node).collect(),
         draws: description.draws.into_iter().map(draw).collect::<Result<_>>()?,
         guards: description.guards,
         decisions: description.exercises,
         caveats: description.caveats,
         ..Tape::empty()
     };
-    for StoredInput { name, array, values } in description.inputs {
-        if array {
-            tape.input_names.push_array(&name, values.len())
-        } else {
-            tape.input_names.push(&name)
-        }?;
-        tape.input_values.extend(values);
-    }
-    for (name, node) in description.outputs {
-        tape.output_names.push(&name)?;
-        tape.output_nodes.push(node);
-    }
     for (node, (&op, operands)) in (0..).zip(tape.ops.iter().zip(&tape.operands)) {
         let active = |&operand: &Node| tape.active.get(operand as usize) == Some(&true);
         tape.active.push(op == Op::Input || operands[..op.arity()].iter().any(active));
@@ -178,7 +169,17 @@ pub(super) fn restore(description: Description, nodes: Nodes) -> Result<Tape> {
         tape.custom_nodes.extend(matches!(op, Op::Custom(_)).then_some(node));
         tape.draw_nodes.extend((op == Op::Draw).then_some(node));
     }
-    tape.validate()?;
+    // A value is two bytes of a file and its name may be a thousand, so the nodes must vouch for it.
+    tape.validate_unnamed()?;
+    for StoredInput { name, array, values } in description.inputs {
+        if array {
+            tape.input_names.push_array(&name, values.len())
+        } else {
+            check_length(format_args!("input `{name}`"), 1, values.len())?;
+            tape.input_names.push(&name)
+        }?;
+    }
+    description.outputs.iter().try_for_each(|(name, _)| tape.output_names.push(name))?;
     Ok(tape)
 }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{
-    Format,
+    Format, Refusal,
     stored_tape::{Description, Nodes, restore, store},
     words,
 };
@@ -63,19 +63,27 @@ impl Tape {
         Ok((description, body))
     }
 
-    fn decode(description: Description, body: &[u8]) -> Result<Self, String> {
-        let nodes = nodes(body).ok_or("its nodes do not fit its length")?;
-        restore(description, nodes).map_err(|error| error.to_string())
+    fn decode(description: Description, body: &[u8]) -> Result<Self, Refusal> {
+        Ok(restore(description, nodes(body)?)?)
     }
 }
 
-fn nodes(body: &[u8]) -> Option<Nodes> {
+/// The operands, lines, operations and constants.
+fn arrays(body: &[u8]) -> Option<[&[u8]; 4]> {
     let (&count, rest) = body.split_first_chunk()?;
     let count = usize::try_from(u64::from_le_bytes(count)).ok()?;
     let (nodes, constants) = rest.split_at_checked(count.checked_mul(NODE_BYTES)?)?;
     let (operands, rest) = nodes.split_at(12 * count);
     let (lines, ops) = rest.split_at(4 * count);
-    constants.len().is_multiple_of(8).then(|| Nodes {
+    constants.len().is_multiple_of(8).then_some([operands, lines, ops, constants])
+}
+
+fn nodes(body: &[u8]) -> Result<Nodes, Refusal> {
+    let [operands, lines, ops, constants] =
+        arrays(body).ok_or("its nodes do not fit its length")?;
+    // Before the copy. Each constant of an honest tape has a node.
+    Tape::check_size(ops.len().max(constants.len() / 8))?;
+    Ok(Nodes {
         ops: ops.to_vec(),
         operands: words(operands, |node: [u8; 12]| {
             bytemuck::cast::<_, [u32; 3]>(node).map(u32::from_le)

@@ -4,10 +4,16 @@ use std::{path::Path, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Run, control::Control, machine::Fidelity, plan::Plan, timeline::Macro};
+use super::{
+    Run,
+    control::Control,
+    machine::Fidelity,
+    plan::Plan,
+    timeline::{Macro, tolerance},
+};
 use crate::{
     Error, Result,
-    io::{Format, words},
+    io::{Format, Refusal, words},
 };
 
 /// A run at a boundary of its macro steps. [`Solver::resume`](super::Solver::resume) goes on from it
@@ -57,20 +63,38 @@ impl Checkpoint {
 
     /// Writes a file. An old one is replaced only once the new one is whole.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let body = Vec::from_iter(self.numbers.iter().flat_map(|number| number.to_le_bytes()));
-        Format::CHECKPOINT.write(path.as_ref(), &self.header, &body)
+        Format::CHECKPOINT.write(path.as_ref(), &self.header, &self.body())
     }
 
     /// Reads and checks a file that [`save`](Self::save) wrote.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        Format::CHECKPOINT.read(path.as_ref(), |header: Header, body| {
-            let (numbers, least) =
-                (words(body, f64::from_le_bytes), header.states.saturating_add(header.parameters));
-            let fits =
-                body.len() == size_of_val(&*numbers) && numbers.len() >= least.saturating_add(SUMS);
-            fits.then_some(Self { header, numbers })
-                .ok_or("its numbers do not fit its header".into())
-        })
+        Format::CHECKPOINT.read(path.as_ref(), Self::decode)
+    }
+
+    /// The bytes of its file, to send to another process.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        Format::CHECKPOINT.encode(&self.header, &self.body())
+    }
+
+    /// Reads the bytes of such a file, with the checks of [`load`](Self::load).
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Format::CHECKPOINT.decode(bytes, Self::decode)
+    }
+
+    fn body(&self) -> Vec<u8> {
+        self.numbers.iter().flat_map(|number| number.to_le_bytes()).collect()
+    }
+
+    fn decode(header: Header, body: &[u8]) -> Result<Self, Refusal> {
+        let least = header.states.saturating_add(header.parameters).saturating_add(SUMS);
+        if !body.len().is_multiple_of(size_of::<f64>()) || body.len() / size_of::<f64>() < least {
+            return Err("its numbers do not fit its header".into());
+        }
+        let mut proposals = header.controls.iter().filter_map(|control| control.proposal);
+        if let Some(size) = proposals.find(|&size| size <= 0.0) {
+            return Err(format!("it proposes a step of {size}, which is not positive").into());
+        }
+        Ok(Self { header, numbers: words(body, f64::from_le_bytes) })
     }
 
     pub(super) fn resume<'s>(&self, plan: &'s Arc<Plan>) -> Result<Run<'s>> {
@@ -80,12 +104,17 @@ impl Checkpoint {
         let (u, rest) = rest.split_at(states);
         let (p, outputs) = rest.split_at(parameters);
         let reached = timeline.stops.partition_point(|stop| stop.time <= time);
-        let on_grid = match timeline.mode {
+        let in_step = match timeline.mode {
             Macro::Fixed(dt) if index > 0 && time < timeline.end => {
                 timeline.boundary(dt, index - 1, 0).0 == time
             }
             Macro::Fixed(_) => time == timeline.end || time == timeline.start,
-            _ => true,
+            // Only a leaf that makes the macro steps goes on from its last evaluation.
+            Macro::Leaf => controls
+                .iter()
+                .filter_map(|control| control.carry)
+                .all(|carry| (carry - time).abs() <= 2.0 * tolerance(timeline.start, timeline.end)),
+            Macro::Limited(_) => true,
         };
         let fits = model == plan.fingerprint
             && [states, parameters, controls.len(), firings.len()]
@@ -93,7 +122,7 @@ impl Checkpoint {
             && (timeline.start..=timeline.end).contains(&time)
             && firings.iter().all(|firing| (timeline.start..=time).contains(firing))
             && index < 1 << 62
-            && on_grid
+            && in_step
             && outputs.len()
                 == states * timeline.stops[..reached].iter().filter(|stop| stop.is_output).count();
         if !fits {

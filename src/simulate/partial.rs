@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     Engine, Error, InstructionSet, Precision, Result,
-    io::{Format, words},
+    io::{Format, Refusal, words},
     sample::Design,
     tape::Names,
 };
@@ -141,9 +141,9 @@ impl Partial {
         numbers.flat_map(f64::to_le_bytes).collect()
     }
 
-    fn decode(header: Header, body: &[u8]) -> Result<Self, String> {
+    fn decode(header: Header, body: &[u8]) -> Result<Self, Refusal> {
         let forest = header.forest(body).ok_or("its numbers do not fit its header")?;
-        header.run.layout().map_err(|error| error.to_string())?;
+        header.run.layout()?;
         Ok(Self { header, forest })
     }
 }

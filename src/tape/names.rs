@@ -5,7 +5,7 @@ use std::ops::{Deref, Range};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Error, Result, Tape,
+    Error, Limit, Result, Tape,
     error::{check_finite, check_length},
 };
 
@@ -60,6 +60,7 @@ impl Names {
         if name.is_empty() {
             return Err(Error::setting(format!("an {} needs a name", self.kind)));
         }
+        Limit::NameBytes.check(name.len(), format_args!("the {} name `{name:.32}…`", self.kind))?;
         let start = self.list.len();
         match self.spans.insert(name.into(), start..start + len) {
             None => Ok(()),

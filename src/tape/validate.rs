@@ -12,19 +12,32 @@ impl Tape {
     /// Checks everything that sweeps and engines assume of a tape. A recorded or loaded tape
     /// always passes.
     pub fn validate(&self) -> Result<()> {
+        self.validate_unnamed()?;
+        require_counts(&[
+            ("input names", self.input_names.len(), self.num_inputs()),
+            ("output names", self.output_names.len(), self.num_outputs()),
+        ])
+    }
+
+    pub(crate) fn check_size(nodes: usize) -> Result<()> {
+        Limit::Nodes.check(nodes, format_args!("a tape of {nodes} nodes"))
+    }
+
+    pub(crate) fn check_basis(terms: usize) -> Result<()> {
+        Limit::BasisTerms.check(terms, format_args!("a basis of {terms} terms"))
+    }
+
+    /// All that does not concern names.
+    pub(crate) fn validate_unnamed(&self) -> Result<()> {
         let nodes = self.num_nodes();
-        require(nodes <= Limit::Nodes.len(), || format!("it has {nodes} nodes"))?;
-        for (what, found, expected) in [
+        Self::check_size(nodes)?;
+        require_counts(&[
             ("operand lists", self.operands.len(), nodes),
             ("activity marks", self.active.len(), nodes),
             ("source lines", self.lines.len(), nodes),
             ("input values", self.input_values.len(), self.num_inputs()),
-            ("input names", self.input_names.len(), self.num_inputs()),
-            ("output names", self.output_names.len(), self.num_outputs()),
             ("draw laws", self.draws.len(), self.num_draws()),
-        ] {
-            require(found == expected, || format!("it has {found} {what}, not {expected}"))?;
-        }
+        ])?;
         require(self.num_outputs() > 0, || "it has no output".into())?;
         require(self.input_values.iter().all(|x| x.is_finite()), || {
             "an input is not finite".into()
@@ -58,6 +71,7 @@ impl Tape {
         }
         let mut next_input = 0;
         for (number, decision) in self.decisions.iter().enumerate() {
+            Self::check_basis(decision.basis.len())?;
             let inputs = decision.inputs();
             let coefficients = self.input_nodes.get(inputs.clone());
             let sound = coefficients.is_some_and(|own| decision.nodes().all(|node| node < own[0]));
@@ -82,11 +96,12 @@ impl Tape {
                 chain_starts[node as usize] =
                     if continues { chain_starts[first as usize] } else { node };
             }
-            let sound = op != Op::Pick
-                || is_entry(last)
-                    && (chain_starts[last as usize]..=last).contains(&first)
-                    && ((last - first) as usize) < Limit::TableEntries.len();
-            require(sound, || format!("node {node} (pick) has no table"))?;
+            if op == Op::Pick {
+                let sound = is_entry(last) && (chain_starts[last as usize]..=last).contains(&first);
+                require(sound, || format!("node {node} (pick) has no table"))?;
+                Limit::TableEntries
+                    .check(last - first + 1, format_args!("the table of node {node}"))?;
+            }
         }
         Ok(())
     }
@@ -110,6 +125,13 @@ impl Tape {
         let active = op == Op::Input || self.operands(node).any(|n| self.active[n]);
         require(self.active[node] == active, fault("has the wrong activity"))
     }
+}
+
+/// Each is what is counted, how many there are, and how many there must be.
+fn require_counts(counts: &[(&str, usize, usize)]) -> Result<()> {
+    counts.iter().try_for_each(|(what, found, expected)| {
+        require(found == expected, || format!("it has {found} {what}, not {expected}"))
+    })
 }
 
 fn require(holds: bool, reason: impl FnOnce() -> String) -> Result<()> {
