@@ -2,7 +2,8 @@
 
 use std::{
     fmt,
-    io::{BufWriter, Write},
+    fs::File,
+    io::{self, BufRead, BufReader, BufWriter, Read, Write},
     path::Path,
     str::FromStr,
 };
@@ -81,8 +82,9 @@ impl RunTape {
 
     /// Reads JSON Lines. A damaged line is an error that gives its number.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let bytes = std::fs::read(&path).map_err(Error::reading(path.as_ref()))?;
-        parse(&bytes).map_err(Error::invalid_file(path.as_ref()))
+        let path = path.as_ref();
+        let parsed = File::open(path).and_then(|file| parse(BufReader::new(file)));
+        parsed.map_err(Error::reading(path))?.map_err(Error::invalid_file(path))
     }
 
     /// The first way in which two runs differ by their paths and counts, if they do. Unlike `==`, it
@@ -160,25 +162,49 @@ impl RunTape {
     }
 }
 
-fn parse(bytes: &[u8]) -> Result<RunTape, String> {
+/// The inner error is what is wrong with the text.
+fn parse(mut text: impl BufRead) -> io::Result<Result<RunTape, String>> {
     let mut reader = Reader {
         tape: RunTape::new([].into(), 0, None),
         words: Vec::new(),
         places: FxHashMap::default(),
         index: None,
     };
-    let lines =
-        bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).split(|&byte| byte == b'\n');
-    for (number, line) in (1_u64..).zip(lines).filter(|(_, line)| !line.trim_ascii().is_empty()) {
+    let mut buffer = Vec::new();
+    for number in 1_u64.. {
+        let Some(line) = read_line(&mut text, &mut buffer, number == 1)? else { break };
+        if line.trim_ascii().is_empty() {
+            continue;
+        }
         let record =
             serde_json::from_slice(line).map_err(|error| error.to_string().replace("line 1 ", ""));
-        record
-            .and_then(|record| reader.push(record))
-            .map_err(|reason| format!("line {number}: {reason}"))?;
+        if let Err(reason) = record.and_then(|record| reader.push(record)) {
+            return Ok(Err(format!("line {number}: {reason}")));
+        }
     }
-    reader.index.ok_or("it has no records")?;
     reader.tape.words = reader.words.into();
-    Ok(reader.tape)
+    Ok(reader.index.map(|_| reader.tape).ok_or("it has no records".into()))
+}
+
+/// A record may be of any length. Of a line that does not start as one, this reads only enough to
+/// show that, so a file of another kind is refused whatever its size.
+fn read_line<'b>(
+    text: &mut impl BufRead,
+    buffer: &'b mut Vec<u8>,
+    is_first: bool,
+) -> io::Result<Option<&'b [u8]>> {
+    const GLANCE: u64 = 1 << 16;
+    const MARK: &[u8] = "\u{feff}".as_bytes();
+    buffer.clear();
+    if text.take(GLANCE).read_until(b'\n', buffer)? == 0 {
+        return Ok(None);
+    }
+    let start = if is_first && buffer.starts_with(MARK) { MARK.len() } else { 0 };
+    if !buffer.ends_with(b"\n") && buffer[start..].trim_ascii_start().starts_with(b"{") {
+        text.read_until(b'\n', buffer)?;
+    }
+    buffer.pop_if(|last| *last == b'\n');
+    Ok(Some(&buffer[start..]))
 }
 
 struct Reader {
@@ -284,7 +310,8 @@ impl FromStr for RunTape {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        parse(text.as_bytes()).map_err(|reason| Error::RunMismatch {
+        let parsed = parse(text.as_bytes()).expect("a slice can always be read");
+        parsed.map_err(|reason| Error::RunMismatch {
             reason: format!("the run tape is damaged: {reason}"),
         })
     }
@@ -323,13 +350,36 @@ impl Serialize for Float {
 
 impl<'de> Deserialize<'de> for Float {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let value = serde_json::Value::deserialize(deserializer)?;
-        let named =
-            || NOT_FINITE.iter().find(|&&(name, _)| value == name).map(|&(_, number)| number);
-        value
-            .as_f64()
-            .or_else(named)
-            .map(Self)
-            .ok_or_else(|| de::Error::custom(format!("{value} is not a number")))
+        deserializer.deserialize_any(FloatVisitor)
+    }
+}
+
+/// Refuses an array or an object at its first byte.
+struct FloatVisitor;
+
+impl de::Visitor<'_> for FloatVisitor {
+    type Value = Float;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a number")
+    }
+
+    fn visit_f64<E>(self, number: f64) -> Result<Float, E> {
+        Ok(Float(number))
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Float, E> {
+        Ok(Float(number as f64))
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<Float, E> {
+        Ok(Float(number as f64))
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Float, E> {
+        let named = NOT_FINITE.iter().find(|&&(name, _)| text == name);
+        named
+            .map(|&(_, number)| Float(number))
+            .ok_or_else(|| E::custom(format!("\"{text:.32}\" is not a number")))
     }
 }

@@ -9,7 +9,10 @@ use respool::{
 };
 
 use super::{P, U0, bits, chemistry, clipped, every_node, leaf, mixing, problem};
-use crate::support::refused;
+use crate::{
+    support::refused,
+    tape_files::{header_and_body, sealed},
+};
 
 fn tsit5() -> Leaf<'static> {
     leaf(Method::Tsit5, chemistry)
@@ -231,4 +234,30 @@ fn no_damage_to_a_tape_makes_a_replay_panic_or_skip_a_record() {
             }
         }
     }
+}
+
+#[test]
+fn a_checkpoint_whose_controller_no_run_could_have_is_refused() {
+    let solver = problem(tsit5()).build().unwrap();
+    let checkpoint = solver.start(&U0, &P).unwrap().until(1.1).unwrap().checkpoint();
+    let file = checkpoint.to_bytes();
+    assert_eq!(Checkpoint::from_bytes(&file), Ok(checkpoint));
+    let resume = |field: &str, value: f64| {
+        let (mut header, body) = header_and_body(&file);
+        header["controls"][0][field] = value.into();
+        solver.resume(&Checkpoint::from_bytes(&sealed(&file, &header, &body))?)
+    };
+    refused!(resume("proposal", -0.5), InvalidFile, "a step of -0.5, which is not positive");
+    refused!(resume("proposal", 0.0), InvalidFile, "not positive");
+    refused!(resume("carry", 0.6), RunMismatch, "another model");
+}
+
+#[test]
+fn a_long_record_is_read_whole_from_a_file() {
+    let solution = problem(tsit5().dt(1e-4)).solve().unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let text = solution.run_tape().to_string();
+    assert!(text.lines().any(|line| line.len() > 100_000));
+    std::fs::write(&file, format!("\u{feff}{}", text.replace('\n', "\r\n\n"))).unwrap();
+    assert_eq!(&RunTape::load(&file).unwrap(), solution.run_tape());
 }
