@@ -10,7 +10,24 @@ use rand_distr::{
     Poisson, StandardNormal, StudentT, Weibull,
 };
 
-use super::Law;
+use super::{Law, ScenarioRng, draw::Sample};
+
+/// A distribution with the parameters that it was made from, since extreme ones cannot be told from
+/// its state.
+struct Made<D> {
+    law: D,
+    given: Vec<f64>,
+}
+
+impl<D: Sample> Sample for Made<D> {
+    fn draw(&self, rng: &mut ScenarioRng) -> f64 {
+        self.law.draw(rng)
+    }
+
+    fn type_name(&self) -> &'static str {
+        self.law.type_name()
+    }
+}
 
 macro_rules! families {
     ($($name:literal $type:ident($($parameter:ident),*),)* ; $($plain_name:literal $plain:ident,)*) => {
@@ -24,7 +41,10 @@ macro_rules! families {
                     _ if !parameters.iter().all(|x| x.is_finite()) => return None,
                     ("randn", []) => Self::Normal,
                     ("randu", []) => Self::Uniform,
-                    $(($name, &[$($parameter),*]) => Self::Custom(Arc::new($type::new($($parameter),*).ok()?)),)*
+                    $(($name, &[$($parameter),*]) => {
+                        let law = $type::new($($parameter),*).ok()?;
+                        Self::Custom(Arc::new(Made { law, given: parameters.into() }))
+                    })*
                     $(($plain_name, []) => Self::Custom(Arc::new($plain)),)*
                     _ => return None,
                 })
@@ -37,9 +57,12 @@ macro_rules! families {
                     Self::Uniform => return Some(("randu", Vec::new())),
                     Self::Custom(custom) => &**custom,
                 };
-                $(if let Some(law) = custom.downcast_ref::<$type<f64>>() {
-                    let found = parameters(law, |[$($parameter),*]| $type::new($($parameter),*).ok())?;
-                    return Some(($name, found.to_vec()));
+                $(let made = custom.downcast_ref::<Made<$type<f64>>>();
+                if let Some(law) = made.map(|made| &made.law).or(custom.downcast_ref()) {
+                    // A guess comes first, so that equal laws have one fingerprint however made.
+                    let found = parameters(law, |[$($parameter),*]| $type::new($($parameter),*).ok());
+                    let given = || made.map(|made| made.given.clone());
+                    return Some(($name, found.map(Vec::from).or_else(given)?));
                 })*
                 $(if custom.is::<$plain>() {
                     return Some(($plain_name, Vec::new()));

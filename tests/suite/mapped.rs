@@ -110,3 +110,17 @@ fn a_damaged_or_unsuitable_array_is_refused() {
     );
     refused!(array.to_vec(2..4), InvalidSetting, "among the 3");
 }
+
+#[test]
+fn a_header_may_be_as_long_as_its_limit() {
+    let with_header = |len: usize| {
+        let text = "{'descr': '<f8', 'fortran_order': False, 'shape': (1,), }";
+        let padding = " ".repeat(len - text.len());
+        let parts = [&(len as u32).to_le_bytes(), padding.as_bytes(), text.as_bytes(), &[0; 8]];
+        open(&[&b"\x93NUMPY\x02\x00"[..], &parts.concat()].concat())
+    };
+    // These keep the numbers aligned.
+    let most = respool::Limit::NpyHeaderBytes.most() as usize;
+    assert_eq!(with_header(most - 4).unwrap().num_rows(), 1);
+    refused!(with_header(most + 4), TooLarge, "a header of 65540 bytes");
+}

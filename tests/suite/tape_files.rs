@@ -1,5 +1,7 @@
 //! Saving and loading tapes.
 
+mod frame;
+
 use std::fs;
 
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
@@ -7,6 +9,7 @@ use rand_distr::*;
 use respool::{Engine, Recorder, Simulation, Tape, Var, models::Model, record};
 use serde_json::Value;
 
+pub use self::frame::{header_and_body, sealed};
 use crate::{
     operations::operations,
     random_tapes,
@@ -23,26 +26,6 @@ fn load(bytes: &[u8]) -> respool::Result<Tape> {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, bytes).unwrap();
     Tape::load(file)
-}
-
-/// Takes a file apart as `docs/files.md` describes it.
-pub fn header_and_body(file: &[u8]) -> (Value, Vec<u8>) {
-    let (header, body) =
-        file[32..].split_at(u64::from_le_bytes(file[16..24].try_into().unwrap()) as usize);
-    (serde_json::from_slice(header).unwrap(), body.to_vec())
-}
-
-/// A file of the same kind, with the right lengths and checksum.
-pub fn sealed(like: &[u8], header: &Value, body: &[u8]) -> Vec<u8> {
-    let header = header.to_string().into_bytes();
-    let checked = [
-        &(header.len() as u64).to_le_bytes()[..],
-        &(body.len() as u64).to_le_bytes(),
-        &header,
-        body,
-    ]
-    .concat();
-    [&like[..12], &crc32fast::hash(&checked).to_le_bytes(), &checked].concat()
 }
 
 /// Through a file and through serde, it has the same listing and gives the same bits.
@@ -227,4 +210,34 @@ fn any_tape_that_loads_runs_alike_on_every_engine() {
         }
     }
     assert!(loaded > 1_000, "{loaded}");
+}
+
+#[test]
+fn a_scalar_input_cannot_take_the_values_of_another() {
+    let file = bytes(&tape_of(1.0, 2.0, |x, y| x - y)).unwrap();
+    let (mut header, body) = header_and_body(&file);
+    header["inputs"][0]["values"] = serde_json::json!([1.0, 2.0]);
+    header["inputs"][1]["values"] = serde_json::json!([]);
+    refused!(load(&sealed(&file, &header, &body)), InvalidFile, "input `x`: expected 1 values");
+}
+
+#[test]
+fn a_distribution_with_extreme_parameters_draws_and_saves() {
+    let sizes = [5e-324, 1e-300, 1e-20, 1.0, 1.0 + f64::EPSILON, 1e19, 1e300, f64::MAX];
+    let pairs = sizes.iter().flat_map(|&a| sizes.map(|b| vec![a, b]));
+    let laws = ["beta", "gamma", "inverse_gaussian", "pareto", "weibull"];
+    let of_two = pairs.flat_map(|pair| laws.map(|law| (law, pair.clone())));
+    let laws = ["chi_squared", "exp", "poisson", "student_t"];
+    let of_one = sizes.iter().flat_map(|&a| laws.map(|law| (law, vec![a])));
+    let tape = record(|rec| {
+        for (law, parameters) in of_two.chain(of_one) {
+            // A constructor may refuse them.
+            if let Ok(draw) = rec.draw_named(law, &parameters) {
+                rec.output(&format!("{law}{parameters:?}"), draw);
+            }
+        }
+    });
+    let tape = tape.unwrap();
+    assert!(tape.num_draws() > 300);
+    assert_round_trips(&tape);
 }
