@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Gradients, Job, split::Split, tables::Scatter};
 use crate::{
-    DualVec, Error, Op, Result, Tape, Var,
+    DualVec, Error, Limit, Op, Result, Tape, Var,
     num::{accumulate, is_zero},
     record::record_function,
 };
@@ -41,8 +41,9 @@ pub(super) struct Summed {
     pub(super) at_frontier: bool,
     /// For each output, the places of the program's sums, in their order.
     pub(super) sums: Vec<Vec<usize>>,
-    /// And those of the bins, to which the scatters add.
-    pub(super) bins: Vec<Vec<usize>>,
+    /// And those of the bins, to which the scatters add, a table at a time.
+    pub(super) bins: Vec<Vec<Range<usize>>>,
+    pub(super) num_bins: usize,
     pub(super) scatters: Vec<Scatter>,
     pub(super) num_columns: usize,
 }
@@ -67,9 +68,8 @@ impl Stages {
         };
         // The reverse sweep then leaves alone what no wanted input moves.
         body.active = body.moved_by(&variables);
-        let none = vec![Vec::new(); job.num_reported];
-        let mut summed =
-            Summed { at_frontier, sums: none.clone(), bins: none, ..Summed::default() };
+        let (sums, bins) = (vec![Vec::new(); job.num_reported], vec![Vec::new(); job.num_reported]);
+        let mut summed = Summed { at_frontier, sums, bins, ..Summed::default() };
         let derivative = record_function(&body, 0, |inputs, draws| {
             let mut values = Vec::new();
             body.sweep_forward(inputs, draws, &mut values);
@@ -106,15 +106,12 @@ impl Stages {
             }
             other => other,
         })?;
+        Limit::TableSums.check(summed.num_bins, "the work of the look-ups' derivatives")?;
         Ok(Self { prologue, derivative, summed })
     }
 }
 
 impl Summed {
-    pub(super) fn num_bins(&self) -> usize {
-        self.bins.iter().map(Vec::len).sum()
-    }
-
     /// Gives each of an output's tables its bins, and each position and adjoint a column.
     fn add_scatters(
         &mut self,
@@ -126,7 +123,6 @@ impl Summed {
         if picks.is_empty() {
             return;
         }
-        let (before, bins) = (self.num_bins(), &mut self.bins[output]);
         let (mut tables, mut known) = (FxHashMap::default(), FxHashMap::default());
         let mut column = |value| {
             columns.push(value);
@@ -134,8 +130,9 @@ impl Summed {
         };
         for (table, position, adjoint) in picks {
             let first = *tables.entry(table.clone()).or_insert_with(|| {
-                bins.extend(table.clone());
-                before + bins.len() - table.len()
+                self.bins[output].push(table.clone());
+                self.num_bins += table.len();
+                self.num_bins - table.len()
             });
             let positions = *known.entry(position).or_insert_with(|| column(values[position]));
             self.scatters.push(Scatter {

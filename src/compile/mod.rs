@@ -69,7 +69,7 @@ impl Compiled {
             compiled: self,
             values,
             adjoints: Vec::new(),
-            bins: Bins::new(self.summed.num_bins()),
+            bins: Bins::new(self.summed.num_bins),
         }
     }
 }
@@ -93,8 +93,9 @@ impl Prologue<'_> {
             return false;
         }
         // Seeds that no model's own coefficients cancel.
-        let places = summed.sums.iter().chain(&summed.bins).flatten();
-        let seeds = places.map(|&place| (place, 2.0 + (place as f64).sin()));
+        let entries = summed.bins.iter().flatten().cloned().flatten();
+        let places = summed.sums.iter().flatten().copied().chain(entries);
+        let seeds = places.map(|place| (place, 2.0 + (place as f64).sin()));
         prologue.sweep_back(&self.values, seeds, &mut self.adjoints);
         wanted.iter().any(|&node| !self.adjoints[node].is_finite())
     }
@@ -115,10 +116,10 @@ impl Prologue<'_> {
     ) {
         let Compiled { prologue, summed, wanted, .. } = self.compiled;
         let (mut bins, rows) = (self.bins.take(), gradients.chunks_exact_mut(wanted.len().max(1)));
-        for ((places, entries), row) in summed.sums.iter().zip(&summed.bins).zip(rows) {
+        for ((places, tables), row) in summed.sums.iter().zip(&summed.bins).zip(rows) {
             let sums = places.iter().copied().zip(&mut sums);
-            if summed.at_frontier && places.len() + entries.len() > 0 {
-                let seeds = sums.chain(entries.iter().copied().zip(&mut bins));
+            if summed.at_frontier && places.len() + tables.len() > 0 {
+                let seeds = sums.chain(tables.iter().cloned().flatten().zip(&mut bins));
                 prologue.sweep_back(&self.values, seeds, &mut self.adjoints);
                 row.iter_mut().zip(wanted).for_each(|(entry, &node)| *entry = self.adjoints[node]);
             } else {
