@@ -11,8 +11,9 @@ impl Tape {
     /// The Jacobian's pattern. It holds at every point: both sides of a `select` or `max` count.
     pub fn detect_jacobian_sparsity(&self) -> Result<Pattern> {
         self.check_differentiable(&self.active, 1)?;
-        let sets = InputSets::new(self, self.output_nodes())?;
-        check_size(self.output_nodes().map(|node| sets.of(node).len()).sum())?;
+        let count = |size: Size| self.output_nodes().map(size).sum();
+        let sets = InputSets::new(self, self.output_nodes(), count)?;
+        check_size(count(&|node| sets.of(node).len()))?;
         let row = |(output, node)| sets.of(node).iter().map(move |&input| (output, input as usize));
         let entries = || self.output_nodes().enumerate().flat_map(row);
         Ok(Pattern::of((self.num_outputs(), self.num_inputs()), entries))
@@ -22,28 +23,25 @@ impl Tape {
     #[doc(alias = "detect_hessian_sparsity")]
     pub fn detect_sparsity(&self) -> Result<Pattern> {
         self.check_differentiable(&self.active, 1)?;
-        let pairs = self.curved_pairs();
-        let sets = InputSets::new(self, pairs.iter().flatten().copied())?;
+        let mut pairs = self.curved_pairs();
+        let largest = |size: Size| {
+            pairs.iter().map(|&[a, b]| size(a).saturating_mul(size(b))).max().unwrap_or(0)
+        };
+        let sets = InputSets::new(self, pairs.iter().flatten().copied(), largest)?;
 
         // Nodes with the same inputs share one set, so most repeats show here.
-        let (mut seen, mut entries, mut limit) = (FxHashSet::default(), Vec::new(), 1 << 22);
-        for [a, b] in pairs {
-            let (rows, columns) = (sets.of(a), sets.of(b));
-            let size = rows.len().saturating_mul(columns.len());
-            if size > 16 && !seen.insert([sets.spans[a].clone(), sets.spans[b].clone()]) {
-                continue;
-            }
-            check_size(size)?;
-            for &row in rows {
-                entries.extend(columns.iter().map(|&column| (row.max(column), row.min(column))));
-            }
-            if entries.len() > limit {
-                entries.sort_unstable();
-                entries.dedup();
-                check_size(2 * entries.len())?;
-                limit = limit.max(2 * entries.len());
-            }
-        }
+        let (mut seen, mut most) = (FxHashSet::default(), 0_usize);
+        pairs.retain(|&[a, b]| {
+            let size = sets.of(a).len().saturating_mul(sets.of(b).len());
+            let is_new = size <= 16 || seen.insert([sets.spans[a].clone(), sets.spans[b].clone()]);
+            most = most.saturating_add(if is_new { size } else { 0 });
+            is_new
+        });
+        let blocks = pairs.iter().map(|pair| pair.map(|node| sets.of(node)));
+        let entries = match check_size(most.saturating_mul(2)) {
+            Ok(()) => lower_triangle(blocks),
+            Err(_) => counted_lower_triangle(blocks, self.num_inputs())?,
+        };
         let both = |&(i, j): &(u32, u32)| [(i as usize, j as usize), (j as usize, i as usize)];
         Ok(Pattern::of((self.num_inputs(), self.num_inputs()), || entries.iter().flat_map(both)))
     }
@@ -91,18 +89,103 @@ fn check_size(entries: usize) -> Result<()> {
     Limit::MatrixEntries.check(entries, "the sparsity pattern")
 }
 
+/// The rows and the columns of some entries of a symmetric matrix, each in order.
+type Block<'a> = [&'a [u32]; 2];
+
+/// The entries of the `blocks`, on or below the diagonal. Some may come more than once.
+fn lower_triangle<'a>(blocks: impl Iterator<Item = Block<'a>>) -> Vec<(u32, u32)> {
+    let (mut entries, mut limit) = (Vec::new(), 1 << 22);
+    for [rows, columns] in blocks {
+        for &row in rows {
+            entries.extend(columns.iter().map(|&column| (row.max(column), row.min(column))));
+        }
+        if entries.len() > limit {
+            entries.sort_unstable();
+            entries.dedup();
+            limit = limit.max(2 * entries.len());
+        }
+    }
+    entries
+}
+
+/// Likewise for blocks that are past the limit unless they overlap. It counts before it keeps any.
+fn counted_lower_triangle<'a>(
+    blocks: impl Iterator<Item = Block<'a>> + Clone,
+    inputs: usize,
+) -> Result<Vec<(u32, u32)>> {
+    let blocks = blocks.flat_map(|[a, b]| [[a, b], [b, a]]);
+    let (mut count, mut entries) = (0, Vec::new());
+    cover(blocks.clone(), inputs, |_, _, mask| {
+        count += mask.count_ones() as usize;
+        check_size(count)
+    })?;
+    cover(blocks, inputs, |first, column, mask| {
+        let rows = (0..u64::BITS).filter(|bit| mask >> bit & 1 == 1).map(|bit| first + bit);
+        entries.extend(rows.filter(|&row| row >= column).map(|row| (row, column)));
+        Ok(())
+    })?;
+    Ok(entries)
+}
+
+/// The inputs that are taken together, as the bits of a word.
+const BAND: usize = u64::BITS as usize;
+
+/// Gives `visit` each entry of the `blocks` once: a band's first row, a column, and a bit for each
+/// row of the band.
+fn cover<'a>(
+    blocks: impl Iterator<Item = Block<'a>>,
+    inputs: usize,
+    mut visit: impl FnMut(u32, u32, u64) -> Result<()>,
+) -> Result<()> {
+    let band_of = |row: &u32| *row as usize / BAND;
+    // A block waits at the next band that it has a row in.
+    let mut waiting = vec![Vec::new(); inputs.div_ceil(BAND)];
+    let wait = |waiting: &mut [Vec<_>], block: Block<'a>| {
+        block[0].first().into_iter().for_each(|row| waiting[band_of(row)].push(block));
+    };
+    blocks.for_each(|block| wait(&mut waiting, block));
+    let (mut masks, mut touched) = (vec![0_u64; inputs], Vec::new());
+    for band in 0..waiting.len() {
+        for [rows, columns] in std::mem::take(&mut waiting[band]) {
+            let (here, later) = rows.split_at(rows.partition_point(|row| band_of(row) == band));
+            let mask = here.iter().fold(0, |mask, &row| mask | 1 << (row as usize % BAND));
+            for &column in columns {
+                if masks[column as usize] == 0 {
+                    touched.push(column);
+                }
+                masks[column as usize] |= mask;
+            }
+            wait(&mut waiting, [later, columns]);
+        }
+        for column in touched.drain(..) {
+            visit((band * BAND) as u32, column, std::mem::take(&mut masks[column as usize]))?;
+        }
+    }
+    Ok(())
+}
+
+/// How many inputs a node's set has, at least.
+type Size<'a> = &'a dyn Fn(usize) -> usize;
+
 /// The inputs in which some nodes can have a slope.
 ///
 /// A set for every node would take quadratic room on a long sum. So only the nodes asked for have
 /// one, and those where the paths from two of these meet. Any other is visited once, for its owner.
 struct InputSets {
     inputs: Vec<u32>,
-    /// Into `inputs`, by node.
+    /// Into `inputs`, by node. Each is in order.
     spans: Vec<Range<u32>>,
 }
 
 impl InputSets {
-    fn new(tape: &Tape, roots: impl Iterator<Item = usize>) -> Result<Self> {
+    /// `least_entries` is what the pattern must have, by the sizes of the `roots`' sets.
+    fn new(
+        tape: &Tape,
+        roots: impl Iterator<Item = usize>,
+        least_entries: impl Fn(Size) -> usize,
+    ) -> Result<Self> {
+        /// With this much work done, it pays to look where it leads.
+        const MUCH: usize = 1 << 23;
         const NOBODY: usize = usize::MAX;
         let nodes = tape.num_nodes();
         let mut owners = vec![NOBODY; nodes];
@@ -122,10 +205,14 @@ impl InputSets {
 
         let (mut sets, mut union) =
             (Self { inputs: Vec::new(), spans: vec![0..0; nodes] }, Vec::new());
-        let mut work = 0;
+        let (mut work, mut least_entries) = (0, Some(least_entries));
         for (node, row) in parts.rows().enumerate() {
+            if let Some(least_entries) = least_entries.take_if(|_| work > MUCH) {
+                Self::look_ahead(tape, &parts, least_entries)?;
+            }
             // Where many paths meet under a few roots, it is cheaper to search from each of those.
             if work > roots.len().saturating_mul(edges.len()).min(Limit::MatrixEntries.len() / 2) {
+                drop(sets);
                 return Self::by_search(tape, &roots, &parts);
             }
             let parts = row;
@@ -150,6 +237,28 @@ impl InputSets {
         Ok(sets)
     }
 
+    /// Counts the sets without keeping them, to refuse a pattern before its memory is taken. It gives
+    /// up rather than cost more than the largest pattern.
+    fn look_ahead(
+        tape: &Tape,
+        parts: &Pattern,
+        least_entries: impl Fn(Size) -> usize,
+    ) -> Result<()> {
+        let nodes = tape.num_nodes();
+        let (mut masks, mut sizes) = (vec![0_u64; nodes], vec![0; nodes]);
+        let affordable = Limit::MatrixEntries.len() / (nodes + parts.num_entries());
+        for band in tape.input_nodes.chunks(BAND).take(affordable) {
+            masks.fill(0);
+            band.iter().enumerate().for_each(|(bit, &node)| masks[node as usize] = 1 << bit);
+            for (node, parts) in parts.rows().enumerate() {
+                masks[node] = parts.iter().fold(masks[node], |mask, &part| mask | masks[part]);
+                sizes[node] += masks[node].count_ones() as usize;
+            }
+            check_size(least_entries(&|node| sizes[node]))?;
+        }
+        Ok(())
+    }
+
     fn by_search(tape: &Tape, roots: &[usize], parts: &Pattern) -> Result<Self> {
         let mut sets = Self { inputs: Vec::new(), spans: vec![0..0; tape.num_nodes()] };
         let mut visitors = vec![usize::MAX; tape.num_nodes()];
@@ -169,6 +278,7 @@ impl InputSets {
                 );
             }
             check_size(sets.inputs.len())?;
+            sets.inputs[start..].sort_unstable();
             sets.spans[root] = start as u32..sets.inputs.len() as u32;
         }
         Ok(sets)
