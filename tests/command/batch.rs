@@ -265,3 +265,14 @@ fn parquet_goes_in_and_out() {
     folder.write("in.parquet", &file[..file.len() / 2]);
     assert_refused(folder.run("batch black-scholes in.parquet"), "cannot read in.parquet");
 }
+
+#[test]
+fn no_row_ends_a_file_early() {
+    assert_refused(batch("", "spot\n1\n\u{1a}end\u{1a}\n2\n"), "line 3 is not plain text");
+}
+
+#[test]
+fn columns_of_one_name_pass_through_under_distinct_ones() {
+    let csv = stdout(batch("", "spot,id,id,id,id,id_in_4\n1,a,b,c,d,e\n"));
+    assert!(csv.starts_with("id,id_in,id_in_in,id_in_4,id_in_4_in,price,"), "{csv}");
+}

@@ -7,12 +7,15 @@ use std::{
     path::Path,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use csv::{ByteRecord, StringRecord};
 use encoding_rs::{UTF_16BE, UTF_16LE, WINDOWS_1252};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::sheet::{Row, Rows, SAMPLE_ROWS};
+use super::{
+    meter::{BUFFER, Meter, limit_passed},
+    sheet::{Row, Rows, SAMPLE_ROWS},
+};
 
 /// The bytes by which the delimiter is judged.
 const SAMPLE_BYTES: u64 = 1 << 20;
@@ -21,7 +24,7 @@ const SAMPLE_BYTES: u64 = 1 << 20;
 const END: &str = "\u{1a}end\u{1a}";
 
 pub struct Delimited {
-    reader: csv::Reader<Box<dyn Read>>,
+    reader: csv::Reader<Meter>,
     /// Runs of spaces are one delimiter.
     spaced: bool,
 }
@@ -49,7 +52,7 @@ impl Delimited {
         let sample = |delimiter| {
             let (mut rows, mut row) =
                 (Self::new(Cursor::new(start.clone()), delimiter), Row::default());
-            let read = || rows.read(&mut row).unwrap_or(false).then(|| row.clone());
+            let read = || rows.read(&mut row).unwrap_or(false).then(|| std::mem::take(&mut row));
             std::iter::from_fn(read).take(SAMPLE_ROWS).collect::<Vec<_>>()
         };
         let delimiter = delimiters
@@ -61,13 +64,37 @@ impl Delimited {
     }
 
     fn new(text: impl Read + 'static, delimiter: u8) -> Self {
-        let ended: Box<dyn Read> = Box::new(text.chain(Cursor::new(format!("\n{END}\n"))));
+        let ended = text.chain(Cursor::new(format!("\n{END}\n")));
         let reader = csv::ReaderBuilder::new()
             .has_headers(false)
             .flexible(true)
             .delimiter(delimiter)
-            .from_reader(ended);
+            .buffer_capacity(BUFFER)
+            .from_reader(Meter::new(ended, delimiter));
         Self { reader, spaced: delimiter == b' ' }
+    }
+
+    /// Reads the next row over `bytes`, and says whether there was one.
+    fn read_bytes(&mut self, bytes: &mut ByteRecord) -> Result<bool> {
+        let start = self.reader.position().clone();
+        self.reader.get_mut().start_row();
+        let found = self.reader.read_byte_record(bytes)?;
+        // Without its line feed.
+        let len = (self.reader.position().byte() - start.byte()).saturating_sub(1) as usize;
+        let (line, cells) = (start.line(), bytes.as_slice());
+        if let Some(limit) = self.reader.get_ref().tripped().or(limit_passed(len, bytes.len())) {
+            let cause = if cells.contains(&b'\n') { "; is a quote never closed?" } else { "" };
+            bail!("the row from line {line} is too large: the limit is {limit}{cause}");
+        }
+        let unclosed = cells.strip_suffix(b"\n").is_some_and(|all| all.ends_with(END.as_bytes()));
+        ensure!(!unclosed, "a quote in the row from line {line} is never closed");
+        let is_end = cells == END.as_bytes();
+        // Were it the file's own, the rows after it would be lost.
+        ensure!(
+            !is_end || !self.reader.read_byte_record(&mut ByteRecord::new())?,
+            "the row from line {line} is not plain text"
+        );
+        Ok(found && !is_end)
     }
 }
 
@@ -76,16 +103,10 @@ impl Rows for Delimited {
     fn read(&mut self, row: &mut Row) -> Result<bool> {
         row.after_empty_cells = false;
         loop {
-            let before = self.reader.position().line();
-            let mut bytes: ByteRecord = std::mem::take(&mut row.record).into_byte_record();
-            if !self.reader.read_byte_record(&mut bytes)? || bytes.as_slice() == END.as_bytes() {
+            let mut bytes = std::mem::take(&mut row.record).into_byte_record();
+            if !self.read_bytes(&mut bytes)? {
                 return Ok(false);
             }
-            let unclosed = bytes
-                .as_slice()
-                .strip_suffix(b"\n")
-                .is_some_and(|all| all.ends_with(END.as_bytes()));
-            ensure!(!unclosed, "a quote in the row from line {before} is never closed");
             row.number = self.reader.position().line() - 1;
             // What is not UTF-8 is most likely from a spreadsheet on Windows.
             row.record = StringRecord::from_byte_record(bytes).unwrap_or_else(|error| {

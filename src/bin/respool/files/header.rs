@@ -56,7 +56,7 @@ impl<'a> Inputs<'a> {
     pub fn columns<'r>(
         &self,
         header: &[&str],
-        data: impl Iterator<Item = &'r Row> + Clone,
+        data: impl Iterator<Item = &'r Row>,
         keep: &[String],
     ) -> Result<Columns> {
         let (mut columns, mut places) = (Columns::default(), FxHashMap::default());
@@ -85,15 +85,20 @@ impl<'a> Inputs<'a> {
             columns.inputs.push((place, input.into()));
         }
 
-        for (place, name) in columns.kept.iter().filter(|(_, name)| !is_kept(name)) {
-            let numeric = data.clone().any(|row| is_number(row.cell(*place)));
+        let mut numeric = vec![false; header.len()];
+        for row in data {
+            numeric.iter_mut().zip(row.cells()).for_each(|(is, cell)| *is = *is || is_number(cell));
+        }
+        for (_, name) in
+            columns.kept.iter().filter(|(place, name)| numeric[*place] && !is_kept(name))
+        {
             let meant = |input: &&String| resembles(name, input, places.contains_key(&***input));
             let nearest = self
                 .names
                 .iter()
                 .filter(meant)
                 .min_by_key(|input| strsim::osa_distance(&loose(name), input));
-            if let Some(input) = nearest.filter(|_| numeric) {
+            if let Some(input) = nearest {
                 bail!(
                     "the column `{name}` is no input; did you mean `{input}`? \
                      To pass it through, give --keep '{name}'"

@@ -10,7 +10,7 @@ use super::{
     Kind, cannot_read,
     header::{Columns, Inputs},
     number::{Decimal, Numbers, is_number},
-    sheet::{Row, Sheet},
+    sheet::{HELD_BYTES, Row, Sheet, memory},
 };
 use crate::note;
 
@@ -188,7 +188,10 @@ fn read_sheet(
     chunk: &mut Chunk,
 ) -> Result<()> {
     let (mut row, width) = (Row::default(), columns.inputs.len() + columns.kept.len());
-    while chunk.rows.len() < most && sheet.read(&mut row, width)? {
+    while chunk.rows.len() < most
+        && memory(&chunk.texts) < HELD_BYTES
+        && sheet.read(&mut row, width)?
+    {
         let found = row.width(width);
         ensure!(
             found == width,

@@ -4,6 +4,7 @@ mod delimited;
 mod draws;
 mod header;
 mod inputs;
+mod meter;
 mod number;
 #[cfg(feature = "parquet")]
 mod parquet;

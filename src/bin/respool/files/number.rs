@@ -103,18 +103,18 @@ fn with_mark(cell: &str, mark: char) -> Option<f64> {
     let (digits, exponent) = bare(text).split_once(['e', 'E']).unwrap_or((bare(text), "0"));
     let (whole, fraction) = digits.split_once(mark).unwrap_or((digits, ""));
 
-    let groups: Vec<_> = whole.split(|c: char| c.is_whitespace() || ".,'’".contains(c)).collect();
-    let grouped_well = match groups[..] {
+    let mut groups = whole.split(|c: char| c.is_whitespace() || ".,'’".contains(c));
+    let whole = String::from_iter(groups.clone());
+    let grouped_well = match (groups.next(), groups.next_back()) {
         // The middle groups have two digits in India.
-        [first, ref middle @ .., last] => {
+        (Some(first), Some(last)) => {
             (1..=3).contains(&first.len())
                 && !first.starts_with('0')
-                && middle.iter().all(|group| (2..=3).contains(&group.len()))
+                && groups.all(|group| (2..=3).contains(&group.len()))
                 && last.len() == 3
         }
         _ => true,
     };
-    let whole = groups.concat();
     let only_digits = whole.chars().chain(fraction.chars()).all(|c| c.is_ascii_digit());
     // A percentage moves the exponent, so that `20%` has the very bits of `0.2`.
     let exponent = exponent.parse::<i32>().ok()?.checked_sub(shift)?;

@@ -8,6 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 use csv::StringRecord;
 use respool::NpyWriter;
+use rustc_hash::FxHashSet;
 
 use super::Kind;
 use crate::{note, output::cannot_write, staged_file::StagedFile};
@@ -83,12 +84,13 @@ fn naming(path: Option<&Path>, result: Result<()>) -> Result<()> {
 
 /// The kept columns' names, changed where one would be taken for a result or for another.
 fn distinct(kept: &[String], results: &[String]) -> Vec<String> {
-    let mut names: Vec<String> = Vec::new();
-    for old in kept {
-        let mut new = old.clone();
-        while results.contains(&new) || names.contains(&new) {
-            new += "_in";
-        }
+    let (mut names, mut taken) = (Vec::new(), FxHashSet::from_iter(results.iter().cloned()));
+    for (place, old) in (1_u64..).zip(kept) {
+        // With ever more endings, many columns of one name would take room by their square.
+        let endings = ["", "_in", "_in_in"].map(String::from).into_iter();
+        let numbered = (0..).map(|attempt| format!("_in_{place}{}", "_in".repeat(attempt)));
+        let mut candidates = endings.chain(numbered).map(|ending| format!("{old}{ending}"));
+        let new = candidates.find(|new| taken.insert(new.clone())).expect("they have no end");
         if new != *old {
             note(format_args!("the column `{old}` passes through as `{new}`"));
         }

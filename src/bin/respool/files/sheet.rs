@@ -10,6 +10,13 @@ use crate::note;
 
 /// The rows that are looked at before reading starts.
 pub const SAMPLE_ROWS: usize = 1_000;
+/// Once the rows that are held together take this many bytes, no more join them.
+pub const HELD_BYTES: usize = 1 << 25;
+
+/// The bytes that these cells take.
+pub fn memory(cells: &StringRecord) -> usize {
+    cells.as_slice().len() + cells.len() * size_of::<usize>()
+}
 
 #[derive(Clone, Default)]
 pub struct Row {
@@ -83,9 +90,11 @@ impl Sheet {
                 (Box::new(rows), Some(delimiter))
             }
         };
-        let (mut sample, mut row) = (VecDeque::new(), Row::default());
-        while sample.len() < SAMPLE_ROWS && rest.read(&mut row)? {
-            sample.push_back(row.clone());
+        let (mut sample, mut row, mut held) = (VecDeque::new(), Row::default(), 0);
+        while sample.len() < SAMPLE_ROWS && held < HELD_BYTES && rest.read(&mut row)? {
+            held += memory(&row.record);
+            // A clone would have the room of the longest row so far.
+            sample.push_back(std::mem::take(&mut row));
         }
         Ok(Self { sample, rest, delimiter, rows_read: 0, warned: false })
     }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use respool::{Shock, Simulation, Tape};
+use rustc_hash::FxHashSet;
 
 use super::{
     cannot_read,
@@ -70,11 +71,9 @@ fn read(path: &Path, tape: &Tape) -> Result<Vec<Shock>> {
     let header = header.context("it is empty")?;
     let (headings, width) = (Vec::from_iter(header.cells()), header.cells().len());
     ensure!(!headings.iter().any(|cell| is_number(cell)), "its first row must name the inputs");
-    for (column, heading) in headings.iter().enumerate() {
-        ensure!(
-            !headings[..column].iter().any(|earlier| loose(earlier) == loose(heading)),
-            "it has the column `{heading}` twice"
-        );
+    let mut seen = FxHashSet::default();
+    for heading in &headings {
+        ensure!(seen.insert(loose(heading)), "it has the column `{heading}` twice");
     }
 
     // A first column without a heading is the index that pandas writes.
