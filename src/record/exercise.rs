@@ -1,7 +1,7 @@
 //! Recording the right to exercise early.
 
 use super::{Recorder, Var, recording::Recording};
-use crate::tape::Decision;
+use crate::{Tape, tape::Decision};
 
 impl Recorder {
     /// The value of a right to take `payoff` now, or else to `hold` on to what the scenario pays
@@ -35,6 +35,7 @@ impl Recorder {
         let terms = [&[payoff, hold], basis].concat();
         let owners = Vec::from_iter(terms.iter().map(|term| term.recording));
         let nodes = Recording::step(&owners, |recording, line| {
+            Tape::check_basis(basis.len())?;
             recording.builder.check_room_for(terms.len())?;
             Ok(Vec::from_iter(terms.iter().map(|x| recording.builder.node(x.operand(), line))))
         });

@@ -86,6 +86,9 @@ impl QuasiRandom {
         lanes: usize,
         columns: &mut [E],
     ) {
+        if columns.is_empty() {
+            return;
+        }
         let longest = self.paths.iter().map(|path| path.steps.len() + 1).max().unwrap_or(0);
         let (philox, path) = (&Philox::new(scheme.seed), &mut vec![[0.0; STRIP]; longest]);
         let mut done = 0;

@@ -177,7 +177,8 @@ impl Distribution {
     pub fn edges(&self, bins: usize) -> Vec<f64> {
         let (mut low, mut high) = (self.ranked(0.001).0, self.ranked(0.999).0);
         if low == high {
-            let half = 0.5 * if low == 0.0 { 1.0 } else { low.abs() };
+            // Half of the least float is zero.
+            let half = if low == 0.0 { 0.5 } else { (0.5 * low.abs()).max(f64::MIN_POSITIVE) };
             (low, high) = ((low - half).max(f64::MIN), (high + half).min(f64::MAX));
         }
         let bins = bins.clamp(1, 10_000);

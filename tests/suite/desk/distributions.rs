@@ -145,3 +145,12 @@ fn bad_levels_and_values_are_refused() {
     refused!(report.distribution("z").unwrap().histogram(&[1.0, 1.0]), InvalidSetting, "increase");
     assert!(serde_json::to_string(&report).unwrap().contains("histogram"));
 }
+
+#[test]
+fn the_least_float_has_a_histogram() {
+    let tape = record(|rec| rec.output("y", rec.input("x", 5e-324))).unwrap();
+    let report = Simulation::new(&tape).distributions(["y"]).run().unwrap();
+    let y = report.distribution("y").unwrap();
+    let bins = y.histogram(&y.edges(7)).unwrap();
+    assert_eq!(bins.iter().map(|bin| bin.share.value).sum::<f64>(), 1.0);
+}

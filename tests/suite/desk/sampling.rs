@@ -339,3 +339,11 @@ fn impossible_designs_are_refused() {
         refused!(steps, InvalidSetting, "times of factor 0 must be finite and increase");
     }
 }
+
+#[test]
+fn sobol_serves_a_model_without_draws() {
+    let tape = record(|rec| rec.output("y", rec.input("x", -1.0).ln())).unwrap();
+    let sobol = || Simulation::new(&tape).sampler(Sampler::Sobol).scenarios(4);
+    refused!(sobol().run(), NonFiniteScenarios, "ln(-1.0)");
+    assert_eq!(sobol().vary("x", &[1.0; 4]).run().unwrap().value("y").unwrap().value, 0.0);
+}
