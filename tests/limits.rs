@@ -139,7 +139,7 @@ fn input_past_each_limit_is_refused() {
                 refusal(1, || Tape::from_bytes(&file))
             }
             Limit::TableEntries => refusal(1, || Grid::even(0.0, 1.0, count)),
-            Limit::NameBytes => refusal(1, || record(|rec| rec.output(&"y".repeat(count), 1.0))),
+            Limit::NameBytes => refusal(1, || record(|rec| rec.output("y".repeat(count), 1.0))),
             Limit::BasisTerms => refusal(1, || {
                 record(|rec| {
                     rec.output("y", rec.exercise(rec.randn(), 0.0, &vec![rec.randn(); count]))
@@ -152,7 +152,7 @@ fn input_past_each_limit_is_refused() {
                     let x = rec.input("x", 1.0);
                     let heights = Vec::from_iter(grid.points().iter().map(|&at| (x * at).sin()));
                     let height = Curve::new(&grid, &heights).unwrap().at(rec.randu());
-                    (0..1_400).for_each(|output| rec.output(&output.to_string(), height));
+                    (0..1_400).for_each(|output| rec.output(output.to_string(), height));
                 });
                 refusal(128, || Simulation::new(tape?).engine(Engine::Simd).run())
             }

@@ -232,7 +232,7 @@ impl Graph<'_> {
         body.extend(self.constants.iter().flat_map(|constant| constant.to_le_bytes()));
         let header = json!({
             "operations": operations, "sources": [["graph", 1]], "inputs": self.inputs,
-            "draws": self.draws, "outputs": self.outputs, "guards": self.guards,
+            "draws": self.draws, "outputs": self.outputs, "output_arrays": {}, "guards": self.guards,
             "exercises": self.exercises, "caveats": [],
         });
         frame::sealed(frame::TAPE, header.to_string().as_bytes(), &body)

@@ -25,7 +25,7 @@ use crate::{Error, Outcome, Recorder, Result, Tape, num::Demand, record::record_
 ///     Ok(())
 /// };
 /// let rate = respool::least_squares(misfit, ["dose", "rate"])?.value("rate")?;
-/// assert_eq!(format!("{rate:.2}"), "0.51 ± 0.02");
+/// assert_eq!(format!("{rate:.2}"), "0.50 ± 0.02");
 /// # Ok::<(), respool::Error>(())
 /// ```
 pub fn least_squares<R: Outcome>(

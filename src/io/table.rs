@@ -138,8 +138,9 @@ impl<'a> Table<'a> {
             Cells::F32(cells) => (cells.as_ptr().addr(), 4),
         };
         let (runs, per_row) = if self.order == Order::Rows { (1, width) } else { (width, 1) };
-        let address =
-            move |run: usize, row: usize| start + (run * self.len() / runs + row * per_row) * size;
+        let address = move |run: usize, row: usize| {
+            start + (run * (self.len() / runs) + row * per_row) * size
+        };
         (0..runs).map(move |run| address(run, rows.start)..address(run, rows.end))
     }
 

@@ -50,6 +50,11 @@ impl Groups {
         Self { scenarios: 0..count, size, design, scrambles: design.scrambles(count).map(each) }
     }
 
+    /// For a run in which one scenario stands for all.
+    pub(super) fn of_one() -> Self {
+        Self::of_run(1, 1, Design::default())
+    }
+
     /// Where there need only be enough to go round the threads.
     pub(super) fn for_rows(scenarios: Range<u64>, work: u64) -> Self {
         let size = ((scenarios.end - scenarios.start) / FEWEST).max(LEAST_WORK / work);

@@ -14,7 +14,6 @@ use crate::{
     compile::{Gradients, Job},
     engines::Worker,
     io::all_finite,
-    sample::Design,
 };
 
 /// What is kept of some consecutive groups.
@@ -46,7 +45,7 @@ impl Run<'_> {
     /// The groups of the whole run. Where all scenarios are alike, one stands for them.
     pub(super) fn statistical_groups(&self) -> Groups {
         match self.prepared.all_alike() {
-            true => Groups::of_run(1, 1, Design::default()),
+            true => Groups::of_one(),
             false => {
                 let design = self.feed.scheme().design;
                 let (nodes, work) = (self.prepared.tape().num_nodes() as u64, self.prepared.work);

@@ -18,6 +18,7 @@ mod layout;
 mod means;
 mod moments;
 mod partial;
+mod partial_file;
 mod progress;
 mod regression;
 mod report;

@@ -83,7 +83,6 @@ pub(crate) struct Guard {
     /// The mask compares a node with the plain number that the model read from it.
     pub(crate) pins: bool,
     /// What it stands for, if library code asked for it and no branch did.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) demand: Option<Demand>,
     /// An index into `sources`.
     pub(crate) line: u32,

@@ -76,6 +76,7 @@ impl Names {
     }
 
     /// The position of an entry with just this name.
+    #[cfg(feature = "calibration")]
     pub(crate) fn find(&self, name: &str) -> Option<usize> {
         self.spans
             .get(name)
@@ -84,6 +85,7 @@ impl Names {
     }
 
     /// Adds the names of `other` at these ascending positions. A whole array stays one.
+    #[cfg(feature = "calibration")]
     pub(crate) fn extend(&mut self, other: &Self, positions: &[usize]) -> Result<()> {
         for (name, array, span) in other.declared() {
             let kept = Vec::from_iter(span.clone().filter(|i| positions.binary_search(i).is_ok()));

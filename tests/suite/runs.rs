@@ -218,7 +218,7 @@ fn rayon_may_be_used_around_a_run_and_inside_its_callback() {
 
 #[test]
 fn a_very_long_name_prints() {
-    let name = "x".repeat(70_000);
+    let name = "x".repeat(respool::Limit::NameBytes.most() as usize);
     let tape = record(|rec| rec.output(&name, 1.0)).unwrap();
     assert!(Simulation::new(tape).run().unwrap().to_string().contains(&name));
 }

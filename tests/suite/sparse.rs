@@ -135,3 +135,14 @@ fn a_plan_serves_only_tapes_of_its_structure() {
         "another tape"
     );
 }
+
+#[test]
+fn inputs_of_one_row_have_different_colours() {
+    let tape = record_at(&[1.0; 4], |x| [x[0] * x[1], x[1] * x[2]]).unwrap();
+    let plan = JacobianPlan::new(&tape, Mode::Forward).unwrap();
+    let colours = plan.colours();
+    assert!(
+        colours[0] == colours[2] && colours[0] != colours[1] && colours[3].is_none(),
+        "{colours:?}"
+    );
+}

@@ -233,11 +233,28 @@ fn a_distribution_with_extreme_parameters_draws_and_saves() {
         for (law, parameters) in of_two.chain(of_one) {
             // A constructor may refuse them.
             if let Ok(draw) = rec.draw_named(law, &parameters) {
-                rec.output(&format!("{law}{parameters:?}"), draw);
+                rec.output(format!("{law}{parameters:?}"), draw);
             }
         }
     });
     let tape = tape.unwrap();
     assert!(tape.num_draws() > 300);
     assert_round_trips(&tape);
+}
+
+#[test]
+fn an_array_of_outputs_keeps_its_name_and_must_have_its_entries() {
+    let tape = record(|rec| {
+        rec.output("y[0]", rec.input("x", 1.0));
+        rec.outputs("z", [2.0, 3.0]);
+    });
+    let mut stored = serde_json::to_value(tape.unwrap()).unwrap();
+    let read: Tape = serde_json::from_value(stored.clone()).unwrap();
+    assert_eq!(read.keep_outputs(["z"]).unwrap().output_names(), ["z[0]", "z[1]"]);
+    refused!(read.keep_outputs(["y"]), UnknownName, "`y`");
+    for (name, len) in [("z", 0), ("z", 3), ("z", usize::MAX), ("y", 2)] {
+        stored["description"]["output_arrays"] = serde_json::json!({ name: len });
+        let error = serde_json::from_value::<Tape>(stored.clone()).unwrap_err().to_string();
+        assert!(error.contains(&format!("entries of `{name}`")), "{error}");
+    }
 }

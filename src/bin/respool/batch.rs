@@ -46,7 +46,7 @@ pub fn batch(args: &Args) -> Result<()> {
     let tape = args.model.tape()?;
     let mut file = InputFile::open(&args.file, &tape, &args.reading)?;
     let draws = args.settings.point.draws(&tape)?;
-    let mut simulation = args.settings.simulation(&tape, draws.as_ref(), None)?;
+    let mut simulation = args.settings.simulation(&tape, draws.as_deref(), None)?;
     note_defaults(&tape, &file.inputs, &args.settings.point.set)?;
 
     let kind = args.format.map_or_else(|| out.map_or(Ok(Kind::Csv), Kind::to_write), Ok)?;
@@ -58,7 +58,7 @@ pub fn batch(args: &Args) -> Result<()> {
     let batch = simulation.batch(&file.inputs)?;
     let check_rows = |rows: usize| {
         ensure!(rows > 0, "{} has no rows", args.file.display());
-        let given = draws.as_ref().map_or(rows, |draws| draws.num_rows());
+        let given = draws.as_deref().map_or(rows, |draws| draws.num_rows());
         ensure!(given == rows, "the inputs have {rows} rows, but the draws have {given}");
         Ok(())
     };

@@ -61,7 +61,7 @@ pub fn check(args: &Args) -> Result<()> {
     let scenarios = args.scenarios.or(draws.is_none().then_some(affordable.clamp(1_000, 20_000)));
     // Bumps and adjoints then see one rule of exercise.
     let tape = args.point.simulation(&tape, None, None)?.regress()?.to_tape();
-    let simulation = || args.point.simulation(&tape, draws.as_ref(), scenarios);
+    let simulation = || args.point.simulation(&tape, draws.as_deref(), scenarios);
 
     let mut checks = Vec::new();
     for set in InstructionSet::available() {

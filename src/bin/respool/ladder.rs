@@ -83,7 +83,7 @@ pub fn ladder(args: &Args) -> Result<()> {
     ensure!(args.plot.is_none() || format == Format::Svg, "--plot is for the svg format");
 
     let draws = args.settings.point.draws(&tape)?;
-    let simulation = args.settings.simulation(&tape, draws.as_ref(), args.estimates.scenarios)?;
+    let simulation = args.settings.simulation(&tape, draws.as_deref(), args.estimates.scenarios)?;
     progress::catch_interrupts()?;
     let ladder = args
         .estimates

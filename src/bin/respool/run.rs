@@ -65,7 +65,7 @@ pub fn run(args: &Args) -> Result<()> {
     let Estimates { scenarios, distributions, levels, .. } = &args.estimates;
     ensure!(args.report.format() != Format::Svg || !distributions.is_empty(), NO_HISTOGRAM);
     let mut simulation =
-        args.estimates.apply(args.settings.simulation(&tape, draws.as_ref(), *scenarios)?);
+        args.estimates.apply(args.settings.simulation(&tape, draws.as_deref(), *scenarios)?);
     if let Some((name, error)) = &args.target_error {
         let first = args.settings.point.first_output(&tape);
         simulation = simulation.target_error(name.as_deref().unwrap_or(first), *error);

@@ -100,7 +100,7 @@ impl Point {
             .map_or(&tape.output_names()[0], |name| name.trim())
     }
 
-    pub fn draws(&self, tape: &Tape) -> Result<Option<MappedArray>> {
+    pub fn draws(&self, tape: &Tape) -> Result<Option<files::Draws>> {
         self.draws.as_ref().map(|path| files::read_draws(path, tape.num_draws())).transpose()
     }
 

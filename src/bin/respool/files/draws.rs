@@ -1,9 +1,10 @@
 //! A file of draws.
 
-use std::path::Path;
+use std::{ops::Deref, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 use respool::{MappedArray, NpyWriter};
+use tempfile::TempDir;
 
 use super::{
     Kind, cannot_read,
@@ -12,9 +13,23 @@ use super::{
 };
 use crate::note;
 
+pub struct Draws {
+    array: MappedArray,
+    /// That of a copy, where a file cannot be removed while it is mapped. So it is dropped last.
+    _folder: Option<TempDir>,
+}
+
+impl Deref for Draws {
+    type Target = MappedArray;
+
+    fn deref(&self) -> &MappedArray {
+        &self.array
+    }
+}
+
 /// A `.npy` file is mapped. Any other is first copied to a temporary one, so that memory does not
 /// grow with it.
-pub fn read_draws(path: &Path, width: usize) -> Result<MappedArray> {
+pub fn read_draws(path: &Path, width: usize) -> Result<Draws> {
     ensure!(width > 0, "this model takes no draws");
     if Kind::of(path) == Kind::Npy {
         let array = MappedArray::open(path)?;
@@ -24,13 +39,13 @@ pub fn read_draws(path: &Path, width: usize) -> Result<MappedArray> {
             "{} has {found} columns, but the model takes {width} draws in each scenario",
             path.display()
         );
-        return Ok(array);
+        return Ok(Draws { array, _folder: None });
     }
-    // The map outlives the file's name.
     let folder = tempfile::tempdir().context("cannot make a temporary copy of the draws")?;
     let copy = folder.path().join("draws.npy");
     convert(path, width, NpyWriter::create(&copy, width)?).with_context(cannot_read(path))?;
-    Ok(MappedArray::open(copy)?)
+    // On Unix the map outlives the file's name, so not even a kill leaves the copy behind.
+    Ok(Draws { array: MappedArray::open(copy)?, _folder: (!cfg!(unix)).then_some(folder) })
 }
 
 fn convert(path: &Path, width: usize, mut copy: NpyWriter) -> Result<()> {

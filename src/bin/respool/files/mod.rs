@@ -14,7 +14,7 @@ mod shocks;
 
 use std::{fs::File, io::Read, path::Path};
 
-pub use draws::read_draws;
+pub use draws::{Draws, read_draws};
 pub use inputs::{Chunk, InputFile, Reading};
 pub use results::ResultFile;
 pub use shocks::{ShockColumn, read_shocks};
