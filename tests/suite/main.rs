@@ -18,6 +18,7 @@ mod non_finite;
 mod nonsmooth;
 mod ode;
 mod operations;
+mod pinned;
 mod precision;
 mod random_tapes;
 mod recomputing;
