@@ -8,7 +8,7 @@ use super::equations::Equations;
 use crate::{
     Error, Estimate, Result, Tape, Var, Warning,
     error::check_length,
-    num::{Demand, Number},
+    num::{Demand, Number, demand_same_steps},
     record::record_function,
     simulate::{row, write_table, write_warnings},
 };
@@ -25,6 +25,8 @@ pub struct Fit {
     /// How much a unit of each parameter moves the residuals.
     scales: DVector<f64>,
     warnings: Vec<Warning>,
+    /// Whether its tape has steps that a solve chose at this fit, and has lost their guards.
+    pub(super) is_adaptive: bool,
 }
 
 impl Fit {
@@ -36,7 +38,7 @@ impl Fit {
     ) -> Result<Self> {
         let residuals = equations.finite_residuals()?.as_slice().to_vec();
         let covariance = covariance(equations.finite_jacobian()?, &residuals, &scales);
-        Ok(Self { equations, residuals, covariance, inverse, scales, warnings })
+        Ok(Self { equations, residuals, covariance, inverse, scales, warnings, is_adaptive: false })
     }
 
     /// A parameter, with the standard error that it has if the residuals are independent noise of one
@@ -102,7 +104,8 @@ impl Fit {
     ///
     /// So its runs give Greeks by quote, with their standard errors, and it saves like any tape. It
     /// follows a small change of the quotes as a new fit would, to a thousandth of the parameters'
-    /// move. A larger one is an [`Error::OutOfDomain`].
+    /// move. A larger one is an [`Error::OutOfDomain`], and so is any over a millionth if the fit had
+    /// an adaptive solve.
     pub fn by_quote(&self, model: &Tape) -> Result<Tape> {
         if self.parameters().all(|(name, _)| model.input_names.find(name).is_none()) {
             let name = self.equations.name(0);
@@ -152,6 +155,9 @@ impl Fit {
             let allowed =
                 1e-3 * sizes[0] + (1e-6 * whole.fold(0.0, f64::max) + 10.0 * Var::primal(sizes[0]));
             Var::demand(sizes[STEPS - 1].le(allowed).0, Demand::NearTheFit);
+            if self.is_adaptive {
+                quotes.iter().for_each(|&quote| demand_same_steps(inputs[quote]));
+            }
             tape.record_guards(|mask| values[mask]);
             parameters.iter().map(|&input| inputs[input]).collect()
         })?;

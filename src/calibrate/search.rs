@@ -3,8 +3,16 @@
 use levenberg_marquardt::LeastSquaresProblem;
 use nalgebra::{DMatrix, DVector, Dyn, storage::Owned};
 
-use super::{Calibration, Fit, equations::Equations, solve::searcher};
-use crate::{Error, Outcome, Recorder, Result, Tape, num::Demand, record::record_with};
+use super::{
+    Calibration, Fit,
+    equations::{Equations, Goal},
+    settle::sizes,
+    solve::searcher,
+};
+use crate::{Error, Outcome, Recorder, Result, Tape, record::record_with};
+
+/// The times that a search may start again from where the last one ended.
+const ROUNDS: usize = 5;
 
 /// Fits the inputs `parameters` of a model, so that its outputs have the least sum of squares.
 ///
@@ -32,48 +40,68 @@ pub fn least_squares<R: Outcome>(
     mut model: impl FnMut(&Recorder) -> R,
     parameters: impl IntoIterator<Item: AsRef<str>>,
 ) -> Result<Fit> {
-    let Calibration(equations) = Calibration::new(&record_with(None, &mut model)?, parameters)?;
+    let mut first = record_with(None, &mut model)?;
+    let is_adaptive = free_steps(&mut first);
+    let Calibration(equations) = Calibration::new(&first, parameters)?;
     equations.finite_residuals()?;
-    let start = equations.params();
+    let guesses = equations.params();
     let record = &mut |inputs: &[f64]| record_with(Some(inputs), &mut model);
-    let (mut search, _) = searcher().minimize(Search { record, equations, failure: None });
-    search.failure.take().map_or(Ok(()), Err)?;
+    let mut search = Search { record, equations, is_adaptive, failure: None };
 
-    // The last digits, and the proof that it is a minimum, need one smooth function. So they come
-    // from one recording, which must then have been made near enough.
-    for _ in 0..5 {
-        let (recorded_at, mut held) = (search.params(), search.equations.clone());
-        held.tape.guards.retain(|guard| guard.demand != Some(Demand::SameSteps));
-        let mut fit = Calibration(held).least_squares()?;
-        let found = fit.equations.params();
-        search.set_params(&found);
+    for _ in 0..ROUNDS {
+        search = searcher().minimize(search).0;
         search.failure.take().map_or(Ok(()), Err)?;
-        let sizes = super::settle::sizes(&found, &start);
-        if (found - recorded_at).component_div(&sizes).amax() <= 1e-3 {
-            fit.equations.tape = search.equations.tape;
+        // The last digits, and the proof that it is a minimum, need one smooth function. So they come
+        // from one recording, which must then have been made near enough.
+        let (recorded_at, is_adaptive) = (search.params(), search.is_adaptive);
+        let mut fit = Calibration(search.equations.clone()).solve(Goal::LeastSquares, &guesses)?;
+        fit.is_adaptive = is_adaptive;
+        let (found, sizes) = (fit.equations.params(), sizes(&recorded_at, &guesses));
+        let is_near = (&found - recorded_at).component_div(&sizes).amax() <= 1e-3;
+        if is_near && !is_adaptive {
+            return Ok(fit);
+        }
+        // Where a state rests, its steps are so long that their slopes mean nothing. Then those of a
+        // recording close by are other ones, and the search goes on from there.
+        search.set_params(&(found + 1e-5 * sizes));
+        search.failure.take().map_or(Ok(()), Err)?;
+        if is_near
+            && are_alike(&fit.equations.finite_jacobian()?, &search.equations.finite_jacobian()?)
+        {
             return Ok(fit);
         }
     }
-    Err(search
-        .equations
-        .failure("each recording moves the minimum; tighten the model's tolerances"))
+    Err(search.equations.failure(
+        "each recording moves the minimum or its slopes; tighten the model's tolerances, or set `dtmax`",
+    ))
+}
+
+/// Takes away the guards on an adaptive solve's steps, and says whether there were any.
+fn free_steps(tape: &mut Tape) -> bool {
+    tape.guards.extract_if(.., |guard| guard.holds_steps()).count() > 0
+}
+
+fn are_alike(a: &DMatrix<f64>, b: &DMatrix<f64>) -> bool {
+    a.column_iter().zip(b.column_iter()).all(|(a, b)| (a - b).norm() <= 0.1 * a.norm())
 }
 
 struct Search<'m> {
     record: &'m mut dyn FnMut(&[f64]) -> Result<Tape>,
     /// Its tape was recorded at its inputs, unless that ended in `failure`.
     equations: Equations,
+    is_adaptive: bool,
     failure: Option<Error>,
 }
 
 impl Search<'_> {
     fn record_again(&mut self) -> Result<()> {
-        let (new, old) = ((self.record)(&self.equations.inputs)?, &self.equations.tape);
+        let (mut new, old) = ((self.record)(&self.equations.inputs)?, &self.equations.tape);
         if new.num_draws() > 0
             || (&new.input_names, &new.output_names) != (&old.input_names, &old.output_names)
         {
             return Err(self.equations.failure("the model has other inputs, draws or outputs"));
         }
+        self.is_adaptive = free_steps(&mut new);
         self.equations.tape = new.optimize();
         Ok(())
     }

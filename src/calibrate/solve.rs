@@ -8,7 +8,7 @@ use super::{
     equations::{Equations, Goal},
     settle::{Settled, settle},
 };
-use crate::{Error, Result, Tape, Warning};
+use crate::{Error, Result, Tape, Warning, tape::Guard};
 
 /// Condition numbers from which a fit has a warning, and from which it fails.
 const NEARLY_SINGULAR: f64 = 1e5;
@@ -54,6 +54,11 @@ impl Calibration {
                 "{equations} residuals determine from 1 to {equations} parameters, not {unknowns}"
             )));
         }
+        let moves = residuals.moved_by(&parameters);
+        let is_held = |guard: &Guard| guard.holds_steps() && moves[guard.mask as usize];
+        if let Some(guard) = residuals.guards.iter().position(is_held) {
+            return Err(residuals.guard_error(guard, None));
+        }
         let (tape, inputs) = (residuals.optimize(), residuals.input_values.clone());
         Ok(Self(Equations { tape, goal: Goal::Root, parameters, inputs }))
     }
@@ -79,15 +84,16 @@ impl Calibration {
                  use `least_squares`"
             )));
         }
-        self.solve(Goal::Root)
+        self.solve(Goal::Root, &self.0.params())
     }
 
     /// The parameters at which the sum of the squared residuals is least, near the start.
     pub fn least_squares(&self) -> Result<Fit> {
-        self.solve(Goal::LeastSquares)
+        self.solve(Goal::LeastSquares, &self.0.params())
     }
 
-    fn solve(&self, goal: Goal) -> Result<Fit> {
+    /// The `guesses` that the user made tell the parameters' sizes.
+    pub(super) fn solve(&self, goal: Goal, guesses: &DVector<f64>) -> Result<Fit> {
         let start = Equations { goal, ..self.0.clone() };
         start
             .tape
@@ -116,7 +122,7 @@ impl Calibration {
         if condition.is_nan() || condition > SINGULAR {
             return Err(undetermined(&found, weakest));
         }
-        let Some(Settled { inverse, doubts }) = settle(&mut found, &self.0.params()) else {
+        let Some(Settled { inverse, doubts }) = settle(&mut found, guesses) else {
             let why = match goal {
                 Goal::Root => "it found no root",
                 Goal::LeastSquares => "it stopped short of a minimum",

@@ -47,8 +47,8 @@ impl Tape {
     /// The outputs at `x`, and every kink between the inputs and those, in the tape's order.
     pub fn forward_nonsmooth(&self, x: &[impl Copy + Into<f64>]) -> Result<(Vec<f64>, Vec<Kink>)> {
         let values = self.values_at(x)?;
-        let roots =
-            self.output_nodes.iter().copied().chain(self.guards.iter().map(|guard| guard.mask));
+        let guards = self.guards.iter().filter(|guard| !guard.holds_steps());
+        let roots = self.output_nodes.iter().copied().chain(guards.map(|guard| guard.mask));
         let needed = self.upstream(roots, |_| true);
         let kink = |node| {
             Some(Kink { node, op: self.op(node), distance: self.nearest_edge(node, &values)?.2 })

@@ -90,6 +90,14 @@ pub enum Error {
         reason: String,
     },
 
+    /// The model's closure gave up, with [`Error::model`].
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Model {
+        /// What it said.
+        reason: String,
+    },
+
     /// A `Var` or `Recorder` was used in a recording that it does not belong to.
     #[error("{at}: this value belongs to another recording")]
     #[non_exhaustive]
@@ -403,6 +411,21 @@ fn suffix(before: &str, item: &Option<impl fmt::Display>, after: &str) -> String
 }
 
 impl Error {
+    /// An error of your own, for a model to end in.
+    ///
+    /// ```
+    /// use respool::{Error, rand_distr::Poisson};
+    ///
+    /// let tape = respool::record(|rec| {
+    ///     rec.output("claims", rec.draw(Poisson::new(-1.0).map_err(Error::model)?));
+    ///     Ok(())
+    /// });
+    /// assert!(matches!(tape, Err(Error::Model { .. })));
+    /// ```
+    pub fn model(reason: impl fmt::Display) -> Self {
+        Self::Model { reason: reason.to_string() }
+    }
+
     pub(crate) fn unknown<'a>(
         kind: &'static str,
         name: &str,

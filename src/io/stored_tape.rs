@@ -3,7 +3,7 @@
 //! It holds nothing that can be derived, and names operations and distributions rather than
 //! numbering them. The names of its fields, and of those of the types in it, are the format.
 
-use std::collections::{BTreeMap, hash_map::Entry};
+use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
@@ -13,7 +13,7 @@ use crate::{
     CustomPartial, Error, Op, Result, SourceLine, Tape,
     error::check_length,
     sample::{BrownianStep, Draw, Law},
-    tape::{Decision, Guard, Node},
+    tape::{Arrays, Decision, Guard, Names, Node},
 };
 
 /// Starts the name of a custom operation, which so never clashes with one that is added later.
@@ -28,8 +28,7 @@ pub(super) struct Description {
     inputs: Vec<StoredInput>,
     draws: Vec<StoredDraw>,
     outputs: Vec<(String, Node)>,
-    /// The lengths of those that are among the outputs, by name.
-    output_arrays: BTreeMap<String, usize>,
+    output_arrays: Arrays,
     guards: Vec<Guard>,
     exercises: Vec<Decision>,
     caveats: Vec<String>,
@@ -113,12 +112,7 @@ pub(super) fn store(tape: &Tape) -> Result<(Description, Nodes)> {
         inputs: tape.input_names.declared().map(input).collect(),
         draws: tape.draws.iter().zip(&tape.draw_nodes).map(draw).collect::<Result<_>>()?,
         outputs: tape.output_names.iter().cloned().zip(tape.output_nodes.iter().copied()).collect(),
-        output_arrays: tape
-            .output_names
-            .declared()
-            .filter(|(_, array, span)| *array && !span.is_empty())
-            .map(|(name, _, span)| (name.into(), span.len()))
-            .collect(),
+        output_arrays: tape.output_names.arrays(),
         guards: tape.guards.clone(),
         exercises: tape.decisions.clone(),
         caveats: tape.caveats.clone(),
@@ -187,21 +181,13 @@ pub(super) fn restore(description: Description, nodes: Nodes) -> Result<Tape> {
             tape.input_names.push(&name)
         }?;
     }
-    while let Some(rest @ [(name, _), ..]) = description.outputs.get(tape.output_names.len()..) {
-        let Some((array, &len)) =
-            name.strip_suffix("[0]").and_then(|own| description.output_arrays.get_key_value(own))
-        else {
-            tape.output_names.push(name)?;
-            continue;
-        };
-        let is_entry = |(i, (name, _)): (usize, &(String, _))| *name == format!("{array}[{i}]");
-        if !rest
-            .get(..len)
-            .is_some_and(|entries| len > 0 && entries.iter().enumerate().all(is_entry))
-        {
-            return Err(invalid(format!("its outputs are not the {len} entries of `{array}`")));
-        }
-        tape.output_names.push_array(array, len)?;
+    let outputs = Vec::from_iter(description.outputs.iter().map(|(name, _)| name.as_str()));
+    tape.output_names = Names::with_arrays("output", &outputs, &description.output_arrays)?;
+    let found = tape.output_names.arrays();
+    if let Some((array, len)) =
+        description.output_arrays.iter().find(|(array, _)| !found.contains_key(*array))
+    {
+        return Err(invalid(format!("its outputs lack the {len} entries of `{array}`")));
     }
     Ok(tape)
 }

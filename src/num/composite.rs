@@ -19,6 +19,13 @@ pub(crate) fn smooth_step<T: Real>(x: T, width: T) -> T {
     (x / positive.select_continuous(width, f64::NAN)).norm_cdf()
 }
 
+/// Holds every replay to about the value that a number has now, for which a solve chose its steps.
+#[track_caller]
+pub(crate) fn demand_same_steps<T: Real>(number: T) {
+    let here = T::primal(number);
+    T::demand((number - here).abs().le(1e-6 * here.abs()).0, Demand::SameSteps);
+}
+
 #[track_caller]
 pub(crate) fn survival<T: Real>(before: T, after: T, variance: T) -> T {
     let variance = variance.lt(0.0).select_continuous(f64::NAN, variance.abs());

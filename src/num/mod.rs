@@ -18,7 +18,7 @@ pub(crate) mod tables;
 mod taylor;
 
 pub(crate) use comparisons::{comparisons, pin};
-pub(crate) use composite::{exprel, smooth_step, survival};
+pub(crate) use composite::{demand_same_steps, exprel, smooth_step, survival};
 pub use custom::{CustomOp, CustomPartial};
 pub(crate) use demand::Demand;
 pub use dual::{Dual, DualVec};

@@ -9,7 +9,7 @@ use super::{
     plan::{LeafNode, Node, Plan},
     timeline::Bounds,
 };
-use crate::{Error, Real, Result, num::Demand};
+use crate::{Error, Real, Result, num::demand_same_steps};
 
 /// A [`Problem`](super::Problem), recorded and checked. It solves from any initial state and
 /// parameters, and threads may share it.
@@ -105,8 +105,7 @@ impl Solver {
             || plan.timeline.bounds().is_some_and(Bounds::depend_on_state)
         {
             for &number in u0.iter().chain(p) {
-                let here = T::primal(number);
-                T::demand((number - here).abs().le(1e-6 * here.abs()).0, Demand::SameSteps);
+                demand_same_steps(number);
             }
         }
         plan.check_order(T::ORDER)?;

@@ -1,6 +1,6 @@
 //! Cutting a smaller tape out of a larger one: dead-code elimination, in general form.
 
-use super::{Guard, Node, Tape, relocated};
+use super::{Guard, Names, Node, Tape, relocated};
 use crate::{Error, Op, Result};
 
 impl Tape {
@@ -33,7 +33,9 @@ impl Tape {
             return Err(Error::NoOutput);
         }
         let nodes: Vec<_> = kept.iter().map(|&output| self.output_nodes[output]).collect();
-        Ok(Self { output_names: self.output_names.subset(&kept)?, ..self.with_outputs(&nodes) })
+        let list = Vec::from_iter(kept.iter().map(|&output| &*self.output_names[output]));
+        let output_names = Names::with_arrays("output", &list, &self.output_names.arrays())?;
+        Ok(Self { output_names, ..self.with_outputs(&nodes) })
     }
 
     /// The outputs have no names. A decision stays if they depend on it.

@@ -16,7 +16,7 @@ mod validate;
 pub(crate) use builder::{Builder, Operand};
 pub use by_hand::TapeBuilder;
 pub(crate) use decision::Decision;
-pub(crate) use names::{Names, owned};
+pub(crate) use names::{Arrays, Names, owned};
 
 use std::ops::Range;
 
@@ -89,6 +89,11 @@ pub(crate) struct Guard {
 }
 
 impl Guard {
+    /// Whether it is there for the steps of an adaptive solve, rather than for the model itself.
+    pub(crate) fn holds_steps(&self) -> bool {
+        self.demand == Some(Demand::SameSteps)
+    }
+
     pub(crate) fn relocated(self, moved: &[Node]) -> Self {
         Self { mask: moved[self.mask as usize], ..self }
     }

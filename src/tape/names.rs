@@ -1,6 +1,9 @@
 //! The names of inputs or outputs, and finding them.
 
-use std::ops::{Deref, Range};
+use std::{
+    collections::BTreeMap,
+    ops::{Deref, Range},
+};
 
 use rustc_hash::FxHashMap;
 
@@ -8,6 +11,9 @@ use crate::{
     Error, Limit, Result, Tape,
     error::{check_finite, check_length},
 };
+
+/// The lengths of arrays, by name.
+pub(crate) type Arrays = BTreeMap<String, usize>;
 
 /// Distinct names in order. An array's own name stands for the run of its entries.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,6 +40,32 @@ impl Names {
         Ok(names)
     }
 
+    /// Likewise, where each of `arrays` that the list has whole and in order is one again.
+    pub(crate) fn with_arrays(kind: &'static str, list: &[&str], arrays: &Arrays) -> Result<Self> {
+        let mut names = Self::new(kind);
+        while let Some(rest @ [first, ..]) = list.get(names.len()..) {
+            let is_whole = |&(array, &len): &(&String, &usize)| {
+                (1..=rest.len()).contains(&len) && (0..len).all(|i| rest[i] == entry(array, i))
+            };
+            match first
+                .strip_suffix("[0]")
+                .and_then(|own| arrays.get_key_value(own))
+                .filter(is_whole)
+            {
+                Some((array, &len)) => names.push_array(array, len),
+                None => names.push(first),
+            }?;
+        }
+        let mut empty = arrays.iter().filter(|&(_, &len)| len == 0);
+        empty.try_for_each(|(array, _)| names.push_array(array, 0))?;
+        Ok(names)
+    }
+
+    pub(crate) fn arrays(&self) -> Arrays {
+        let arrays = self.declared().filter(|&(_, is_array, _)| is_array);
+        arrays.map(|(name, _, span)| (name.into(), span.len())).collect()
+    }
+
     pub(crate) fn push(&mut self, name: &str) -> Result<()> {
         self.declared.push((name.into(), false));
         self.push_entry(name.into())
@@ -42,7 +74,7 @@ impl Names {
     pub(crate) fn push_array(&mut self, name: &str, len: usize) -> Result<()> {
         self.claim(name, len)?;
         self.declared.push((name.into(), true));
-        (0..len).try_for_each(|i| self.push_entry(format!("{name}[{i}]")))
+        (0..len).try_for_each(|i| self.push_entry(entry(name, i)))
     }
 
     /// Each name as it was given, whether it is an array's, and its positions.
@@ -128,6 +160,10 @@ impl Names {
     pub(crate) fn subset(&self, positions: &[usize]) -> Result<Self> {
         Self::from_list(self.kind, positions.iter().map(|&i| &self.list[i]))
     }
+}
+
+fn entry(array: &str, index: usize) -> String {
+    format!("{array}[{index}]")
 }
 
 /// Names as the user gave them, to be looked up later.

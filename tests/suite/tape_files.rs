@@ -247,12 +247,15 @@ fn an_array_of_outputs_keeps_its_name_and_must_have_its_entries() {
     let tape = record(|rec| {
         rec.output("y[0]", rec.input("x", 1.0));
         rec.outputs("z", [2.0, 3.0]);
+        rec.outputs("none", [0.0; 0]);
     });
     let mut stored = serde_json::to_value(tape.unwrap()).unwrap();
     let read: Tape = serde_json::from_value(stored.clone()).unwrap();
-    assert_eq!(read.keep_outputs(["z"]).unwrap().output_names(), ["z[0]", "z[1]"]);
+    let twice = read.keep_outputs(["none", "z"]).unwrap().keep_outputs(["z"]).unwrap();
+    assert_eq!(twice.output_names(), ["z[0]", "z[1]"]);
+    refused!(read.keep_outputs(["z[1]", "z[0]"]).unwrap().keep_outputs(["z"]), UnknownName, "`z`");
     refused!(read.keep_outputs(["y"]), UnknownName, "`y`");
-    for (name, len) in [("z", 0), ("z", 3), ("z", usize::MAX), ("y", 2)] {
+    for (name, len) in [("z", 3), ("z", usize::MAX), ("y", 2)] {
         stored["description"]["output_arrays"] = serde_json::json!({ name: len });
         let error = serde_json::from_value::<Tape>(stored.clone()).unwrap_err().to_string();
         assert!(error.contains(&format!("entries of `{name}`")), "{error}");

@@ -85,7 +85,7 @@ fn a_search_crosses_a_branch_steps_back_from_a_failure_and_can_be_cancelled() {
         let x = rec.input("x", -3.0);
         if x > 2.5 {
             failures += 1;
-            return Err(Error::NoOutput);
+            return Err(Error::model("too far"));
         }
         rec.output("error", if x < 0.0 { x.exp() - 3.0 } else { x - 2.0 });
         Ok(())
@@ -100,4 +100,49 @@ fn a_search_crosses_a_branch_steps_back_from_a_failure_and_can_be_cancelled() {
         if calls == 3 { Err(Error::Cancelled) } else { Ok(()) }
     };
     assert_eq!((least_squares(impatient, ["x"]).unwrap_err(), calls), (Error::Cancelled, 3));
+}
+
+#[test]
+fn a_guess_at_which_the_state_rests_still_finds_the_fit_or_fails() {
+    let times = [0.5, 1.0, 2.0, 4.0, 8.0, 24.0];
+    let decay = Leaf::new(Method::Tsit5, |u, _, _| [-2.0 * u[0]]);
+    let solver = Problem::new(decay, &[1.0], (0.0, 24.0), &[]).outputs_at(times).build().unwrap();
+    let misfit = |rec: &Recorder, truth: f64| {
+        let states = solver.unroll(&[rec.input("dose", 0.0)], &[])?.outputs;
+        rec.outputs(
+            "error",
+            states.iter().zip(times).map(|(u, t)| u[0] - truth * (-2.0 * t).exp()),
+        );
+        Ok(())
+    };
+    let fit = |truth| least_squares(|rec| misfit(rec, truth), ["dose"]);
+    assert_close(fit(100.0).unwrap().value("dose").unwrap().value, 100.0, 1e-4, 0.0, "dose");
+    refused!(fit(0.0), FitFailed, "set `dtmax`");
+
+    let tape = record(|rec| misfit(rec, 100.0)).unwrap();
+    refused!(Calibration::new(&tape, ["dose"]), OutOfDomain, "call `respool::least_squares`");
+    assert_eq!(tape.forward_nonsmooth(&[0.0]).unwrap().1, []);
+}
+
+#[test]
+fn a_parameter_may_be_best_at_zero() {
+    let growth = Leaf::new(Method::Tsit5, |_, p, _| [p[0]]);
+    let solver = Problem::new(growth, &[1.0], (0.0, 3.0), &[1.0]).outputs_at([1.0, 2.0, 3.0]);
+    let (solver, seen) = (solver.build().unwrap(), [2.1, 3.8, 6.1]);
+    let line = |rec: &Recorder| {
+        let states = solver.unroll(&[rec.input("level", 1.0)], &[rec.input("slope", 1.0)])?.outputs;
+        rec.outputs("error", states.iter().zip(rec.inputs("seen", &seen)).map(|(u, y)| u[0] - y));
+        Ok(())
+    };
+    let fit = least_squares(line, ["level", "slope"]).unwrap();
+    assert_close(fit.value("level").unwrap().value, 0.0, 1e-12, 1.0, "level");
+    assert_eq!(fit.warnings(), []);
+    let level = record(|rec| rec.output("level", rec.input("level", 0.0))).unwrap();
+    let slopes = fit.by_quote(&level).unwrap().gradient(&seen).unwrap();
+    crate::support::assert_all_close(
+        &slopes,
+        &[4.0 / 3.0, 1.0 / 3.0, -2.0 / 3.0],
+        1e-12,
+        "by quote",
+    );
 }
