@@ -144,7 +144,14 @@ impl Tape {
         values.resize(self.num_nodes(), constant(0.0));
         let values = &mut values[..self.num_nodes()];
         for node in 0..values.len() {
-            values[node] = self.compute(node, inputs, draws, values);
+            // Each case stores for itself. Gathered into one result, a series would pass through the
+            // stack in pieces, and reading it back whole would stall.
+            let (op, operands) = (self.ops[node], &self.operands[node]);
+            specialised!(
+                op => values[node] = T::narrow(Number::apply(op, gather(op, operands, values))),
+                else values[node] = self.compute(node, inputs, draws, values);
+                Add Sub Mul Div Neg Exp
+            );
         }
     }
 
@@ -165,7 +172,7 @@ impl Tape {
             Op::Draw => draws[operands[0] as usize],
             Op::Entry => values[operands[1] as usize],
             Op::Pick => self.pick(node, values),
-            op => specialised!(op => T::narrow(Number::apply(op, gather(op, operands, values)))),
+            op => T::narrow(Number::apply(op, gather(op, operands, values))),
         }
     }
 

@@ -14,7 +14,7 @@ macro_rules! absorbing {
             // Copies, so that only this path needs the series in memory.
             $(let $series: &[f64; K] = &from_fn(|k| $series[k]);)*
             let $chain = Chain::<true>;
-            seldom(|| $recurrence)
+            seldom(|| $recurrence).copied()
         } else {
             plain
         }
@@ -29,6 +29,10 @@ fn seldom<T>(compute: impl FnOnce() -> T) -> T {
 
 trait Coefficients {
     fn has_nan(&self) -> bool;
+
+    /// Number by number. A call's own result is in memory, and whatever may take its place would be
+    /// stored there in pieces too, and stall when it is read back whole.
+    fn copied(&self) -> Self;
 }
 
 impl<const K: usize> Coefficients for [f64; K] {
@@ -37,12 +41,22 @@ impl<const K: usize> Coefficients for [f64; K] {
     fn has_nan(&self) -> bool {
         self.iter().sum::<f64>().is_nan()
     }
+
+    #[inline(always)]
+    fn copied(&self) -> Self {
+        from_fn(|k| self[k])
+    }
 }
 
 impl<const K: usize> Coefficients for [[f64; K]; 2] {
     #[inline(always)]
     fn has_nan(&self) -> bool {
         self[0].has_nan() | self[1].has_nan()
+    }
+
+    #[inline(always)]
+    fn copied(&self) -> Self {
+        [self[0].copied(), self[1].copied()]
     }
 }
 
