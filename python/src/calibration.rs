@@ -74,7 +74,9 @@ pub fn least_squares(model: &Object, parameters: &Object) -> Result<Fit> {
         raised = recorder::run(model, rec).err();
         match &raised {
             None => Ok(()),
-            Some(error) if error.is_instance_of::<PyException>(py) => Err(respool::Error::model(error)),
+            Some(error) if error.is_instance_of::<PyException>(py) => {
+                Err(respool::Error::model(error))
+            }
             Some(_) => Err(respool::Error::Cancelled),
         }
     };
