@@ -90,6 +90,10 @@ def test_bad_input(use, error, message):
         use()
 
 
+def test_a_stored_tape_names_no_file_of_the_library():
+    assert b".rs" not in pickle.dumps(CALL)
+
+
 def test_a_tape_pickles_and_saves_with_its_lines(tmp_path):
     CALL.save(tmp_path / "call.tape")
     for tape in (pickle.loads(pickle.dumps(CALL)), respool.Tape.load(tmp_path / "call.tape")):

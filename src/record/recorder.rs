@@ -53,12 +53,13 @@ pub(crate) fn record_with<R: Outcome>(
     inputs: Option<&[f64]>,
     model: impl FnOnce(&Recorder) -> R,
 ) -> Result<Tape> {
+    let mut outcome = Ok(());
+    // A mistake in the recording comes first, since the model's own error may follow from it.
     let tape = Recording::capture(|recording| {
         let rec = Recorder { inputs: inputs.map(Arc::from), ..Recorder::new(recording) };
-        let outcome = model(&rec).into_result();
-        // As a step, so that an earlier mistake comes first.
-        Recording::step(&[], |_, _| outcome);
+        outcome = model(&rec).into_result();
     })?;
+    outcome?;
     if tape.num_outputs() == 0 { Err(Error::NoOutput) } else { Ok(tape) }
 }
 
