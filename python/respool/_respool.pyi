@@ -350,6 +350,7 @@ class RunTape:
 
 @final
 class Checkpoint:
+    def __new__(cls, data: bytes) -> Self: ...
     @property
     def time(self) -> float: ...
     @property

@@ -94,7 +94,8 @@ def test_run_tapes_and_checkpoints_give_the_same_bits(tmp_path):
     checkpoint = ode.Checkpoint.load(tmp_path / "checkpoint")
     assert 2 <= checkpoint.time < 3
     assert checkpoint.state == pytest.approx(math.exp(-0.7 * checkpoint.time))
-    assert solver.resume(checkpoint).u_end == solution.u_end
+    for own in (checkpoint, pickle.loads(pickle.dumps(checkpoint))):
+        assert solver.resume(own).u_end == solution.u_end
 
 
 def test_an_ensemble_has_a_row_for_each_member():

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use numpy::{IntoPyArray, PyArray1, ToPyArray};
-use pyo3::{IntoPyObjectExt, prelude::*};
+use pyo3::{IntoPyObjectExt, prelude::*, types::PyBytes};
 use respool::{Var, ode};
 
 use crate::{
@@ -194,5 +194,15 @@ impl Checkpoint {
     #[staticmethod]
     fn load(path: PathBuf) -> Result<Self> {
         Ok(Self(ode::Checkpoint::load(path)?))
+    }
+
+    /// Takes the bytes of such a file.
+    #[new]
+    fn new(data: &[u8]) -> Result<Self> {
+        Ok(Self(ode::Checkpoint::from_bytes(data)?))
+    }
+
+    fn __getnewargs__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyBytes>,) {
+        (PyBytes::new(py, &self.0.to_bytes()),)
     }
 }
