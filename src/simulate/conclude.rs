@@ -10,7 +10,7 @@ use super::{
     partial::{Header, Identity},
     run::Run,
 };
-use crate::{Error, Result, SourceLine, compile::Gradients};
+use crate::{Error, Result, SourceLine, compile::Gradients, sample::Design};
 
 impl Simulation<'_> {
     /// That of the only shard of a run, without its checksums.
@@ -44,6 +44,9 @@ impl Simulation<'_> {
             group_size: run.statistical_groups().size(),
             shards: 1,
         };
+        // Only a mean's own error under Philox is the same in any order of the scenarios.
+        let order_matters = !(job.wanted.is_empty() && prepared.distributions.is_empty())
+            || self.design != Design::default();
         Ok(Header {
             run: identity,
             shard: 1,
@@ -53,6 +56,7 @@ impl Simulation<'_> {
             caveats: job.tape.caveats.clone(),
             bumps_hold_exercise: run.bumps_hold_exercise,
             single_unavailable: kernel.precision() != prepared.options.precision,
+            ordered_column: order_matters.then(|| run.feed.ordered_column()).flatten(),
         })
     }
 
@@ -83,6 +87,7 @@ impl Header {
             .chain(run.bad_bumps(&layout, crossings))
             .chain(self.bumps_hold_exercise.then_some(Warning::HeldExercise))
             .chain(run.biased_controls(&layout, &estimates))
+            .chain(self.ordered_column.clone().map(|column| Warning::OrderedRows { column }))
             .chain(self.single_unavailable.then_some(Warning::SingleUnavailable))
             .collect();
         Ok(Report {

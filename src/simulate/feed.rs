@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::request::Prepared;
+use super::{order::ordered_column, request::Prepared};
 use crate::{
     Error, Result, Sampler, Simulation, Table,
     engines::LANE_MULTIPLE,
@@ -197,6 +197,16 @@ impl<'a> Feed<'a> {
             }
         }
         checksum.finalize()
+    }
+
+    /// What the first column is called whose rows are plainly in some order.
+    pub(super) fn ordered_column(&self) -> Option<String> {
+        let column = self.parts.iter().find_map(|Part { table, columns, scenarios }| {
+            let size = [scenarios.end as usize, columns.len()];
+            Some(columns.start + ordered_column(table, size, self.prepared.target)?)
+        })?;
+        let input = self.input_name(column).map(|name| format!("input `{name}`"));
+        Some(input.unwrap_or_else(|| format!("draw {column}")))
     }
 
     fn input_name(&self, column: usize) -> Option<&str> {

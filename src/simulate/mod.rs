@@ -17,6 +17,7 @@ mod launch;
 mod layout;
 mod means;
 mod moments;
+mod order;
 mod partial;
 mod partial_file;
 mod progress;

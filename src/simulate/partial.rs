@@ -41,6 +41,8 @@ pub(super) struct Header {
     pub(super) caveats: Vec<String>,
     pub(super) bumps_hold_exercise: bool,
     pub(super) single_unavailable: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) ordered_column: Option<String>,
 }
 
 /// What all shards of a run have in common.

@@ -36,6 +36,12 @@ pub enum Warning {
         /// Which number it is.
         what: String,
     },
+    /// The given rows are sorted or repeat a pattern, but standard errors take them as independent.
+    #[non_exhaustive]
+    OrderedRows {
+        /// The first input or draw that shows it.
+        column: String,
+    },
     /// The most scenarios allowed did not reach the target error.
     #[non_exhaustive]
     TargetMissed {
@@ -92,6 +98,11 @@ impl fmt::Display for Warning {
             Self::BiasedControl { what } => write!(
                 f,
                 "{what} is too far from zero for a control, so what it controls may be biased"
+            ),
+            Self::OrderedRows { column } => write!(
+                f,
+                "the given values of {column} are not in random order, so the standard errors may \
+                 be wrong, though the means are right; shuffle the rows"
             ),
             Self::TargetMissed { target } => {
                 write!(f, "the most scenarios allowed did not reach a standard error of {target}")

@@ -1,6 +1,7 @@
 //! Standard errors mean what they say.
 
-use respool::{Simulation, models::Model, record};
+use rand::{SeedableRng, rngs::SmallRng, seq::SliceRandom};
+use respool::{Partial, Simulation, Warning, models::Model, record};
 
 use crate::support::{assert_close, closed_form_call, estimates, reference_draws, setups};
 
@@ -72,4 +73,33 @@ fn errors_keep_their_digits_under_a_large_mean_and_at_any_scale() {
 fn one_scenario_has_no_error() {
     let report = Simulation::new(Model::European.record().unwrap()).scenarios(1).run().unwrap();
     assert!(estimates(&report).iter().all(|estimate| estimate.std_error.is_none()));
+}
+
+#[test]
+fn given_rows_in_an_order_that_spoils_the_errors_are_reported() {
+    let tape = Model::European.record().unwrap();
+    let ordered = |simulation: Simulation| match simulation.run().unwrap().warnings() {
+        [] => None,
+        [Warning::OrderedRows { column, .. }] => Some(column.clone()),
+        other => panic!("{other:?}"),
+    };
+    let mut rng = SmallRng::seed_from_u64(1);
+    for rows in [300, 4096, 50_000] {
+        let sorted = Vec::from_iter((0..rows).map(|row| f64::from(row) / f64::from(rows)));
+        let tiled = Vec::from_iter((0..rows).map(|row| f64::from(row % 4)));
+        for mut column in [sorted, tiled] {
+            let plain = || Simulation::new(&tape);
+            assert_eq!(ordered(plain().draws(&column)).unwrap(), "draw 0");
+            assert_eq!(ordered(plain().draws(&column).prices_only()), None);
+            assert_eq!(ordered(plain().vary("strike", &column)).unwrap(), "input `strike`");
+            let shards = [1, 2].map(|shard| plain().draws(&column).run_shard(shard, 2).unwrap());
+            let stored = shards.map(|shard| Partial::from_bytes(&shard.to_bytes()).unwrap());
+            assert_eq!(Partial::merge(stored).unwrap().warnings().len(), 1);
+            for _ in 0..20 {
+                column.shuffle(&mut rng);
+                assert_eq!(ordered(plain().draws(&column)), None);
+            }
+        }
+    }
+    assert_eq!(ordered(Simulation::new(&tape).vary("spot", &[101.0; 1000])), None);
 }
