@@ -91,13 +91,11 @@ impl Sketch {
     pub(super) fn excess(&self, x: f64, upward: bool) -> f64 {
         let part = |bucket: &Bucket| {
             let (count, below) = (bucket.count as f64, bucket.count_up_to(x));
-            let (beyond, end) =
-                if upward { (count - below, bucket.most) } else { (below, bucket.least) };
-            if beyond == count {
-                (bucket.sum - count * x).abs()
-            } else {
-                beyond * (end - x).abs() / 2.0
-            }
+            let (is_whole, beyond, end) = match upward {
+                true => (x <= bucket.least, count - below, bucket.most),
+                false => (x >= bucket.most, below, bucket.least),
+            };
+            if is_whole { (bucket.sum - count * x).abs() } else { beyond * (end - x).abs() / 2.0 }
         };
         self.buckets.iter().map(part).sum()
     }

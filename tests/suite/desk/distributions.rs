@@ -30,7 +30,9 @@ fn every_statistic_is_within_its_resolution_of_sorting_every_scenario() {
             let middle = values[values.len() / 2];
             middle + values.iter().map(|x| x - middle).sum::<f64>() / values.len() as f64
         };
-        for rank in [1, 200, 5000, 60_000, 100_000, 195_000, 199_800, COUNT - 1] {
+        // Among so many in a row, some are at the ends of their buckets.
+        let ranks = [1, 200, 5000, 60_000, 100_000, 199_800, COUNT - 1].into_iter();
+        for rank in ranks.chain(195_000..195_040) {
             let level = rank as f64 / COUNT as f64;
             let tail = if level < 0.5 { &sorted[..rank] } else { &sorted[rank..] };
             for (found, truth) in
