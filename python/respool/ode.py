@@ -132,7 +132,7 @@ class Schedule:
         return Schedule("subcycle_within", self, limits)
 
     def every(self, period: float, phase: float = 0.0) -> Schedule:
-        """This, only in an interval that holds one of the times `phase + k * period`."""
+        """This, only in an interval that holds one of `phase + k * period`, for k = 0, 1, …"""
         return Schedule("every", self, period, phase)
 
 

@@ -162,6 +162,8 @@ def solve(rhs=decay, u0=(1,), span=(0, 1), **settings):
         (lambda: solve(integrate=lambda u, p, t: [1, 2]), ValueError, "must give one number"),
         (lambda: solve(method="rodas5"), ValueError, "did you mean `rodas5p`"),
         (lambda: solve(method="rk4"), ValueError, "needs `dt`"),
+        (lambda: solve(macro_step=1, macro_limits=Limits({"a": 1})), ValueError, "cannot go with"),
+        (lambda: solve().functional_gradient(), ValueError, "no functional"),
         (lambda: solve(rtl=1), TypeError, "did you mean `rtol`"),
         (lambda: solve(atol=[1, 1]), ValueError, "2 absolute tolerances"),
         (lambda: solve(span=(1,)), ValueError, "a start and an end"),

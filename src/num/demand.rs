@@ -21,7 +21,7 @@ impl Demand {
             Self::NearTheFit => "the quotes are too far from those that were fitted; fit again",
             Self::SameSteps => {
                 "this solve chose its steps for the numbers that it was recorded at; to replay it at \
-                 others give its leaves a fixed `dt`, and to fit it call `respool::least_squares`"
+                 others give its leaves a fixed `dt`, or record it again there, as `least_squares` does"
             }
         }
     }

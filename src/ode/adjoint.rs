@@ -69,7 +69,7 @@ impl<'s> Adjoint<'s> {
     /// `seeds` weigh the final state, and then the functional.
     pub(super) fn new(solution: &'s Solution, seeds: Vec<f64>) -> Result<Self> {
         let Solution { plan, fidelity, start, p, .. } = solution;
-        plan.check_order(1)?;
+        solution.check_differentiable()?;
         Ok(Self {
             machine: Machine::new(plan, *fidelity, start, p),
             lambda: seeds,

@@ -133,7 +133,7 @@ impl Checkpoint {
         }
         let mut run = Run::new(plan, Fidelity::Exact, u, p)?;
         (run.index, run.tape.first, run.time, run.next_stop) = (index, index, time, reached);
-        (run.controls, run.firings) = (controls.clone(), firings.clone());
+        (run.controls, run.firings, run.resumed) = (controls.clone(), firings.clone(), true);
         (run.machine.sums, run.machine.outputs) = ([sums[0], sums[1]], outputs.to_vec());
         Ok(run)
     }

@@ -138,7 +138,7 @@ impl Settings {
     pub(super) fn settle(&mut self, states: usize) -> Result<(), String> {
         let Self { method, dt, rtol, dt0, dtmin, dtmax, .. } = *self;
         if dt.is_none() && !method.is_adaptive() {
-            return Err(format!("{method} has no error estimate, so it needs `dt` or `one_step`"));
+            return Err(format!("{method} has no error estimate, so it needs `dt`, a fixed step"));
         }
         for (name, size) in [("dt", dt), ("dt0", dt0), ("dtmax", dtmax)] {
             if let Some(size) = size.filter(|size| size.is_nan() || *size <= 0.0) {

@@ -22,6 +22,8 @@ pub(super) struct Plan {
     pub(super) num_states: usize,
     pub(super) num_parameters: usize,
     pub(super) memory_budget: usize,
+    /// Whether anything is observed or integrated.
+    pub(super) has_functional: bool,
     /// The nodes' ids, and then the reasons for an interval's length.
     pub(super) words: Arc<[String]>,
     /// A checksum of all that decides the steps and their results.

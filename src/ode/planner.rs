@@ -38,6 +38,7 @@ impl Plan {
             },
         );
         schedule.list_leaves(true, &mut flags);
+        let has_functional = !(problem.integrands.is_empty() && problem.observations.is_empty());
         if !problem.integrands.is_empty() {
             planner.integral = Some((carrier(&flags)?, problem.integrands));
         }
@@ -99,6 +100,7 @@ impl Plan {
             num_states,
             num_parameters,
             memory_budget,
+            has_functional,
             words,
             fingerprint,
             programs: Programs::default(),

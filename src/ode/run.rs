@@ -27,6 +27,8 @@ pub struct Run<'s> {
     pub(super) machine: Machine<'s, f64>,
     /// The state that the tape starts from.
     pub(super) start: Vec<f64>,
+    /// Whether that is a checkpoint's.
+    pub(super) resumed: bool,
     pub(super) tape: RunTape,
     /// The tape that makes its choices, if it is a replay.
     pub(super) guide: Option<Guide<'s>>,
@@ -102,9 +104,17 @@ impl<'s> Run<'s> {
                 reason: "the run tape goes on past the end of the span".into(),
             });
         }
-        let Self { plan, machine, start, tape, .. } = run;
+        let Self { plan, machine, start, resumed, tape, .. } = run;
         let (results, p) = (machine.results(|x| x), machine.stepper.sweeps.parameters().to_vec());
-        Ok(Solution { plan: Arc::clone(plan), fidelity: machine.fidelity, start, p, results, tape })
+        Ok(Solution {
+            plan: Arc::clone(plan),
+            fidelity: machine.fidelity,
+            start,
+            resumed,
+            p,
+            results,
+            tape,
+        })
     }
 
     /// At the span's start, before any stop there.
@@ -120,6 +130,7 @@ impl<'s> Run<'s> {
             plan,
             machine: Machine::new(plan, fidelity, u0, p),
             start: u0.into(),
+            resumed: false,
             tape: RunTape::new(Arc::clone(&plan.words), 0, Some(plan.fingerprint)),
             guide: None,
             index: 0,

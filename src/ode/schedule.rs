@@ -57,8 +57,8 @@ impl<'a> Schedule<'a> {
         Self(Tree::Limited(limits, Box::new(self)))
     }
 
-    /// This, only in an interval that holds one of the times `phase + k × period`, from its start up
-    /// to but not at its end. It then covers all the time since it last fired.
+    /// This, only in an interval that holds one of the times `phase + k × period` for k = 0, 1, …,
+    /// from its start up to but not at its end. It then covers all the time since it last fired.
     pub fn every(self, period: f64, phase: f64) -> Self {
         Self(Tree::Every { period, phase, child: Box::new(self) })
     }

@@ -9,7 +9,7 @@ use super::{
     plan::Plan,
 };
 use crate::{
-    Dual, Result,
+    Dual, Error, Result,
     error::{check_finite, check_length},
 };
 
@@ -17,13 +17,14 @@ use crate::{
 ///
 /// Its derivatives hold those choices fixed, so they are exact for the numbers that were computed,
 /// and approach those of the equation as the steps shorten. Tolerances bound only the state's error:
-/// where the state rests, set [`dtmax`](super::Leaf::dtmax). If the run was resumed, they are in the
-/// checkpoint's state, and leave out what came before.
+/// where the state rests, set [`dtmax`](super::Leaf::dtmax). A run that was resumed has none, since
+/// a checkpoint does not keep the steps before it.
 #[derive(Clone)]
 pub struct Solution {
     pub(super) plan: Arc<Plan>,
     pub(super) fidelity: Fidelity,
     pub(super) start: Vec<f64>,
+    pub(super) resumed: bool,
     pub(super) p: Vec<f64>,
     pub(super) results: Results,
     pub(super) tape: RunTape,
@@ -80,7 +81,7 @@ impl Solution {
         Adjoint::new(self, [weights, &[0.0]].concat())?.sweep(self)
     }
 
-    /// The gradient of the [`functional`](Self::functional), which must be finite.
+    /// The gradient of the [`functional`](Self::functional), which must have a term, and be finite.
     pub fn functional_gradient(&self) -> Result<Gradient> {
         self.check_functional()?;
         Adjoint::new(self, [vec![0.0; self.start.len()], vec![1.0]].concat())?.sweep(self)
@@ -89,7 +90,7 @@ impl Solution {
     /// The derivative of every result along a change of the initial state and the parameters.
     pub fn tangent(&self, du0: &[f64], dp: &[f64]) -> Result<Results> {
         self.plan.check_point(du0, dp)?;
-        self.plan.check_order(1)?;
+        self.check_differentiable()?;
         let moving = |x: &[f64], dx: &[f64]| {
             Vec::from_iter(x.iter().zip(dx).map(|(&x, &dx)| Dual::new(x, [dx])))
         };
@@ -100,14 +101,25 @@ impl Solution {
             &moving(&self.p, dp),
         );
         self.tape.entries().for_each(|entry| _ = machine.apply(&entry));
-        let mut tangents = machine.results(|dual| dual.tangents[0]);
-        // Outputs from before a restart do not move.
-        let earlier = self.outputs().len() - tangents.outputs.len();
-        tangents.outputs.splice(..0, vec![vec![0.0; du0.len()]; earlier]);
-        Ok(tangents)
+        Ok(machine.results(|dual| dual.tangents[0]))
+    }
+
+    pub(super) fn check_differentiable(&self) -> Result<()> {
+        if self.resumed {
+            return Err(Error::setting(
+                "this solve was resumed from a checkpoint, which does not keep the steps before it, \
+                 so it has no derivatives; solve it in one piece",
+            ));
+        }
+        self.plan.check_order(1)
     }
 
     pub(super) fn check_functional(&self) -> Result<()> {
+        if !self.plan.has_functional {
+            return Err(Error::setting(
+                "the problem has no functional to differentiate; give it `observe` or `integrate`",
+            ));
+        }
         check_finite(self.functional(), || "the functional".into())
     }
 

@@ -39,7 +39,7 @@ impl Solver {
         self.begin(Fidelity::Exact, u0, p, None)
     }
 
-    /// Goes on from a checkpoint of the same problem.
+    /// Goes on from a checkpoint of the same problem. Its solution has no derivatives.
     pub fn resume(&self, checkpoint: &Checkpoint) -> Result<Run<'_>> {
         let mut run = checkpoint.resume(&self.plan)?;
         run.cancelled = self.cancelled.as_deref();

@@ -26,6 +26,9 @@ pub fn build(
     p: &[f64],
     settings: &[Setting],
 ) -> Result<Solver> {
+    if settings.iter().filter(|setting| setting.name.starts_with("macro_")).count() > 1 {
+        return Err(value_error("macro_step cannot go with macro_limits"));
+    }
     let functions = Functions::default();
     let problem = Problem::new(functions.schedule(schedule, 0)?, u0, span, p);
     let problem = settings.iter().try_fold(problem, |problem, s| functions.set(problem, s))?;

@@ -103,6 +103,8 @@ impl Solver {
     }
 
     /// Goes on from a checkpoint of the same problem to the end, with the bits of one solve.
+    ///
+    /// The solution has no derivatives, since a checkpoint does not keep the steps before it.
     fn resume(&self, py: Python, checkpoint: Py<Checkpoint>) -> Result<Solution> {
         self.at(py, None, None, move |solver, _, _| solver.resume(&checkpoint.get().0)?.finish())
             .map(Into::into)
@@ -128,7 +130,8 @@ impl Solver {
 
     /// Solves on recorded values, so that inside `record` it becomes a part of a model.
     ///
-    /// Every leaf must have a fixed step, and be explicit or Rosenbrock.
+    /// Every leaf must be explicit or Rosenbrock. With fixed steps, the tape holds at any inputs.
+    /// Otherwise it holds only where it was recorded, and `least_squares` can fit it.
     #[pyo3(signature = (u0 = None, p = None))]
     fn unroll(&self, py: Python, u0: Option<&Object>, p: Option<&Object>) -> Result<Results> {
         let values = |given: Option<&Object>, what, default: &[f64]| match given {

@@ -120,7 +120,7 @@ fn a_guess_at_which_the_state_rests_still_finds_the_fit_or_fails() {
     refused!(fit(0.0), FitFailed, "set `dtmax`");
 
     let tape = record(|rec| misfit(rec, 100.0)).unwrap();
-    refused!(Calibration::new(&tape, ["dose"]), OutOfDomain, "call `respool::least_squares`");
+    refused!(Calibration::new(&tape, ["dose"]), OutOfDomain, "as `least_squares` does");
     assert_eq!(tape.forward_nonsmooth(&[0.0]).unwrap().1, []);
 }
 

@@ -169,6 +169,25 @@ fn a_functional_that_is_not_finite_has_no_gradient_and_such_a_term_stops_the_sol
 }
 
 #[test]
+fn a_derivative_that_would_be_partial_or_empty_is_refused() {
+    let decay = || Leaf::new(Method::Tsit5, |u, p, _| [-p[0] * u[0]]);
+    let problem = || Problem::new(decay(), &[1.0], (0.0, 2.0), &[1.0]);
+    let solver = problem().integrate(|u, _, _| u[0]).build().unwrap();
+    let checkpoint = solver.start(&[1.0], &[1.0]).unwrap().until(1.0).unwrap().checkpoint();
+    let resumed = solver.resume(&checkpoint).unwrap().finish().unwrap();
+    refused!(resumed.gradient(&[1.0]), InvalidSetting, "resumed from a checkpoint");
+    refused!(resumed.functional_gradient(), InvalidSetting, "resumed from a checkpoint");
+    refused!(resumed.tangent(&[1.0], &[0.0]), InvalidSetting, "resumed from a checkpoint");
+
+    let solver = problem().build().unwrap();
+    for members in [1, 8] {
+        for member in solver.ensemble_gradients(&vec![([1.0], [1.0]); members]) {
+            refused!(member, InvalidSetting, "no functional");
+        }
+    }
+}
+
+#[test]
 fn a_tape_or_a_checkpoint_of_another_model_is_refused() {
     let [solver, other] = [Method::Bs3, Method::Tsit5]
         .map(|method| problem(every_node(method)).macro_step(0.25).build().unwrap());
