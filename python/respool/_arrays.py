@@ -82,6 +82,8 @@ UFUNCS = {
 # Those that NumPy computes from `+` and `*` alone.
 _PRODUCTS = {"matmul", "matvec", "vecdot", "vecmat"}
 
+_LARGEST = float(np.finfo(float).max)
+
 
 class Array(np.ndarray[Any, Any]):
     """A NumPy array of recorded values, which may have plain numbers among them.
@@ -134,6 +136,9 @@ def array_ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **options
     # Every entry is an object, whatever `any`, `all` or `mean` ask for.
     options.pop("dtype", None)
     operands = [np.asarray(x) if isinstance(x, Var | Array) else x for x in inputs]
+    if name.startswith("logical") and method in ("reduce", "accumulate"):
+        # These start from the first entry as it is.
+        operands[0] = np.asarray(apply("ne", operands[0], 0.0), dtype=object)
     # A NaN in the recorded run is no mistake: it may be on the losing side of a `select`.
     with np.errstate(all="ignore"):
         result = getattr(ufunc, method)(*operands, **options)
@@ -153,6 +158,12 @@ def _interp(x: Any, xp: Any, fp: Any) -> Any:
     return Curve(xp, fp).at(x)
 
 
+def _nan_to_num(
+    x: Any, *, nan: float = 0.0, posinf: float = _LARGEST, neginf: float = -_LARGEST
+) -> Any:
+    return _select([np.isnan(x), x == np.inf, x == -np.inf], [nan, posinf, neginf], x)
+
+
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     for mask, choice in reversed(list(zip(condlist, choicelist, strict=True))):
         default = apply("select", mask, choice, default)
@@ -168,6 +179,7 @@ _FUNCTIONS: dict[object, Callable[..., Any]] = {
     np.interp: _interp,
     np.linalg.cholesky: lambda a: Cholesky(a).lower,
     np.linspace: _linspace,
+    np.nan_to_num: _nan_to_num,
     np.select: _select,
     np.where: partial(apply, "select"),
 }

@@ -152,6 +152,8 @@ def batch(
     `columns` are the inputs that the table gives. The default is every column of a frame, and for
     an array every input. See `Batch.replay`.
     """
+    if settings.get("scenarios") is not None and settings.get("sampler") != "sobol":
+        raise ValueError("a batch has one scenario for each row; for means over many, use a ladder")
     if columns is None:
         named = by_name(table)
         columns = tape.input_names if named is None else list(named)

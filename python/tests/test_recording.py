@@ -128,6 +128,22 @@ def test_array_code_records_as_it_runs_on_floats(function):
     np.testing.assert_allclose(tape.jacobian(x), slopes(flat, x), rtol=1e-6, atol=1e-8)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.nan_to_num(np.log(x)),
+        lambda x: np.nan_to_num(1 / x + np.log(x * x), nan=7, posinf=2),
+        lambda x: [np.any(x[:1]), np.all(x[:1]), np.any(x[1:2]), np.all(x), np.any(x)],
+        np.logical_and.accumulate,
+    ],
+)
+def test_what_numpy_skips_on_objects_is_still_done(function):
+    x = np.array([-0.3, 0.0, 2.0])
+    with np.errstate(all="ignore"):
+        expected = np.array(function(x), dtype=float)
+    assert respool.record_at(np.ones(3), function).forward(x) == pytest.approx(expected)
+
+
 def test_arrays_are_filled_and_changed_in_place():
     def function(x):
         total, alias = respool.array(np.zeros(3)), np.zeros_like(x)

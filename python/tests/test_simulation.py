@@ -224,3 +224,8 @@ def test_bad_settings(settings, error, message):
 def test_bad_calls(use, error, message):
     with pytest.raises(error, match=message):
         use(respool.Simulation(LINEAR, scenarios=10))
+
+
+def test_a_batch_is_no_mean_over_scenarios():
+    with pytest.raises(ValueError, match="one scenario for each row"):
+        respool.batch(CALL, {"spot": [90, 110]}, scenarios=1000)
