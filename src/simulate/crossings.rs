@@ -14,17 +14,21 @@ const FEWEST_SCENARIOS: f64 = 30.0;
 /// Where a normal crosses this often, the bias is about 2%.
 const MOST_SHARE: f64 = 0.25;
 
-/// Whether a break counts towards too many crossings. A look-up has so many cells that any bump
-/// crosses them, and a custom operation has no sides to tell.
-fn is_counted(op: Op) -> bool {
-    !matches!(op, Op::Cell | Op::Custom(_))
+/// Whether a break has sides to tell apart. A norm has none, and nor has a custom operation.
+fn has_sides(op: Op) -> bool {
+    !matches!(op.shape(), Shape::Smooth | Shape::Pieces([(_, Edge::Origin)]))
 }
 
-/// How many of `kinks` there are to cross, or `None` if crossings do not tell the whole story.
+/// Whether it counts towards too many crossings. A look-up has so many cells that any bump crosses
+/// them.
+fn is_counted(op: Op) -> bool {
+    op != Op::Cell
+}
+
+/// How many of `kinks` there are to cross, or `None` if none has sides.
 pub(super) fn count(tape: &Tape, kinks: &[Node]) -> Option<usize> {
-    let ops = kinks.iter().map(|&kink| tape.op(kink as usize));
-    let has_custom = ops.clone().any(|op| matches!(op, Op::Custom(_)));
-    (!has_custom).then(|| ops.filter(|&op| is_counted(op)).count())
+    let ops = kinks.iter().map(|&kink| tape.op(kink as usize)).filter(|&op| has_sides(op));
+    ops.clone().next().map(|_| ops.filter(|&op| is_counted(op)).count())
 }
 
 /// Adds an output that changes by about 1 for each of `kinks` that a scenario crosses.
@@ -60,11 +64,7 @@ fn side(tape: &mut Tape, edge: Edge, operands: [Node; 3], zero: Node) -> Node {
             let ratio = push(Op::Div, &[x, y]);
             push(Op::Trunc, &[ratio])
         }
-        // It counts as a kink only where one of the two is zero.
-        Edge::Origin => {
-            let other = push(Op::Add, &[x, y]);
-            push(Op::Lt, &[other, zero])
-        }
+        Edge::Origin => zero,
     }
 }
 

@@ -27,6 +27,7 @@ impl Tape {
         inputs.iter().for_each(|&input| moves[self.input_nodes[input] as usize] = true);
         // And whether it may rest on a level, as `max` does, where it can equal another.
         let (mut rests, mut found) = (vec![false; self.num_nodes()], Vec::new());
+        let squares = self.squares(varying);
         let mut decisions = self.decisions.iter().peekable();
         for node in (0..self.num_nodes()).filter(|&node| needed[node]) {
             // Through the regression, what moves a decision's nodes moves its coefficients.
@@ -42,9 +43,9 @@ impl Tape {
                 self.operands(node).enumerate().any(|(i, n)| op.has_slope(i) && moves[n]);
             let crosses = |edge: Edge| {
                 let [a, b] = edge.operands().map(|which| operands[which]);
-                // Only a path along an axis is sure to meet the origin.
-                let meets =
-                    edge != Edge::Origin || [a, b].iter().any(|&n| self.constant(n) == Some(0.0));
+                // Two operands that both vary may be in proportion, and then meet the origin.
+                let may_vanish = |n: usize| varying[n] || self.constant(n) == Some(0.0);
+                let meets = edge != Edge::Origin || may_vanish(a) && may_vanish(b);
                 meets && (moves[a] || moves[b]) && (varying[a] || varying[b])
             };
             let shape = op.shape();
@@ -59,13 +60,14 @@ impl Tape {
                     edges.iter().any(|&(own, edge)| own == wanted && crosses(edge))
                 }
                 Shape::Choice(own) => own == wanted && turns[x],
-                // A custom operation may have no second derivative to give.
-                Shape::Smooth => {
-                    wanted == Break::Kink
-                        && moves[node]
-                        && matches!(op, Op::Custom(partial) if !partial.defines(2))
-                }
-                Shape::Inequality | Shape::Equality | Shape::Logic => false,
+                Shape::Smooth if wanted == Break::Kink && moves[node] => match op {
+                    Op::Sqrt | Op::Cbrt => squares[x],
+                    Op::Powf => squares[x] && !self.constant(y).is_some_and(|power| power >= 1.0),
+                    // It may have no second derivative to give.
+                    Op::Custom(partial) => !partial.defines(2),
+                    _ => false,
+                },
+                Shape::Smooth | Shape::Inequality | Shape::Equality | Shape::Logic => false,
             };
             let chooses = matches!(shape, Shape::Choice(_) | Shape::Pieces([(_, Edge::Tie(..))]));
             rests[node] = chooses && moves[node] && has(Break::Kink)
@@ -75,6 +77,35 @@ impl Tape {
             }
         }
         found
+    }
+
+    /// Which nodes are sums of squares that differ between scenarios. Such a node may touch zero, and
+    /// its root then has a kink, as √(z²) does.
+    fn squares(&self, varying: &[bool]) -> Vec<bool> {
+        let mut squares = vec![false; self.num_nodes()];
+        for node in (0..self.num_nodes()).filter(|&node| varying[node]) {
+            let [x, y, z] = self.operands[node].map(|n| n as usize);
+            let is_term = |n: usize| squares[n] || self.constant(n) == Some(0.0);
+            let is_multiple = |n: usize, of| {
+                self.op(n) == Op::Mul && self.operands(n).any(|factor| factor == of) && varying[of]
+            };
+            let is_product = || {
+                squares[x]
+                    || squares[y]
+                    || x == y && varying[x]
+                    || is_multiple(x, y)
+                    || is_multiple(y, x)
+            };
+            squares[node] = match self.op(node) {
+                Op::Mul => is_product(),
+                Op::MulAdd => is_product() && is_term(z),
+                Op::Add => is_term(x) && is_term(y),
+                Op::Div => squares[x],
+                Op::Powf => self.constant(y).is_some_and(|power| power > 0.0 && power % 2.0 == 0.0),
+                _ => false,
+            };
+        }
+        squares
     }
 
     /// Where these nodes were recorded, with each line once.

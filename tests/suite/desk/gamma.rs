@@ -1,6 +1,6 @@
 //! Gamma and cross-gamma.
 
-use respool::{Engine, Sampler, Simulation, Warning, models::Model, record};
+use respool::{Engine, Real, Sampler, Simulation, Var, Warning, models::Model, record};
 
 use super::{assert_near, closed_form, lognormal};
 use crate::support::{assert_close, refused, setups};
@@ -118,11 +118,29 @@ fn a_gamma_that_cannot_be_had_is_refused() {
 }
 
 #[test]
-fn a_size_written_as_a_hypot_has_its_gamma() {
-    let tape =
-        record(|rec| rec.output("y", (rec.input("x", 1.0) + rec.randn()).hypot(0.0))).unwrap();
-    let simulation = Simulation::new(&tape).scenarios(1 << 18).sampler(Sampler::Sobol);
-    let report = simulation.gamma(["x"]).run().unwrap();
-    assert_eq!(report.warnings(), []);
-    assert_near(report.gamma("y", "x", "x").unwrap(), 2.0 * respool::Real::norm_pdf(1.0), 1e-4);
+fn a_size_written_as_a_norm_has_the_gamma_of_its_kink() {
+    let gamma = |size: fn(Var) -> Var| {
+        let tape = record(|rec| rec.output("y", size(rec.input("x", 1.0) + rec.randn()))).unwrap();
+        let simulation = Simulation::new(&tape).scenarios(1 << 18).sampler(Sampler::Sobol);
+        simulation.gamma(["x"]).run().unwrap()
+    };
+    let sizes: [fn(Var) -> Var; 7] = [
+        |z| z.hypot(0.0),
+        |z| (0.6 * z).hypot(0.8 * z),
+        |z| (z * z).sqrt(),
+        |z| z.powf(2.0).powf(0.5),
+        |z| (0.36 * z * z + (0.8 * z).powi(2)).sqrt(),
+        |z| ([z, -z].map(|own| own * own).into_iter().sum::<Var>() / 2.0).sqrt(),
+        |z| (0.6 * z).mul_add(z * 0.6, 0.64 * z.powi(2)).sqrt(),
+    ];
+    for size in sizes {
+        let report = gamma(size);
+        assert_eq!(report.warnings(), []);
+        assert_near(report.gamma("y", "x", "x").unwrap(), 2.0 * Real::norm_pdf(1.0), 1e-4);
+    }
+    let smooth: [fn(Var) -> Var; 3] =
+        [|z| z.hypot(1.0), |z| (z * z + 1.0).sqrt(), |z| z.exp().sqrt()];
+    for size in smooth {
+        assert!(gamma(size).gamma_inputs().eq([("x", None)]));
+    }
 }
