@@ -160,7 +160,7 @@ class Report(Tabular):
                 for second, entry in row.items():
                     yield name, f"{first}/{second}", *_estimate(entry)
         for name, shape in self._document.get("distributions", {}).items():
-            yield name, "mean", *_estimate(shape["mean"])
+            yield name, "distribution mean", *_estimate(shape["mean"])
             for level in shape["levels"]:
                 for kind in "quantile", "shortfall":
                     yield name, f"{kind} {level['level']:.15g}", *_estimate(level[kind])

@@ -15,8 +15,8 @@ pub struct Shock(respool::Shock);
 impl Shock {
     /// Sets an input to `value`.
     #[staticmethod]
-    fn absolute(input: &str, value: f64) -> Self {
-        Self(respool::Shock::absolute(input, value))
+    fn set(input: &str, value: f64) -> Self {
+        Self(respool::Shock::set(input, value))
     }
 
     /// Adds `amount` to an input.

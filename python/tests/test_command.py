@@ -49,7 +49,7 @@ def test_frames_have_the_commands_rows_for_gammas_distributions_and_shocks(job):
     if job == "run":
         result = simulation.run()
     else:
-        result = simulation.ladder([respool.Shock.absolute("vol", 0.3)])
+        result = simulation.ladder([respool.Shock.set("vol", 0.3)])
         flags.append("--shock=vol=0.3")
 
     assert json.loads(command(job, "european", *flags, "--format=json")) == result.to_dict()

@@ -148,8 +148,8 @@ def test_gamma_is_the_closed_forms():
 
 
 def test_a_ladder_has_each_shocks_run_and_its_change():
-    spots = [Shock.relative("spot", 0.1), Shock.absolute("spot", 90).named("low")]
-    shocks = Shock.grid([spots, [Shock.additive("vol", 0.05) & Shock.absolute("rate", 0)]])
+    spots = [Shock.relative("spot", 0.1), Shock.set("spot", 90).named("low")]
+    shocks = Shock.grid([spots, [Shock.additive("vol", 0.05) & Shock.set("rate", 0)]])
     ladder = respool.Simulation(BLACK_SCHOLES).ladder(shocks, {"strike": 95})
 
     base = BLACK_SCHOLES.forward({"strike": 95})[0]
@@ -164,7 +164,7 @@ def test_a_ladder_has_each_shocks_run_and_its_change():
 
 def test_an_error_under_a_shock_names_it_and_keeps_its_type():
     with pytest.raises(respool.NonFiniteError, match="under the shock `spot = -1`"):
-        respool.Simulation(BLACK_SCHOLES).ladder([Shock.absolute("spot", -1)])
+        respool.Simulation(BLACK_SCHOLES).ladder([Shock.set("spot", -1)])
 
 
 def test_a_distribution_has_the_statistics_of_its_scenarios():

@@ -21,7 +21,7 @@ struct Document<'a> {
     #[serde(flatten)]
     numbers: Numbers<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    shocks: Option<Vec<Shocked<'a>>>,
+    rungs: Option<Vec<Shocked<'a>>>,
 }
 
 #[derive(Serialize)]
@@ -58,10 +58,10 @@ struct Level {
 
 #[derive(Serialize)]
 struct Shocked<'a> {
-    name: String,
+    shock: String,
     #[serde(flatten)]
     numbers: Numbers<'a>,
-    changes: InOrder<'a, Output<'a>>,
+    change: InOrder<'a, Output<'a>>,
 }
 
 impl Report {
@@ -76,7 +76,7 @@ impl Report {
             precision: self.precision,
             gamma_bumps: InOrder(self.gamma_inputs().collect()),
             numbers: self.numbers()?,
-            shocks: None,
+            rungs: None,
         })
     }
 
@@ -111,15 +111,15 @@ impl Serialize for Report {
     }
 }
 
-/// The report without a shock, and in `shocks` each one's name, numbers and `changes`.
+/// The report without a shock, and in `rungs` each `shock`, its numbers and their `change`.
 impl Serialize for Ladder {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let shocks = self.rungs().iter().map(|rung| {
-            let (numbers, changes) = (rung.report.numbers()?, rung.change.numbers()?.outputs);
-            Ok(Shocked { name: rung.shock.to_string(), numbers, changes })
+        let rungs = self.rungs().iter().map(|rung| {
+            let (numbers, change) = (rung.report.numbers()?, rung.change.numbers()?.outputs);
+            Ok(Shocked { shock: rung.shock.to_string(), numbers, change })
         });
-        let shocks = Some(shocks.collect::<crate::Result<_>>().map_err(S::Error::custom)?);
-        Document { shocks, ..self.base().document().map_err(S::Error::custom)? }
+        let rungs = Some(rungs.collect::<crate::Result<_>>().map_err(S::Error::custom)?);
+        Document { rungs, ..self.base().document().map_err(S::Error::custom)? }
             .serialize(serializer)
     }
 }

@@ -14,7 +14,7 @@ use crate::{Limit, Result, error::check_finite};
 /// let crash = Shock::relative("spot", -0.2).and(Shock::additive("vol", 0.1));
 /// assert_eq!(crash.to_string(), "spot -20%, vol +0.1");
 ///
-/// let spots = [90.0, 110.0].map(|spot| Shock::absolute("spot", spot));
+/// let spots = [90.0, 110.0].map(|spot| Shock::set("spot", spot));
 /// let vols = [-0.01, 0.0, 0.01].map(|by| Shock::additive("vol", by));
 /// assert_eq!(Shock::grid(&[&spots[..], &vols[..]])?[2].to_string(), "spot = 90, vol +0.01");
 /// # Ok::<(), respool::Error>(())
@@ -28,15 +28,15 @@ pub struct Shock {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Change {
-    Absolute(f64),
+    Set(f64),
     Additive(f64),
     Relative(f64),
 }
 
 impl Shock {
     /// Sets an input to `value`.
-    pub fn absolute(input: &str, value: f64) -> Self {
-        Self::of(input, Change::Absolute(value))
+    pub fn set(input: &str, value: f64) -> Self {
+        Self::of(input, Change::Set(value))
     }
 
     /// Adds `amount` to an input.
@@ -88,7 +88,7 @@ impl Shock {
             for place in simulation.settable(input)? {
                 let value = &mut inputs[place];
                 *value = match *change {
-                    Change::Absolute(new) => new,
+                    Change::Set(new) => new,
                     Change::Additive(amount) => *value + amount,
                     Change::Relative(share) => *value + *value * share,
                 };
@@ -104,7 +104,7 @@ impl fmt::Display for Shock {
         // To twelve digits, so that 7% is not 7.000000000000001%.
         let tidy = |x: f64| format!("{x:.11e}").parse().unwrap_or(x) + 0.0;
         let change = |(input, change): &(String, Change)| match *change {
-            Change::Absolute(value) => format!("{input} = {}", tidy(value)),
+            Change::Set(value) => format!("{input} = {}", tidy(value)),
             Change::Additive(amount) => format!("{input} {:+}", tidy(amount)),
             Change::Relative(share) => format!("{input} {:+}%", tidy(100.0 * share)),
         };

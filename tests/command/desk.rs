@@ -58,13 +58,13 @@ fn a_saved_tape_warns_controls_and_regresses() {
 fn a_grid_of_flags_and_a_file_give_the_ladder_of_the_library() {
     let spots = [-0.1, 0.0, 0.1].map(|share| Shock::relative("spot", share));
     let axes =
-        [vec![Shock::absolute("strike", 90.0)], vec![Shock::additive("vol", 0.01)], spots.to_vec()];
+        [vec![Shock::set("strike", 90.0)], vec![Shock::additive("vol", 0.01)], spots.to_vec()];
     let tape = Model::European.record().unwrap();
     let ladder = Simulation::new(&tape).ladder(&Shock::grid(&axes).unwrap()).unwrap();
     let expected = serde_json::to_value(&ladder).unwrap();
     let change = ladder.rungs()[2].change.value("price").unwrap();
-    assert_eq!(expected["shocks"][2]["name"], "strike = 90, vol +0.01, spot +10%");
-    assert_eq!(expected["shocks"][2]["changes"]["price"]["std_error"], change.std_error.unwrap());
+    assert_eq!(expected["rungs"][2]["shock"], "strike = 90, vol +0.01, spot +10%");
+    assert_eq!(expected["rungs"][2]["change"]["price"]["std_error"], change.std_error.unwrap());
 
     let flags = "ladder european --shock strike=90 --shock vol+=0.01 --shock spot%=-10:10:3";
     assert_eq!(json(&respool(&format!("{flags} --format json"))), expected);

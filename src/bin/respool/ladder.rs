@@ -73,7 +73,7 @@ impl FromStr for Axis {
 pub fn ladder(args: &Args) -> Result<()> {
     let read = [args.model.path(), args.settings.point.draws.as_deref(), args.shocks.as_deref()];
     output::check_apart(args.report.destination.path(), &read)?;
-    args.report.destination.check()?;
+    args.report.check()?;
     let tape = args.model.tape()?;
     let mut axes = Vec::from_iter(
         args.shocks.as_deref().map(|path| files::read_shocks(path, &tape)).transpose()?,

@@ -1,6 +1,6 @@
 //! The forms of a report.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 use respool::{Estimate, Report, Statistic, Warning};
 use serde::Serialize;
@@ -32,9 +32,21 @@ pub const NO_HISTOGRAM: &str = "a run's SVG is a histogram, so it needs --distri
 
 impl ReportArgs {
     pub fn format(&self) -> Format {
-        let extension = self.destination.path().and_then(|path| path.extension()?.to_str());
-        let by_name = extension.and_then(|name| Format::from_str(name, true).ok());
+        let by_name = self.extension().and_then(|name| Format::from_str(&name, true).ok());
         self.format.or(by_name).unwrap_or(Format::Table)
+    }
+
+    /// Fails now if writing would, or if the file's name promises a form that reports lack.
+    pub fn check(&self) -> Result<()> {
+        if let (None, Some(name @ ("npy" | "parquet"))) = (self.format, self.extension().as_deref())
+        {
+            bail!("a report cannot be a .{name} file; it can be .csv, .json or .svg");
+        }
+        self.destination.check()
+    }
+
+    fn extension(&self) -> Option<String> {
+        Some(self.destination.path()?.extension()?.to_str()?.to_lowercase())
     }
 
     /// `levels` are those of its distributions.
@@ -83,7 +95,7 @@ pub fn rows<'a>(report: &'a Report, levels: &[f64]) -> Result<Vec<Row<'a>>> {
     }
     for (output, distribution) in report.distributions() {
         let mean = distribution.mean();
-        push(output, "mean".into(), mean.value, mean.std_error);
+        push(output, "distribution mean".into(), mean.value, mean.std_error);
         for &level in levels {
             let mut statistic = |kind, own: Statistic| {
                 push(output, format!("{kind} {level}"), own.value, own.std_error)

@@ -29,6 +29,7 @@ pub struct Args {
     settings: Settings,
     /// Run part I of N, counted from 1, and write a partial result for `merge` to --out
     #[arg(long, value_name = "I/N", value_parser = args::shard, requires = "out")]
+    #[arg(conflicts_with = "format")]
     shard: Option<(u32, u32)>,
     /// Also write each scenario's results to this .npy file
     #[arg(long, value_name = "FILE", conflicts_with = "shard")]
@@ -59,7 +60,7 @@ pub fn run(args: &Args) -> Result<()> {
     let read = [args.model.path(), args.settings.point.draws.as_deref()];
     output::check_apart(out, &[read[0], read[1], each])?;
     output::check_apart(each, &read)?;
-    args.report.destination.check()?;
+    args.report.check()?;
     let tape = args.model.tape()?;
     let draws = args.settings.point.draws(&tape)?;
     let Estimates { scenarios, distributions, levels, .. } = &args.estimates;
@@ -97,6 +98,7 @@ pub fn run(args: &Args) -> Result<()> {
 pub fn merge(args: &MergeArgs) -> Result<()> {
     let files: Vec<_> = args.files.iter().map(|path| Some(&**path)).collect();
     output::check_apart(args.report.destination.path(), &files)?;
+    args.report.check()?;
     let shards = args.files.iter().map(Partial::load).collect::<Result<Vec<_>, _>>()?;
     args.report.write(&Partial::merge(shards)?, &[])
 }

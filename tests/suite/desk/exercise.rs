@@ -60,7 +60,7 @@ fn coefficients_are_inputs_that_a_run_fits_unless_they_are_held() {
         assert_close(price.value, fresh.value("price").unwrap().value, 1e-12, 0.0, setup);
     }
     let shocked = |simulation: &Simulation| {
-        simulation.ladder(&[Shock::absolute("mean", 2.0)]).unwrap().rungs()[0]
+        simulation.ladder(&[Shock::set("mean", 2.0)]).unwrap().rungs()[0]
             .report
             .value("price")
             .unwrap()

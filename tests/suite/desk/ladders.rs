@@ -11,7 +11,7 @@ use crate::support::{assert_close, refused, setups};
 fn each_rung_is_the_run_at_its_inputs_and_its_change_is_far_more_exact() {
     let (tape, formula) =
         (Model::European.record().unwrap(), Model::BlackScholes.record().unwrap());
-    let spots = [Shock::absolute("spot", 99.0), Shock::relative("spot", 0.02)];
+    let spots = [Shock::set("spot", 99.0), Shock::relative("spot", 0.02)];
     let shocks = Shock::grid(&[spots, [0.0, 0.01].map(|by| Shock::additive("vol", by))]).unwrap();
     let points = [[99.0, 0.2], [99.0, 0.2 + 0.01], [102.0, 0.2], [102.0, 0.2 + 0.01]];
     let exact = |[spot, vol]: [f64; 2]| formula.forward(&[spot, 100.0, vol, 0.03, 1.0]).unwrap()[0];
@@ -75,7 +75,7 @@ fn progress_counts_the_whole_ladder_and_a_bad_shock_is_named_before_any_run() {
     drop(simulation);
     assert!(seen.is_sorted() && seen.last() == Some(&(3000, 3000)), "{seen:?}");
 
-    let past = Shock::absolute("maturity", -1.0).named("the past");
+    let past = Shock::set("maturity", -1.0).named("the past");
     refused!(
         Simulation::new(&tape).ladder(&[past]),
         InShock,

@@ -48,7 +48,7 @@ impl ShockColumn {
 
     pub fn shock(&self, number: f64) -> Shock {
         match self.kind {
-            None => Shock::absolute(&self.input, number),
+            None => Shock::set(&self.input, number),
             Some('+') => Shock::additive(&self.input, number),
             Some(_) => Shock::relative(&self.input, number / 100.0),
         }
