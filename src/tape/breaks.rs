@@ -3,6 +3,8 @@
 //! A mean over scenarios is smooth even where each is not. Its derivative then has a part from the
 //! scenarios that cross a break as an input moves, and almost no scenario lies on one.
 
+use std::cell::LazyCell;
+
 use rustc_hash::FxHashSet;
 
 use super::{Node, Tape};
@@ -27,7 +29,8 @@ impl Tape {
         inputs.iter().for_each(|&input| moves[self.input_nodes[input] as usize] = true);
         // And whether it may rest on a level, as `max` does, where it can equal another.
         let (mut rests, mut found) = (vec![false; self.num_nodes()], Vec::new());
-        let squares = self.squares(varying);
+        // Every run looks for jumps, and only a gamma that meets a root needs these.
+        let squares = LazyCell::new(|| self.squares(varying));
         let mut decisions = self.decisions.iter().peekable();
         for node in (0..self.num_nodes()).filter(|&node| needed[node]) {
             // Through the regression, what moves a decision's nodes moves its coefficients.
