@@ -75,6 +75,7 @@ fn mistakes_are_named() {
         ("run asian --shard 2 --out part", "I/N"),
         ("run asian --shard 1/2 --out part --format json", "cannot be used with"),
         ("run asian --out report.parquet", "cannot be a .parquet file"),
+        ("run asian --out report.pq", "cannot be a .pq file"),
         ("run asian --shard 0/2 --out part", "no shard 0 of 2"),
     ] {
         assert_refused(command(Path::new("."), args).output().unwrap(), cause);

@@ -1,12 +1,14 @@
 //! The forms of a report.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use respool::{Estimate, Report, Statistic, Warning};
 use serde::Serialize;
 
 use crate::{
-    chart, note,
+    chart,
+    files::Kind,
+    note,
     output::{self, Destination},
 };
 
@@ -32,21 +34,21 @@ pub const NO_HISTOGRAM: &str = "a run's SVG is a histogram, so it needs --distri
 
 impl ReportArgs {
     pub fn format(&self) -> Format {
-        let by_name = self.extension().and_then(|name| Format::from_str(&name, true).ok());
+        let extension = self.destination.path().and_then(|path| path.extension()?.to_str());
+        let by_name = extension.and_then(|name| Format::from_str(name, true).ok());
         self.format.or(by_name).unwrap_or(Format::Table)
     }
 
     /// Fails now if writing would, or if the file's name promises a form that reports lack.
     pub fn check(&self) -> Result<()> {
-        if let (None, Some(name @ ("npy" | "parquet"))) = (self.format, self.extension().as_deref())
-        {
-            bail!("a report cannot be a .{name} file; it can be .csv, .json or .svg");
+        if let (None, Some(path)) = (self.format, self.destination.path()) {
+            ensure!(
+                Kind::by_extension(path) == Kind::Csv,
+                "a report cannot be a .{} file; it can be .csv, .json or .svg",
+                path.extension().unwrap_or_default().display()
+            );
         }
         self.destination.check()
-    }
-
-    fn extension(&self) -> Option<String> {
-        Some(self.destination.path()?.extension()?.to_str()?.to_lowercase())
     }
 
     /// `levels` are those of its distributions.

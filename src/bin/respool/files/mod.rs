@@ -40,7 +40,8 @@ impl Kind {
         Ok(Self::by_extension(path))
     }
 
-    fn by_extension(path: &Path) -> Self {
+    /// CSV, unless the name is that of a binary kind.
+    pub fn by_extension(path: &Path) -> Self {
         match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
             Some("npy") => Self::Npy,
             Some("parquet" | "pq") => Self::Parquet,
