@@ -35,6 +35,15 @@ def assert_comes_to_rest():
     pytest.fail("the work goes on")
 
 
+@pytest.fixture
+def ctrl_c():
+    """A process that a shell starts in the background would ignore it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("ctrl_c")
 @pytest.mark.parametrize(
     "work",
     [
