@@ -4,6 +4,7 @@
 
 mod choice;
 mod compiled;
+mod formulas;
 mod jit;
 mod memory;
 mod parallel;

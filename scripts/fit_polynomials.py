@@ -35,6 +35,13 @@ def split(name: str, doc: str, value: mpf, bits: list[int]) -> None:
     emit(name, doc, parts)
 
 
+def digits_of_two_over_pi(count: int) -> list[mpf]:
+    """Parts of 53 binary digits each, scaled so that the last does not underflow."""
+    with mp.workprec(53 * count + 100):
+        whole = [int(mp.ldexp(2 / mp.pi, 53 * (i + 1))) % 2**53 for i in range(count)]
+        return [mp.ldexp(digits, 300 - 53 * (i + 1)) for i, digits in enumerate(whole)]
+
+
 def odd_series(z: mpf, first: int) -> mpf:
     """The series of 2 atanh(s) from its term in s**first on, over that power; z = s**2."""
     return mp.fsum(2 * z**k / (first + 2 * k) for k in range(60))
@@ -63,6 +70,11 @@ def main() -> None:
         [33, 33, 53],
     )
     split("TWO_THIRDS", "2/3 to twice the precision.", mpf(2) / 3, [53, 53])
+    split("LN_2_LONG", "ln 2 to twice the precision.", mp.ln(2), [53, 53])
+    split("LOG2_E", "1/ln 2 to twice the precision.", 1 / mp.ln(2), [53, 53])
+    split("LOG10_E", "1/ln 10 to twice the precision.", 1 / mp.ln(10), [53, 53])
+    split("HALF_PI_LONG", "π/2 to twice the precision.", mp.pi / 2, [53, 53])
+    emit("TWO_OVER_PI", "2³⁰⁰·2/π, cut after every 53rd binary digit.", digits_of_two_over_pi(23))
     split("LN_2_SINGLE", "ln 2 for single precision, split as LN_2 is.", mp.ln(2), [15, 24])
     for suffix, exp_terms, ln_terms in [("", 10, 7), ("_SINGLE", 5, 3)]:
         fit(
@@ -100,6 +112,13 @@ def main() -> None:
         lambda z: (mp.cos(mp.sqrt(z)) - 1 + z / 2) / z**2,
         octant,
         6,
+    )
+    fit(
+        "ATAN",
+        "atan t = t + t³·P(t²) for |t| ≤ tan π/8.",
+        lambda z: (mp.atan(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
+        [tiny, mp.tan(mp.pi / 8) ** 2 * mpf("1.0001")],
+        12,
     )
     fit(
         "ERF",

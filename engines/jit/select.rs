@@ -141,7 +141,7 @@ impl<'a> Selector<'a> {
 
     fn exp(&mut self, x: Traced<'a>) -> Traced<'a> {
         if self.care == Care::Exact {
-            return x.exp_anywhere();
+            return x.exp_anywhere(None);
         }
         self.watch(Cell::ExpArgument, x, Traced::abs);
         x.exp_in_range(None)

@@ -8,17 +8,20 @@ use std::{cell::Cell, ops::Range, slice};
 
 use fearless_simd::Simd;
 
-use super::kernels::{Formula, Loops, Wide, chain_mul, choose};
 use crate::{
     Error, Result,
     compile::{Action, Instruction, Program, Source},
     engines::{
         Columns, LANE_MULTIPLE, Worker,
+        formulas::{Formula, Loops, chain_mul, choose},
         memory::{Aligned, LINE_BYTES},
     },
-    lanes::{Pack, Target, Vectorised},
+    lanes::{Floats, Pack, Target, Vectorised},
     num::tables::nearest,
 };
+
+/// The lanes that one turn of a loop handles.
+type Wide<S> = Pack<S, 4>;
 
 /// A sum is kept as this many partial ones, which is enough for the widest vector.
 const LINE: usize = LINE_BYTES / size_of::<f64>();
@@ -44,6 +47,8 @@ struct Step {
     action: Action,
     target: u32,
     sources: [u32; 3],
+    /// Which of the sources are uniforms.
+    uniform: [bool; 3],
 }
 
 /// # Safety
@@ -110,17 +115,18 @@ impl Vectorised for Steps<'_> {
             Source::Slot(slot) => offset(slot, program.num_slots, 0, layout.lanes),
             Source::Uniform(index) => offset(index, program.num_uniforms, layout.uniforms_start, 1),
         };
-        let step = |&Instruction { action, target, sources }: &Instruction| Step {
-            run: choose(
+        let step = |&Instruction { action, target, sources }: &Instruction| {
+            let uniform = sources.map(|source| matches!(source, Source::Uniform(_)));
+            Step {
+                run: choose(action, Shape { _proof: simd, uniform }),
                 action,
-                Shape { _proof: simd, uniform: sources.map(|s| matches!(s, Source::Uniform(_))) },
-            ),
-            action,
-            target: match action.writes_slot() {
-                true => source(Source::Slot(target)),
-                false => offset(target, program.num_sums, layout.sums_start, LINE),
-            },
-            sources: sources.map(source),
+                target: match action.writes_slot() {
+                    true => source(Source::Slot(target)),
+                    false => offset(target, program.num_sums, layout.sums_start, LINE),
+                },
+                sources: sources.map(source),
+                uniform,
+            }
         };
         program.instructions.iter().map(step).collect()
     }
@@ -258,6 +264,10 @@ impl<S: Simd> Loops for Shape<S> {
         }
     }
 
+    fn compact<F: Formula>(self) -> Loop {
+        compact::<S, F>
+    }
+
     fn by_lane(self) -> Loop {
         match self.uniform {
             [false, false, _] => by_lane::<1, 1>,
@@ -361,6 +371,36 @@ unsafe fn map<
                     if lane >= count {
                         break;
                     }
+                }
+            },
+        );
+    }
+}
+
+/// Likewise a vector at a time, and in one instance for all kinds of sources.
+unsafe fn compact<S: Simd, F: Formula>(step: &Step, frame: &Frame) {
+    // SAFETY: `Shape` held a token. A source that is not uniform is a slot, and so is the target,
+    // and a slot is a whole number of vectors. No slice outlives its load or store.
+    unsafe {
+        let simd = token::<S>();
+        simd.vectorize(
+            #[inline(always)]
+            move || {
+                let width = Pack::<S, 1>::LANES;
+                for lane in (0..frame.count).step_by(width) {
+                    let mut operands = [Pack::<S, 1>::splat(simd, 0.0); 2];
+                    for (which, operand) in operands.iter_mut().enumerate() {
+                        let start = frame.memory.add(step.sources[which] as usize);
+                        *operand = match step.uniform[which] {
+                            true => Pack::splat(simd, *start),
+                            false => {
+                                Pack::load(simd, slice::from_raw_parts(start.add(lane), width))
+                            }
+                        };
+                    }
+                    let [x, y] = operands;
+                    let target = frame.memory.add(step.target as usize + lane);
+                    F::apply(x, y, x).store(slice::from_raw_parts_mut(target, width));
                 }
             },
         );

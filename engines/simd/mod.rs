@@ -1,7 +1,6 @@
 //! The vector engine: an interpreter that spends each instruction of a `Program` on a whole block
 //! of scenarios. It is `simd` on a program of adjoints, and `dual` on one of tangents.
 
-mod kernels;
 mod machine;
 
 pub(super) use machine::{Code, Machine};

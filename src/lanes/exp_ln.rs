@@ -1,4 +1,4 @@
-//! The exponential and the logarithm, once for the interpreter, the sampler and the JIT.
+//! The exponential and the logarithm, once for every engine and for the sampler.
 
 use std::{
     f64::consts::{FRAC_1_SQRT_2, LOG2_E},
@@ -97,12 +97,13 @@ pub(crate) trait Lanes:
         power.add_bits(rounded.to_exponent())
     }
 
+    /// Likewise at any size. The tail must be small even where `self` is huge.
     #[inline(always)]
-    fn exp_anywhere(self) -> Self {
+    fn exp_anywhere(self, tail: Option<Self>) -> Self {
         // Beyond this, the result is zero or infinite.
         let end = self.precision().choose(750.0, 105.0);
         let (rounded, power) =
-            exp_parts(self.constant(-end).greater(self.constant(end).lesser(self)), None);
+            exp_parts(self.constant(-end).greater(self.constant(end).lesser(self)), tail);
         // 2ᵏ may be out of range, but not its two halves.
         let (rounder, one) = (self.constant(self.precision().rounder()), self.constant(1.0));
         let half = (rounded - rounder).fused(self.constant(0.5), rounder);
@@ -139,14 +140,21 @@ fn exp_parts<L: Lanes>(x: L, tail: Option<L>) -> (L, L) {
         Some(tail) => head + k.fused(x.constant(-ln_2[1]), tail),
         None => k.fused(x.constant(-ln_2[1]), head),
     };
-    // Horner's rule in r², on pairs of terms, halves the chain of latencies.
     let square = r * r;
+    (rounded, exp_series(r, square).fused(square, r) + x.constant(1.0))
+}
+
+/// (eʳ − 1 − r)/r², for a size up to ½ ln 2.
+#[inline(always)]
+pub(super) fn exp_series<L: Lanes>(r: L, square: L) -> L {
+    // Horner's rule in r², on pairs of terms, halves the chain of latencies.
+    let precision = r.precision();
     let (lower, highest) = precision.choose(&EXP[..], &EXP_SINGLE).split_at(precision.choose(8, 4));
     let mut series = r.polynomial(highest);
     for pair in lower.rchunks(2) {
         series = series.fused(square, r.polynomial(pair));
     }
-    (rounded, series.fused(square, r) + x.constant(1.0))
+    series
 }
 
 /// The k and f for which a positive normal number is 2ᵏ·(1 + f), with √½ ≤ 1 + f < √2.

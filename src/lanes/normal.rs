@@ -2,10 +2,8 @@
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
-use fearless_simd::Simd;
-
 use super::{
-    Lanes, Pack,
+    Condition, Floats,
     coefficients::{ERF, ERFC},
 };
 
@@ -39,83 +37,86 @@ mod quantile {
     ];
 }
 
-impl<S: Simd, const N: usize> Pack<S, N> {
-    #[inline(always)]
-    pub(crate) fn erf(self) -> Self {
-        let size = self.size_up_to(6.0);
-        let small = self.mul_add((self * self).polynomial(&ERF), self);
-        let large = (self.constant(1.0) - size.scaled_erfc() * size.gaussian(1.0)).copysign(self);
-        size.le(1.0).select(small, large)
-    }
+#[inline(always)]
+pub(crate) fn erf<T: Floats>(x: T) -> T {
+    let size = size_up_to(x, 6.0);
+    let small = x.mul_add((x * x).polynomial(&ERF), x);
+    let large = (x.constant(1.0) - scaled_erfc(size) * gaussian(size, 1.0)).copysign(x);
+    size.le(1.0).select(small, large)
+}
 
-    #[inline(always)]
-    pub(crate) fn erfc(self) -> Self {
-        let size = self.size_up_to(ERFC_END);
-        let tail = size.scaled_erfc() * size.gaussian(1.0);
-        self.lt(0.0).select(self.constant(2.0) - tail, tail)
-    }
+#[inline(always)]
+pub(crate) fn erfc<T: Floats>(x: T) -> T {
+    let size = size_up_to(x, ERFC_END);
+    let tail = scaled_erfc(size) * gaussian(size, 1.0);
+    x.lt(0.0).select(x.constant(2.0) - tail, tail)
+}
 
-    #[inline(always)]
-    pub(crate) fn norm_cdf(self) -> Self {
-        let size = self.size_up_to(NORMAL_END);
-        // Only the slowly varying factor sees the rounding of x/√2.
-        let tail = (size * FRAC_1_SQRT_2).scaled_erfc() * 0.5 * size.gaussian(0.5);
-        self.gt(0.0).select(self.constant(1.0) - tail, tail)
-    }
+#[inline(always)]
+pub(crate) fn norm_cdf<T: Floats>(x: T) -> T {
+    let size = size_up_to(x, NORMAL_END);
+    // Only the slowly varying factor sees the rounding of x/√2.
+    let tail = scaled_erfc(size * FRAC_1_SQRT_2) * 0.5 * gaussian(size, 0.5);
+    x.gt(0.0).select(x.constant(1.0) - tail, tail)
+}
 
-    #[inline(always)]
-    pub(crate) fn norm_pdf(self) -> Self {
-        self.size_up_to(NORMAL_END).gaussian(0.5) * NORMAL_PEAK
-    }
+#[inline(always)]
+pub(crate) fn norm_pdf<T: Floats>(x: T) -> T {
+    gaussian(size_up_to(x, NORMAL_END), 0.5) * NORMAL_PEAK
+}
 
-    #[inline(always)]
-    pub(crate) fn norm_inv(self) -> Self {
-        let offset = self - 0.5;
-        let mut quantile = offset * (-offset).mul_add(offset, 0.180625).ratio(&quantile::CENTRE);
-        let central = offset.abs().le(0.425);
-        if !central.all() {
-            let mass = offset.lt(0.0).select(self, self.constant(1.0) - self);
-            let r = (-mass.ln()).sqrt();
-            let mut size = (r - 1.6).ratio(&quantile::TAIL);
-            let far = r.gt(5.0);
-            if far.any() {
-                size = far.select((r - 5.0).ratio(&quantile::FAR_TAIL), size);
-                size = mass.eq(0.0).select(f64::INFINITY, size);
-            }
-            quantile = central.select(quantile, size.copysign(offset));
-        }
-        quantile
-    }
+#[inline(always)]
+pub(crate) fn norm_inv<T: Floats>(p: T) -> T {
+    let offset = p - 0.5;
+    let central = offset * ratio((-offset).mul_add(offset, 0.180625), &quantile::CENTRE);
+    let [quantile] = offset.abs().le(0.425).or_else(
+        [central],
+        #[inline(always)]
+        || [tail_quantile(offset.lt(0.0).select(p, p.constant(1.0) - p)).copysign(offset)],
+    );
+    quantile
+}
 
-    #[inline(always)]
-    fn ratio(self, [numerator, denominator]: &[[f64; 8]; 2]) -> Self {
-        self.polynomial(numerator) / self.polynomial(denominator)
-    }
+/// The size of the quantile that has this small `mass` beyond it.
+#[inline(always)]
+fn tail_quantile<T: Floats>(mass: T) -> T {
+    let r = (-mass.ln()).sqrt();
+    let [size] = (!r.gt(5.0)).or_else(
+        [ratio(r - 1.6, &quantile::TAIL)],
+        #[inline(always)]
+        || [mass.eq(0.0).select(f64::INFINITY, ratio(r - 5.0, &quantile::FAR_TAIL))],
+    );
+    size
+}
 
-    /// The absolute value, capped. NaN stays NaN.
-    #[inline(always)]
-    fn size_up_to(self, cap: f64) -> Self {
-        self.abs().gt(cap).select(cap, self.abs())
-    }
+#[inline(always)]
+fn ratio<T: Floats>(x: T, [numerator, denominator]: &[[f64; 8]; 2]) -> T {
+    x.polynomial(numerator) / x.polynomial(denominator)
+}
 
-    /// exp(−scale·x²), as if the square were exact. `scale` is a power of two.
-    #[inline(always)]
-    fn gaussian(self, scale: f64) -> Self {
-        let (square, lost) = self.two_product(self);
-        let rounded = (square * -scale).exp();
-        rounded.mul_add(lost * -scale, rounded)
-    }
+/// The absolute value, capped. NaN stays NaN.
+#[inline(always)]
+fn size_up_to<T: Floats>(x: T, cap: f64) -> T {
+    x.abs().gt(cap).select(cap, x.abs())
+}
 
-    /// exp(x²)·erfc(x), for x from 0 to [`ERFC_END`].
-    #[inline(always)]
-    fn scaled_erfc(self) -> Self {
-        let (difference, difference_tail) = self.two_sum(self.constant(-4.0));
-        let (sum, sum_tail) = self.two_sum(self.constant(4.0));
-        let t = difference / sum;
-        // The polynomial is steep at small x, so one Newton step takes the rounding out of t.
-        let (back, lost) = t.two_product(sum);
-        let residual = (difference - back) - lost + (-t).mul_add(sum_tail, difference_tail);
-        let t = (residual * 0.125).mul_add(self.constant(1.0) - t, t);
-        (t.polynomial(&ERFC) + 1.0) / self.mul_add(2.0, 1.0)
-    }
+/// exp(−scale·x²), as if the square were exact. `scale` is a power of two.
+#[inline(always)]
+fn gaussian<T: Floats>(x: T, scale: f64) -> T {
+    let (square, lost) = x.two_product(x);
+    let rounded = (square * -scale).exp();
+    rounded.mul_add(lost * -scale, rounded)
+}
+
+/// exp(x²)·erfc(x), for x from 0 to [`ERFC_END`].
+#[inline(always)]
+fn scaled_erfc<T: Floats>(x: T) -> T {
+    let (difference, difference_tail) = x.two_sum(-4.0);
+    let (sum, sum_tail) = x.two_sum(4.0);
+    let t = difference / sum;
+    // The polynomial is steep at small x, so one Newton step takes the rounding out of t.
+    let (back, lost) = t.two_product(sum);
+    let residual = (difference - back) - lost + (-t).mul_add(sum_tail, difference_tail);
+    let t = (residual * 0.125).mul_add(x.constant(1.0) - t, t);
+    (t.polynomial(&ERFC) + 1.0) / x.mul_add(2.0, 1.0)
 }

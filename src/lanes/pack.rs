@@ -4,7 +4,7 @@ use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Shl, Shr, Sub};
 
 use fearless_simd::{Simd, prelude::*};
 
-use super::{Lanes, Precision};
+use super::{Condition, Floats, Lanes, Precision, Spread};
 
 /// `N` vectors of `f64`.
 #[derive(Clone, Copy)]
@@ -31,35 +31,19 @@ macro_rules! each {
 }
 pub(super) use each;
 
-/// An operand that is either a `P` already, or one number to put in every lane of it.
-pub(crate) trait Spread<P>: Copy {
-    fn spread(self, like: P) -> P;
+impl<S: Simd, const N: usize> Spread<Self> for Bits<S, N> {
+    #[inline(always)]
+    fn spread(self, _: Self) -> Self {
+        self
+    }
 }
 
-macro_rules! spread {
-    ($pack:ident, $number:ty, $vector:ident) => {
-        impl<S: Simd, const N: usize> $pack<S, N> {
-            #[inline(always)]
-            pub(crate) fn splat(simd: S, number: $number) -> Self {
-                Self([S::$vector::splat(simd, number); N])
-            }
-        }
-        impl<S: Simd, const N: usize> Spread<Self> for $pack<S, N> {
-            #[inline(always)]
-            fn spread(self, _: Self) -> Self {
-                self
-            }
-        }
-        impl<S: Simd, const N: usize> Spread<$pack<S, N>> for $number {
-            #[inline(always)]
-            fn spread(self, like: $pack<S, N>) -> $pack<S, N> {
-                $pack::splat(like.0[0].token(), self)
-            }
-        }
-    };
+impl<S: Simd, const N: usize> Spread<Bits<S, N>> for u64 {
+    #[inline(always)]
+    fn spread(self, like: Bits<S, N>) -> Bits<S, N> {
+        Bits::splat(like.0[0].token(), self)
+    }
 }
-spread!(Pack, f64, f64s);
-spread!(Bits, u64, u64s);
 
 impl<S: Simd, const N: usize> Spread<Self> for Flags<S, N> {
     #[inline(always)]
@@ -115,10 +99,9 @@ impl<S: Simd, const N: usize> Not for Flags<S, N> {
 
 /// Methods that hand each vector to the method of `fearless_simd` named after the `=`.
 macro_rules! lanewise {
-    ($($(#[$doc:meta])* $name:ident($($operand:ident),*) -> $result:ident = $method:ident;)*) => {$(
-        $(#[$doc])*
+    ($($visibility:vis $name:ident($($operand:ident),*) -> $result:ident = $method:ident;)*) => {$(
         #[inline(always)]
-        pub(crate) fn $name(self $(, $operand: impl Spread<Self>)*) -> $result<S, N> {
+        $visibility fn $name(self $(, $operand: impl Spread<Self>)*) -> $result<S, N> {
             $(let $operand = $operand.spread(self);)*
             $result(each!(i => self.0[i].$method($($operand.0[i]),*)))
         }
@@ -130,24 +113,12 @@ impl<S: Simd, const N: usize> Pack<S, N> {
     pub(crate) const LANES: usize = N * Self::WIDTH;
 
     lanewise! {
-        abs() -> Pack = abs;
-        sqrt() -> Pack = sqrt;
-        floor() -> Pack = floor;
-        ceil() -> Pack = ceil;
-        trunc() -> Pack = trunc;
-        copysign(sign) -> Pack = copysign;
-        /// Fused where the instruction set can.
-        mul_add(factor, term) -> Pack = mul_add;
-        /// Always fused, in software if need be.
-        mul_add_exact(factor, term) -> Pack = mul_add_precise;
-        lt(other) -> Flags = simd_lt;
-        le(other) -> Flags = simd_le;
-        gt(other) -> Flags = simd_gt;
-        ge(other) -> Flags = simd_ge;
-        eq(other) -> Flags = simd_eq;
-        ne(other) -> Flags = simd_ne;
-        is_nan() -> Flags = is_nan;
-        to_bits() -> Bits = bitcast;
+        pub(crate) to_bits() -> Bits = bitcast;
+    }
+
+    #[inline(always)]
+    pub(crate) fn splat(simd: S, number: f64) -> Self {
+        Self([S::f64s::splat(simd, number); N])
     }
 
     /// Reads the first [`Self::LANES`] numbers.
@@ -192,67 +163,48 @@ impl<S: Simd, const N: usize> Pack<S, N> {
         }
         Pack([self.0[0]])
     }
+}
 
-    /// True if a lane is NaN, and perhaps if infinities of both signs occur. Cheaper than asking
-    /// each vector.
+impl<S: Simd, const N: usize> Floats for Pack<S, N> {
+    type Flags = Flags<S, N>;
+
+    lanewise! {
+        abs() -> Pack = abs;
+        sqrt() -> Pack = sqrt;
+        floor() -> Pack = floor;
+        ceil() -> Pack = ceil;
+        trunc() -> Pack = trunc;
+        copysign(sign) -> Pack = copysign;
+        mul_add(factor, term) -> Pack = mul_add;
+        mul_add_exact(factor, term) -> Pack = mul_add_precise;
+        lt(other) -> Flags = simd_lt;
+        le(other) -> Flags = simd_le;
+        gt(other) -> Flags = simd_gt;
+        ge(other) -> Flags = simd_ge;
+        eq(other) -> Flags = simd_eq;
+        ne(other) -> Flags = simd_ne;
+        is_nan() -> Flags = is_nan;
+    }
+
+    /// Also true where infinities of both signs occur, but cheaper than asking each vector.
     #[inline(always)]
-    pub(crate) fn may_hold_nan(self) -> bool {
+    fn may_hold_nan(self) -> bool {
         self.fold().is_nan().any()
     }
 
-    /// The rounded sum, and what the rounding lost.
     #[inline(always)]
-    pub(crate) fn two_sum(self, other: Self) -> (Self, Self) {
-        let sum = self + other;
-        let share = sum - self;
-        (sum, (self - (sum - share)) + (other - share))
-    }
-
-    /// The rounded product, and what the rounding lost.
-    #[inline(always)]
-    pub(crate) fn two_product(self, other: impl Spread<Self>) -> (Self, Self) {
-        let other = other.spread(self);
-        let product = self * other;
-        if !matches!(self.0[0].token().level(), fearless_simd::Level::Fallback(_)) {
-            return (product, self.mul_add(other, -product));
-        }
-        // Dekker's method: halves multiply exactly.
-        let ((a, b), (c, d)) = (self.halves(), other.halves());
-        (product, (a * c - product) + a * d + b * c + b * d)
+    fn fuses(self) -> bool {
+        !matches!(self.0[0].token().level(), fearless_simd::Level::Fallback(_))
     }
 
     #[inline(always)]
-    fn halves(self) -> (Self, Self) {
-        let scaled = self * 134_217_729.0; // 2²⁷ + 1
-        let head = scaled - (scaled - self);
-        (head, self - head)
+    fn exp(self) -> Self {
+        if self.is_in_exp_range().all() { self.exp_in_range(None) } else { self.exp_anywhere(None) }
     }
 
-    /// Keeps the `ordinary` lanes, and asks `scalar` for the others. This lets a vector function
-    /// leave overflow, NaN and the like to the standard library.
     #[inline(always)]
-    pub(crate) fn unless_rare(
-        self,
-        ordinary: Flags<S, N>,
-        [x, y]: [Self; 2],
-        scalar: fn(f64, f64) -> f64,
-    ) -> Self {
-        if ordinary.all() {
-            return self;
-        }
-        // Copies, so that only this path needs the vectors in memory.
-        let mut patched = Self(each!(i => self.0[i]));
-        let operands = [Self(each!(i => x.0[i])), Self(each!(i => y.0[i]))];
-        patched.patch(&ordinary.to_number(), &operands, scalar);
-        patched
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn patch(&mut self, keep: &Self, [x, y]: &[Self; 2], scalar: fn(f64, f64) -> f64) {
-        for lane in (0..Self::LANES).filter(|&lane| keep.lane(lane) == 0.0) {
-            self.0[lane / Self::WIDTH][lane % Self::WIDTH] = scalar(x.lane(lane), y.lane(lane));
-        }
+    fn ln(self) -> Self {
+        if self.is_positive_normal().all() { self.ln_in_range() } else { self.ln_anywhere() }
     }
 }
 
@@ -264,7 +216,7 @@ impl<S: Simd, const N: usize> Lanes for Pack<S, N> {
 
     #[inline(always)]
     fn pattern(self, bits: u64) -> Self {
-        f64::from_bits(bits).spread(self)
+        Self::splat(self.0[0].token(), f64::from_bits(bits))
     }
 
     #[inline(always)]
@@ -300,8 +252,12 @@ impl<S: Simd, const N: usize> Lanes for Pack<S, N> {
 
 impl<S: Simd, const N: usize> Bits<S, N> {
     lanewise! {
-        eq(other) -> Flags = simd_eq;
-        to_float() -> Pack = bitcast;
+        pub(crate) to_float() -> Pack = bitcast;
+    }
+
+    #[inline(always)]
+    pub(crate) fn splat(simd: S, number: u64) -> Self {
+        Self([S::u64s::splat(simd, number); N])
     }
 
     /// 0, 1, 2, … across the lanes.
@@ -322,9 +278,9 @@ impl<S: Simd> Bits<S, 2> {
     }
 }
 
-impl<S: Simd, const N: usize> Flags<S, N> {
+impl<S: Simd, const N: usize> Condition<Pack<S, N>> for Flags<S, N> {
     #[inline(always)]
-    pub(crate) fn select(
+    fn select(
         self,
         then: impl Spread<Pack<S, N>>,
         otherwise: impl Spread<Pack<S, N>>,
@@ -334,12 +290,23 @@ impl<S: Simd, const N: usize> Flags<S, N> {
         Pack(each!(i => self.0[i].select(then.0[i], otherwise.0[i])))
     }
 
-    /// 1 where true, and 0 elsewhere.
     #[inline(always)]
-    pub(crate) fn to_number(self) -> Pack<S, N> {
-        self.select(1.0, 0.0)
+    fn or_else<const K: usize>(
+        self,
+        mut usual: [Pack<S, N>; K],
+        rare: impl FnOnce() -> [Pack<S, N>; K],
+    ) -> [Pack<S, N>; K] {
+        if !self.all() {
+            let rare = rare();
+            for k in 0..K {
+                usual[k] = self.select(usual[k], rare[k]);
+            }
+        }
+        usual
     }
+}
 
+impl<S: Simd, const N: usize> Flags<S, N> {
     #[inline(always)]
     pub(crate) fn any(self) -> bool {
         let mut any = self.0[0];

@@ -6,6 +6,20 @@ use fearless_simd::{Simd, prelude::*};
 
 use super::{Bits, Element, Lanes, Precision, coefficients::QUARTER_SINE, pack::each};
 
+/// [`Lanes`] of `f32` that may hold random 32-bit words, with what it takes to make numbers of those.
+pub(crate) trait Words: Lanes {
+    /// The bits, as an integer under 2³¹, to the nearest float.
+    fn integer(self) -> Self;
+
+    fn xor_bits(self, other: Self) -> Self;
+}
+
+/// sin(π/2 · t) in `f32`, for a size up to 1.
+#[inline(always)]
+pub(crate) fn quarter_sine<L: Lanes>(t: L) -> L {
+    (t * t).polynomial(&QUARTER_SINE) * t
+}
+
 /// `N` vectors of `f32`. Every operation rounds as IEEE 754 says, so all instruction sets agree.
 #[derive(Clone, Copy)]
 pub(crate) struct Singles<S: Simd, const N: usize>([S::f32s; N]);
@@ -69,26 +83,21 @@ impl<S: Simd, const N: usize> Singles<S, N> {
         Self(each!(i => self.0[i].sqrt()))
     }
 
-    /// sin(π/2 · self), for a size up to 1.
     #[inline(always)]
-    pub(crate) fn quarter_sine(self) -> Self {
-        (self * self).polynomial(&QUARTER_SINE) * self
+    fn bits(self, vector: usize) -> S::u32s {
+        self.0[vector].bitcast()
     }
+}
 
-    /// The bits, as an integer under 2³¹, to the nearest float.
+impl<S: Simd, const N: usize> Words for Singles<S, N> {
     #[inline(always)]
-    pub(crate) fn integer(self) -> Self {
+    fn integer(self) -> Self {
         Self(each!(i => self.0[i].bitcast::<S::i32s>().to_float()))
     }
 
     #[inline(always)]
-    pub(crate) fn xor_bits(self, other: Self) -> Self {
+    fn xor_bits(self, other: Self) -> Self {
         Self(each!(i => (self.bits(i) ^ other.bits(i)).bitcast()))
-    }
-
-    #[inline(always)]
-    fn bits(self, vector: usize) -> S::u32s {
-        self.0[vector].bitcast()
     }
 }
 

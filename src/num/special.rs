@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use fearless_simd::Fallback;
 
-use crate::lanes::{NORMAL_PEAK, Pack};
+use crate::lanes::{NORMAL_PEAK, Pack, functions};
 
 /// What the rounding of `FRAC_1_SQRT_2` lost.
 const FRAC_1_SQRT_2_TAIL: f64 = -4.833_646_656_726_457e-17;
@@ -28,7 +28,7 @@ pub(super) fn norm_pdf(x: f64) -> f64 {
 }
 
 pub(super) fn norm_inv(p: f64) -> f64 {
-    Pack::<_, 1>::splat(Fallback::new(), p).norm_inv().lane(0)
+    functions::norm_inv(Pack::<_, 1>::splat(Fallback::new(), p)).lane(0)
 }
 
 /// Zero in place of a NaN `result` that a zero factor `absorbed`.

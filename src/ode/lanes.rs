@@ -7,7 +7,7 @@ use fearless_simd::Simd;
 use super::program::{Chain, Formula, Instruction, Link, Program, Slot, Term};
 use crate::{
     Op,
-    lanes::{Pack, Target, Vectorised},
+    lanes::{Floats, Pack, Target, Vectorised},
     num::specialised,
 };
 

@@ -1,5 +1,6 @@
 //! Random draws, each a pure function of the seed, the scenario, the stream and its index.
 
+pub(crate) mod box_muller;
 mod bridge;
 mod design;
 mod draw;

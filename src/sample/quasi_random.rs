@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Result,
-    lanes::{Element, Pack, Target, Vectorised, convert},
+    lanes::{Element, Pack, Target, Vectorised, convert, functions::norm_inv},
 };
 
 /// A number for each of some consecutive points.
@@ -128,7 +128,7 @@ impl Points<'_> {
     fn normals<S: Simd>(&self, simd: S, dimension: usize) -> Row {
         let mut row = self.uniforms(dimension);
         for pack in row.chunks_exact_mut(Pack::<S, 4>::LANES) {
-            Pack::<S, 4>::load(simd, pack).norm_inv().store(pack);
+            norm_inv(Pack::<S, 4>::load(simd, pack)).store(pack);
         }
         row
     }

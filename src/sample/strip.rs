@@ -2,8 +2,11 @@
 
 use fearless_simd::Simd;
 
-use super::philox::Philox;
-use crate::lanes::{Bits, Element, Lanes, Pack, Singles};
+use super::{
+    box_muller::{direction, squared_radius},
+    philox::Philox,
+};
+use crate::lanes::{Bits, Element, Pack, Singles};
 
 /// The most scenarios that go through each stage together.
 pub(super) const STRIP: usize = 64;
@@ -11,14 +14,14 @@ pub(super) const STRIP: usize = 64;
 const STEP: usize = 32;
 
 /// Vectors made at once, to overlap their latencies.
-type Words<S> = Bits<S, 2>;
+type Counters<S> = Bits<S, 2>;
 type Numbers<S> = Singles<S, 4>;
 
 /// A 32-bit word for each scenario, held as the bits of a float.
 type Row = [f32; STRIP];
 
 /// The largest `f32` under 1.
-const NEARLY_ONE: f64 = 1_f32.next_down() as f64;
+pub(crate) const NEARLY_ONE: f64 = 1_f32.next_down() as f64;
 
 /// The nearest number to a uniform draw that is still under 1.
 #[inline(always)]
@@ -60,8 +63,9 @@ impl<'a, S: Simd> Strip<'a, S> {
     ) {
         let mut uniforms = [[0.0; STRIP]; 2];
         for lane in (0..self.len).step_by(Pack::<S, 2>::LANES) {
-            let scenarios = Words::lane_numbers(self.simd) + self.first.wrapping_add(lane as u64);
-            let words = self.philox.bits([scenarios, Words::splat(self.simd, counter)]);
+            let scenarios =
+                Counters::lane_numbers(self.simd) + self.first.wrapping_add(lane as u64);
+            let words = self.philox.bits([scenarios, Counters::splat(self.simd, counter)]);
             for (word, uniforms) in words.into_iter().zip(&mut uniforms) {
                 // The middle of the cell that the top 52 bits name: never 0 or 1.
                 let from_one = ((word >> 12) | 1_f64.to_bits()).to_float();
@@ -89,7 +93,7 @@ impl<'a, S: Simd> Strip<'a, S> {
             if starts[pair].is_none() {
                 continue;
             }
-            self.box_muller(pair);
+            self.shape_pair(pair);
             for lane in (0..self.len).step_by(Singles::<S, 1>::LANES) {
                 let radius = Singles::<S, 1>::load(self.simd, &self.squares.0[lane..]).sqrt();
                 for row in [pair, pair + 1] {
@@ -103,10 +107,10 @@ impl<'a, S: Simd> Strip<'a, S> {
 
     #[inline(always)]
     fn fill_rows(&mut self, counter: u64) {
-        let alternate = Words::alternate_lane_numbers(self.simd);
+        let alternate = Counters::alternate_lane_numbers(self.simd);
         for lane in (0..self.len).step_by(Singles::<S, 1>::LANES) {
             let scenarios = alternate + self.first.wrapping_add(lane as u64);
-            let words = self.philox.words([scenarios, Words::splat(self.simd, counter)]);
+            let words = self.philox.words([scenarios, Counters::splat(self.simd, counter)]);
             for (word, row) in words.into_iter().zip(&mut self.rows.0) {
                 Singles::interleaved(word).store(&mut row[lane..]);
             }
@@ -114,25 +118,16 @@ impl<'a, S: Simd> Strip<'a, S> {
     }
 
     /// Makes the squares of the radii from a pair of rows, and puts a cosine and a sine in their place.
-    ///
-    /// The top bits of the two words are the signs. The first word's other 31, and the second's
-    /// lowest 9, give the radius. The 22 between give an angle in the first quadrant. With so few
-    /// bits to start from, single precision loses little, and it has twice the lanes.
     #[inline(always)]
-    fn box_muller(&mut self, pair: usize) {
-        const SIGN: u64 = 1 << 31;
-        const LOWEST: u64 = (1 << 9) - 1;
+    fn shape_pair(&mut self, pair: usize) {
         let (simd, squares) = (self.simd, &mut self.squares.0);
         let [firsts, seconds] = &mut self.rows.0[pair..pair + 2] else { return };
         for lane in (0..self.len).step_by(Numbers::<S>::LANES) {
             let (first, second) = (load(simd, firsts, lane), load(simd, seconds, lane));
-            let tail = field(second, LOWEST, 40, first.constant(0.5_f64.powi(41)));
-            let u = field(first, SIGN - 1, 31, tail).lesser(first.constant(NEARLY_ONE));
-            (u.ln_in_range() * u.constant(-2.0)).store(&mut squares[lane..]);
-            let turn = field(second, SIGN - 1 - LOWEST, 31, first.constant(0.5_f64.powi(23)));
-            let (cos, sin) = ((turn.constant(1.0) - turn).quarter_sine(), turn.quarter_sine());
-            cos.xor_bits(first.and_bits(first.pattern(SIGN))).store(&mut firsts[lane..]);
-            sin.xor_bits(second.and_bits(first.pattern(SIGN))).store(&mut seconds[lane..]);
+            squared_radius(first, second).store(&mut squares[lane..]);
+            let [cos, sin] = direction(first, second);
+            cos.store(&mut firsts[lane..]);
+            sin.store(&mut seconds[lane..]);
         }
     }
 }
@@ -140,10 +135,4 @@ impl<'a, S: Simd> Strip<'a, S> {
 #[inline(always)]
 fn load<S: Simd>(simd: S, row: &Row, lane: usize) -> Numbers<S> {
     Singles::load(simd, &row[lane..])
-}
-
-/// The bits of `word` under `mask` as an integer, over 2 to the `places`, plus `rest`.
-#[inline(always)]
-fn field<S: Simd>(word: Numbers<S>, mask: u64, places: i32, rest: Numbers<S>) -> Numbers<S> {
-    word.and_bits(word.pattern(mask)).integer().fused(word.constant(0.5_f64.powi(places)), rest)
 }

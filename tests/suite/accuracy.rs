@@ -7,7 +7,7 @@ use crate::support::{setups, tape_of};
 type Function = fn(Var, Var) -> Var;
 
 /// The bounds that `docs/numerics.md` states.
-const BOUNDS: [(&str, Function, f64); 10] = [
+const BOUNDS: [(&str, Function, f64); 28] = [
     ("exp", |x, _| x.exp(), 2.0),
     ("ln", |x, _| x.ln(), 2.0),
     ("sin", |x, _| x.sin(), 2.0),
@@ -18,6 +18,24 @@ const BOUNDS: [(&str, Function, f64); 10] = [
     ("norm_cdf", |x, _| x.norm_cdf(), 5.0),
     ("norm_pdf", |x, _| x.norm_pdf(), 4.0),
     ("norm_inv", |x, _| x.norm_inv(), 8.0),
+    ("exp2", |x, _| x.exp2(), 2.0),
+    ("exp_m1", |x, _| x.exp_m1(), 2.0),
+    ("log2", |x, _| x.log2(), 2.0),
+    ("log10", |x, _| x.log10(), 2.0),
+    ("ln_1p", |x, _| x.ln_1p(), 2.0),
+    ("cbrt", |x, _| x.cbrt(), 2.0),
+    ("tan", |x, _| x.tan(), 2.0),
+    ("asin", |x, _| x.asin(), 2.0),
+    ("acos", |x, _| x.acos(), 2.0),
+    ("atan", |x, _| x.atan(), 2.0),
+    ("sinh", |x, _| x.sinh(), 2.0),
+    ("cosh", |x, _| x.cosh(), 2.0),
+    ("tanh", |x, _| x.tanh(), 2.0),
+    ("asinh", |x, _| x.asinh(), 2.0),
+    ("acosh", |x, _| x.acosh(), 2.0),
+    ("atanh", |x, _| x.atanh(), 2.0),
+    ("hypot", |x, y| x.hypot(y), 2.0),
+    ("atan2", |y, x| y.atan2(x), 2.0),
 ];
 
 /// `FUNCTION_VALUES` may name a larger table. `--nocapture` shows the worst errors.
@@ -52,4 +70,26 @@ fn vector_functions_are_within_their_stated_ulps() {
         }
     }
     assert!(failures.is_empty(), "{failures:?}");
+}
+
+/// People take `floor(log10(x))`, so a result that is a whole number must be exactly that.
+#[test]
+fn whole_results_are_exact() {
+    let cases: [(Function, Vec<[f64; 2]>); 5] = [
+        (|x, _| x.log10(), (0..=22).map(|k| [10_f64.powi(k), k.into()]).collect()),
+        (|x, _| x.log2(), (-1074..1024).map(|k| [libm::ldexp(1.0, k), k.into()]).collect()),
+        (|x, _| x.exp2(), (-1074..1024).map(|k| [k.into(), libm::ldexp(1.0, k)]).collect()),
+        (|x, _| x.cbrt(), (-1000..1000).map(|k| [(k * k * k).into(), k.into()]).collect()),
+        (|x, _| x.hypot(x * 0.75), (0..1000).map(|k| [(4 * k).into(), (5 * k).into()]).collect()),
+    ];
+    for (function, pairs) in cases {
+        let (tape, xs) = (tape_of(0.5, 0.5, function), Vec::from_iter(pairs.iter().map(|p| p[0])));
+        for setup in setups() {
+            let simulation = setup.simulate(&tape).prices_only().vary("x", &xs);
+            let results = simulation.replay(0..xs.len() as u64).unwrap();
+            for (found, [x, exact]) in results.values("f").unwrap().iter().zip(&pairs) {
+                assert_eq!(found, exact, "at {x} on {setup:?}\n{tape}");
+            }
+        }
+    }
 }

@@ -1,6 +1,5 @@
-//! What each action computes on a pack of lanes.
-
-use fearless_simd::Simd;
+//! What each action computes. The interpreter compiles these formulas into its loops, and the GPU
+//! engine traces them into source code, so the two give the same bits.
 
 use crate::{
     Op,
@@ -8,15 +7,12 @@ use crate::{
         Action,
         Sign::{Minus, Plus},
     },
-    lanes::{Flags, Lanes, Pack},
+    lanes::{Condition, Floats, functions::*},
 };
 
-/// The lanes that one turn of a loop handles.
-pub(super) type Wide<S> = Pack<S, 4>;
-
-/// A function of up to three packs.
+/// A function of up to three numbers in each lane.
 pub(super) trait Formula {
-    fn apply<S: Simd>(x: Wide<S>, y: Wide<S>, z: Wide<S>) -> Wide<S>;
+    fn apply<T: Floats>(x: T, y: T, z: T) -> T;
 }
 
 /// The loops that a formula can be put in.
@@ -29,7 +25,9 @@ pub(super) trait Loops {
     /// Ternary, for a first source that is never uniform.
     fn slot_first<F: Formula>(self) -> Self::Loop;
     fn sum<const DOT: bool, const MINUS: bool>(self) -> Self::Loop;
-    /// For an operation that has no vector code.
+    /// Unary or binary, for a long formula that is too rare in hot loops to unroll.
+    fn compact<F: Formula>(self) -> Self::Loop;
+    /// For an operation that has no formula.
     fn by_lane(self) -> Self::Loop;
     fn pick(self) -> Self::Loop;
 }
@@ -50,7 +48,7 @@ pub(super) fn choose<L: Loops>(action: Action, loops: L) -> L::Loop {
             struct This;
             impl Formula for This {
                 #[inline(always)]
-                fn apply<S: Simd>($x: Wide<S>, $y: Wide<S>, $z: Wide<S>) -> Wide<S> {
+                fn apply<T: Floats>($x: T, $y: T, $z: T) -> T {
                     $body
                 }
             }
@@ -96,7 +94,9 @@ pub(super) fn choose<L: Loops>(action: Action, loops: L) -> L::Loop {
         Op::Floor | Op::Cell => formula!(|x| x.floor()),
         Op::Ceil => formula!(|x| x.ceil()),
         Op::Trunc => formula!(|x| x.trunc()),
-        Op::Round => formula!(|x| (x + x.constant(0.5_f64.next_down()).copysign(x)).trunc()),
+        Op::Round => {
+            formula!(|x| (x + x.pattern(x.precision().encode(0.5) - 1).copysign(x)).trunc())
+        }
 
         Op::Lt => formula!(|x, y| x.lt(y).to_number()),
         Op::Le => formula!(|x, y| x.le(y).to_number()),
@@ -118,48 +118,55 @@ pub(super) fn choose<L: Loops>(action: Action, loops: L) -> L::Loop {
         Op::Exp => formula!(|x| x.exp()),
         Op::Ln => formula!(|x| x.ln()),
         Op::Softplus => formula!(|x| softplus(x)),
-        Op::Powf => formula!(|x, y| x.powf(y)),
-        Op::Sin => formula!(|x| x.sin()),
-        Op::Cos => formula!(|x| x.cos()),
-        Op::Erf => formula!(|x| x.erf()),
-        Op::Erfc => formula!(|x| x.erfc()),
-        Op::NormCdf => formula!(|x| x.norm_cdf()),
-        Op::NormPdf => formula!(|x| x.norm_pdf()),
-        Op::NormInv => formula!(|x| x.norm_inv()),
+        Op::Powf => formula!(|x, y| powf(x, y)),
+        Op::Sin => formula!(|x| sin(x)),
+        Op::Cos => formula!(|x| cos(x)),
+        Op::Erf => formula!(|x| erf(x)),
+        Op::Erfc => formula!(|x| erfc(x)),
+        Op::NormCdf => formula!(|x| norm_cdf(x)),
+        Op::NormPdf => formula!(|x| norm_pdf(x)),
+        Op::NormInv => formula!(|x| norm_inv(x)),
 
-        // Too rare in hot loops to have vector code.
-        Op::Rem | Op::Hypot | Op::Atan2 | Op::Cbrt | Op::Custom(_) => loops.by_lane(),
-        Op::Exp2 | Op::ExpM1 | Op::Log2 | Op::Log10 | Op::Ln1p => loops.by_lane(),
-        Op::Tan | Op::Asin | Op::Acos | Op::Atan => loops.by_lane(),
-        Op::Sinh | Op::Cosh | Op::Tanh | Op::Asinh | Op::Acosh | Op::Atanh => loops.by_lane(),
+        Op::Cbrt => formula!(compact, x, _, _, cbrt(x)),
+        Op::Exp2 => formula!(compact, x, _, _, exp2(x)),
+        Op::ExpM1 => formula!(compact, x, _, _, exp_m1(x)),
+        Op::Log2 => formula!(compact, x, _, _, log2(x)),
+        Op::Log10 => formula!(compact, x, _, _, log10(x)),
+        Op::Ln1p => formula!(compact, x, _, _, ln_1p(x)),
+        Op::Tan => formula!(compact, x, _, _, tan(x)),
+        Op::Asin => formula!(compact, x, _, _, asin(x)),
+        Op::Acos => formula!(compact, x, _, _, acos(x)),
+        Op::Atan => formula!(compact, x, _, _, atan(x)),
+        Op::Sinh => formula!(compact, x, _, _, sinh(x)),
+        Op::Cosh => formula!(compact, x, _, _, cosh(x)),
+        Op::Tanh => formula!(compact, x, _, _, tanh(x)),
+        Op::Asinh => formula!(compact, x, _, _, asinh(x)),
+        Op::Acosh => formula!(compact, x, _, _, acosh(x)),
+        Op::Atanh => formula!(compact, x, _, _, atanh(x)),
+        Op::Hypot => formula!(compact, x, y, _, hypot(x, y)),
+        Op::Atan2 => formula!(compact, y, x, _, atan2(y, x)),
+
+        Op::Rem | Op::Custom(_) => loops.by_lane(),
     }
-}
-
-#[inline(always)]
-fn softplus<S: Simd>(x: Wide<S>) -> Wide<S> {
-    let small = (-x.abs()).exp();
-    let sum = small + 1.0;
-    // The quotient is what the logarithm lost when the sum was rounded.
-    x.gt(0.0).select(x, 0.0) + (sum.ln() + (small - (sum - 1.0)) / sum)
 }
 
 // A zero can only have something to absorb where the plain result is NaN. So the chain rule's
 // operations look for NaN once a pack, and are otherwise as cheap as the plain ones.
 
 #[inline(always)]
-pub(super) fn chain_mul<S: Simd>(x: Wide<S>, y: Wide<S>) -> Wide<S> {
+pub(super) fn chain_mul<T: Floats>(x: T, y: T) -> T {
     let product = x * y;
-    if product.may_hold_nan() { absorbs(x, y).select(0.0, product) } else { product }
+    if product.may_hold_nan() { absorbs(x, y, product).select(0.0, product) } else { product }
 }
 
 #[inline(always)]
-fn chain_mul_add<S: Simd>(x: Wide<S>, y: Wide<S>, z: Wide<S>) -> Wide<S> {
+pub(super) fn chain_mul_add<T: Floats>(x: T, y: T, z: T) -> T {
     let result = x.mul_add(y, z);
-    if result.may_hold_nan() { absorbs(x, y).select(z, result) } else { result }
+    if result.may_hold_nan() { absorbs(x, y, result).select(z, result) } else { result }
 }
 
 #[inline(always)]
-fn chain_div<S: Simd>(x: Wide<S>, y: Wide<S>) -> Wide<S> {
+fn chain_div<T: Floats>(x: T, y: T) -> T {
     let quotient = x / y;
     if !quotient.may_hold_nan() {
         return quotient;
@@ -168,6 +175,6 @@ fn chain_div<S: Simd>(x: Wide<S>, y: Wide<S>) -> Wide<S> {
 }
 
 #[inline(always)]
-fn absorbs<S: Simd>(x: Wide<S>, y: Wide<S>) -> Flags<S, 4> {
-    (x * y).is_nan() & (x.eq(0.0) | y.eq(0.0))
+fn absorbs<T: Floats>(x: T, y: T, result: T) -> T::Flags {
+    result.is_nan() & (x.eq(0.0) | y.eq(0.0))
 }
