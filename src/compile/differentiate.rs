@@ -71,13 +71,16 @@ impl Stages {
         let (sums, bins) = (vec![Vec::new(); job.num_reported], vec![Vec::new(); job.num_reported]);
         let mut summed = Summed { at_frontier, sums, bins, ..Summed::default() };
         let derivative = record_function(&body, 0, |inputs, draws| {
+            // Tangents come first, so that each is recorded beside its value and neither is stored.
+            let forward =
+                (mode == Mode::Forward).then(|| tangents(&body, inputs, draws, &variables));
             let mut values = Vec::new();
             body.sweep_forward(inputs, draws, &mut values);
             let mut results: Vec<_> = body.output_nodes().map(|node| values[node]).collect();
-            let rows: Box<dyn Iterator<Item = Row>> = match mode {
+            let rows: Box<dyn Iterator<Item = Row>> = match forward {
                 _ if variables.is_empty() => return results,
-                Mode::Forward => Box::new(tangents(&body, inputs, draws, &variables).into_iter()),
-                Mode::Reverse | Mode::ReverseToInputs => Box::new(
+                Some(rows) => Box::new(rows.into_iter()),
+                None => Box::new(
                     (0..).map(|output| adjoints(&body, &values, output, &variables, at_frontier)),
                 ),
             };
