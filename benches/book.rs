@@ -1,7 +1,8 @@
 //! How time and memory grow with the tape: the CVA of a swap book, with a sensitivity to each
 //! trade's rate. Each size runs in a process of its own, so that it has its own peak of memory.
 //!
-//! `cargo bench --bench book`
+//! `cargo bench --bench book`, or with `-- --kernel` for the time to make the gpu engine's kernel,
+//! which needs NVRTC but no card.
 
 use std::{env, error::Error, process::Command, time::Instant};
 
@@ -91,12 +92,29 @@ fn best(trades: usize, engine: Engine) -> Result<[f64; 6], Box<dyn Error>> {
     Ok(best)
 }
 
+fn kernels() -> Result<(), Box<dyn Error>> {
+    for trades in SIZES {
+        let tape = respool::record(|rec| book(rec, trades))?;
+        let started = Instant::now();
+        let kernel = Simulation::new(&tape).engine(Engine::Gpu).gpu_kernel()?;
+        println!(
+            "\n{trades} trades took {:.1?} from the tape to this:\n{kernel}",
+            started.elapsed()
+        );
+        println!("{}", kernel.compile_with_nvrtc(90)?);
+    }
+    Ok(())
+}
+
 fn main() -> Result<(), Box<dyn Error>> {
     if let [_, flag, trades, engine] = &*Vec::from_iter(env::args())
         && flag == "--one"
     {
         measure(trades.parse()?, engine.parse()?)?.iter().for_each(|number| println!("{number}"));
         return Ok(());
+    }
+    if env::args().any(|flag| flag == "--kernel") {
+        return kernels();
     }
     println!("| Engine | {COLUMNS} |\n|---|{}", "--:|".repeat(6));
     let set = respool::InstructionSet::best();

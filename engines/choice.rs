@@ -2,10 +2,10 @@
 
 use std::{ops::RangeInclusive, sync::Arc};
 
-use super::{Kernel, compiled::CompiledKernel, jit, scalar, simd};
+use super::{Executor, Kernel, LANE_MULTIPLE, compiled::CompiledKernel, gpu, jit, scalar, simd};
 use crate::{
     Error, InstructionSet, Precision, Result,
-    compile::{Job, Mode},
+    compile::{Job, Mode, Room},
     named::named,
 };
 
@@ -44,6 +44,9 @@ pub enum Engine {
     /// `Parallel`, under the name that it has when it reads a [`MappedArray`](crate::MappedArray).
     /// Where the data comes from is apart from the arithmetic, so the others can read one too.
     Mapped,
+    /// A CUDA or OpenCL [device](crate::devices). No other engine chooses it, and it never falls back
+    /// on another.
+    Gpu,
 }
 
 named! {
@@ -55,25 +58,32 @@ named! {
     Jit "jit",
     Parallel "parallel",
     Mapped "mapped",
+    Gpu "gpu",
 }
 
 impl Engine {
-    /// Whether it can run on this machine with these instructions. Only `Jit` may not: it needs
-    /// x86-64 vectors, and a system that grants executable memory.
+    /// Whether it can run on this machine with these instructions. `Jit` needs x86-64 vectors and a
+    /// system that grants executable memory, and `Gpu` needs a [device](crate::devices).
     pub fn is_available(self, set: InstructionSet) -> bool {
-        set.target().is_ok() && (self != Self::Jit || jit::probe(set).is_ok())
+        set.target().is_ok()
+            && match self {
+                Self::Jit => jit::probe(set).is_ok(),
+                Self::Gpu => gpu::is_available(),
+                _ => true,
+            }
     }
 
     /// Whether it takes every core, unless told otherwise, to compute `work` nodes in all.
     pub(crate) fn takes_every_core(self, work: u64) -> bool {
         /// About a tenth of a millisecond: less does not pay for waking a thread.
         const WORTH_SHARING: u64 = 1 << 18;
-        matches!(self, Self::Parallel | Self::Mapped) || self == Self::Auto && work >= WORTH_SHARING
+        matches!(self, Self::Parallel | Self::Mapped)
+            || matches!(self, Self::Auto | Self::Gpu) && work >= WORTH_SHARING
     }
 }
 
 /// Everything but the job that decides which kernel runs.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Options {
     pub(crate) engine: Engine,
     pub(crate) instruction_set: InstructionSet,
@@ -82,6 +92,10 @@ pub(crate) struct Options {
     pub(crate) memory_budget: Option<usize>,
     /// The most vector registers that machine code may use.
     pub(crate) registers: usize,
+    /// The numbers of the GPU engine's devices. `None` is the first that can be used.
+    pub(crate) devices: Option<Arc<[usize]>>,
+    /// What the shapes of a GPU's kernel may cost, whatever the length of the run.
+    pub(crate) shape_budget: Option<usize>,
 }
 
 impl Default for Options {
@@ -92,20 +106,25 @@ impl Default for Options {
             precision: Precision::F64,
             memory_budget: None,
             registers: usize::MAX,
+            devices: None,
+            shape_budget: None,
         }
     }
 }
 
 impl Options {
-    /// Whether to try machine code for a whole run of `scenarios`, each of `work` nodes. The rule
+    /// Whether to try machine code, or a GPU kernel of its own, for a whole run of `scenarios`, each of `work` nodes. The rule
     /// looks at no clock and no shard, so every part of a run chooses alike.
     pub(crate) fn wants_jit(&self, scenarios: u64, work: u64) -> bool {
         /// Compiling costs what up to 20,000 scenarios save on one thread, and it is not shared out.
         const FEWEST_SCENARIOS: u64 = 1 << 16;
         /// A shorter tape has nothing to gain, and a longer one's code outgrows the caches.
         const WORK: RangeInclusive<u64> = 32..=1 << 17;
+        /// A device interprets this many nodes in far less time than a kernel takes to compile.
+        const GPU_WORK: u64 = 1 << 26;
         match self.engine {
             Engine::Jit => true,
+            Engine::Gpu => scenarios.saturating_mul(work) >= GPU_WORK,
             Engine::Scalar | Engine::Simd | Engine::Dual => false,
             Engine::Auto | Engine::Parallel | Engine::Mapped => {
                 self.precision == Precision::F32
@@ -114,34 +133,49 @@ impl Options {
         }
     }
 
-    /// `jit` is what [`wants_jit`](Self::wants_jit) said.
-    pub(crate) fn kernel(self, job: &Arc<Job>, jit: bool) -> Result<Box<dyn Kernel>> {
-        let few_inputs = (1..job.num_reported).contains(&job.wanted.len());
-        let mode = match self.engine {
-            engine if !jit && self.precision == Precision::F32 => {
-                return Err(Error::setting(format!(
-                    "the {engine} engine computes in f64 only; f32 needs jit, or auto"
-                )));
-            }
-            Engine::Scalar => return Ok(Box::new(scalar::Scalar(Arc::clone(job)))),
+    /// The mode of the engine, if it compiles the job for the processor.
+    pub(super) fn mode(&self, job: &Job) -> Mode {
+        match self.engine {
             Engine::Simd => Mode::Reverse,
             Engine::Dual => Mode::Forward,
-            Engine::Jit | Engine::Auto | Engine::Parallel | Engine::Mapped => {
-                if few_inputs {
-                    Mode::Forward
-                } else {
-                    Mode::Reverse
-                }
-            }
-        };
+            _ if (1..job.num_reported).contains(&job.wanted.len()) => Mode::Forward,
+            _ => Mode::Reverse,
+        }
+    }
+
+    pub(super) fn room(&self) -> Room {
+        Room { slot_bytes: LANE_MULTIPLE * self.precision.bytes(), budget: self.memory_budget }
+    }
+
+    /// A scenario computes `work` nodes, and `jit` is what [`wants_jit`](Self::wants_jit) said.
+    pub(crate) fn executor(&self, job: &Arc<Job>, work: u64, jit: bool) -> Result<Executor> {
+        match self.engine {
+            Engine::Gpu => Ok(Executor::Gpu(Box::new(gpu::Gpu::new(job, self, work, jit)?))),
+            engine if self.devices.is_some() => Err(Error::setting(format!(
+                "a device is chosen, but the {engine} engine runs on the CPU; choose the gpu engine too"
+            ))),
+            _ => self.kernel(job, jit).map(Executor::Cpu),
+        }
+    }
+
+    fn kernel(&self, job: &Arc<Job>, jit: bool) -> Result<Box<dyn Kernel>> {
+        let (engine, mode) = (self.engine, self.mode(job));
+        if !jit && self.precision == Precision::F32 {
+            return Err(Error::setting(format!(
+                "the {engine} engine computes in f64 only; f32 needs jit, gpu or auto"
+            )));
+        }
+        if engine == Engine::Scalar {
+            return Ok(Box::new(scalar::Scalar(Arc::clone(job))));
+        }
         if jit {
-            let compile = || CompiledKernel::<jit::Jit>::new(job, mode, self);
+            let compile = || CompiledKernel::<jit::Jit>::new(job, mode, self.clone());
             match jit::probe(self.instruction_set).and_then(|()| compile()) {
-                Err(Error::UnavailableEngine { .. }) if self.engine != Engine::Jit => {}
+                Err(Error::UnavailableEngine { .. }) if engine != Engine::Jit => {}
                 kernel => return Ok(Box::new(kernel?)),
             }
         }
-        let options = Self { precision: Precision::F64, ..self };
+        let options = Self { precision: Precision::F64, ..self.clone() };
         Ok(Box::new(CompiledKernel::<simd::Code>::new(job, mode, options)?))
     }
 }

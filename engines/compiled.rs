@@ -1,4 +1,4 @@
-//! What the interpreter and the JIT share: compiling a job to a `Program`, and its prologue.
+//! What the compiled engines share: compiling a job to a `Program`, and its prologue.
 
 use std::{
     ops::Range,
@@ -13,51 +13,82 @@ use crate::{
 };
 
 /// A way to run a [`Program`].
-pub(super) trait Evaluator: Send + Sync + Sized {
+pub(super) trait Evaluator: Send + Sync + Sized + 'static {
     /// The engine that it is in this mode.
     fn engine(mode: Mode) -> Engine;
 
     /// A block has at most `most_lanes` lanes, which is a multiple of [`LANE_MULTIPLE`].
-    fn new(program: Program, most_lanes: usize, options: Options) -> Result<Self>;
+    fn new(program: Program, most_lanes: usize, options: &Options) -> Result<Self>;
 
     /// One thread's memory. Its sums are the program's own, and not yet sensitivities.
     fn machine(&self, uniforms: &[f64]) -> Result<Box<dyn Worker + '_>>;
 }
 
-pub(super) struct CompiledKernel<E> {
+/// Turns a program into what an engine runs.
+type Lower<E> = dyn Fn(Program, &Compiled) -> Result<E> + Send + Sync;
+
+/// A job's program, as an engine runs it, for any inputs.
+pub(super) struct Programs<E> {
     job: Arc<Job>,
-    mode: Mode,
-    options: Options,
-    usual: Executable<E>,
+    room: Room,
+    lower: Box<Lower<E>>,
+    usual: (Compiled, E),
     /// For inputs at which the usual one's prologue is singular.
-    to_inputs: OnceLock<Result<Executable<E>>>,
+    to_inputs: OnceLock<Result<(Compiled, E)>>,
 }
 
-struct Executable<E> {
-    compiled: Compiled,
-    evaluator: E,
-    num_sums: usize,
+impl<E> Programs<E> {
+    pub(super) fn new(
+        job: &Arc<Job>,
+        mode: Mode,
+        room: Room,
+        lower: impl Fn(Program, &Compiled) -> Result<E> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let usual = compile(job, mode, room, &lower)?;
+        let (job, lower) = (Arc::clone(job), Box::new(lower));
+        Ok(Self { job, room, lower, usual, to_inputs: OnceLock::new() })
+    }
+
+    pub(super) fn usual(&self) -> &E {
+        &self.usual.1
+    }
+
+    /// The program that suits these inputs, and its prologue at them.
+    pub(super) fn start(&self, inputs: &[f64]) -> Result<(&E, Prologue<'_>)> {
+        let mut prologue = self.usual.0.start(inputs);
+        if !prologue.is_singular() {
+            return Ok((&self.usual.1, prologue));
+        }
+        let make = || compile(&self.job, Mode::ReverseToInputs, self.room, &*self.lower);
+        let (compiled, lowered) = cached(&self.to_inputs, make)?;
+        Ok((lowered, compiled.start(inputs)))
+    }
+}
+
+fn compile<E>(job: &Job, mode: Mode, room: Room, lower: &Lower<E>) -> Result<(Compiled, E)> {
+    let (compiled, program) = Compiled::new(job, mode, room)?;
+    let lowered = lower(program, &compiled)?;
+    Ok((compiled, lowered))
+}
+
+pub(super) struct CompiledKernel<E> {
+    mode: Mode,
+    precision: Precision,
+    /// Each with its number of sums.
+    programs: Programs<(E, usize)>,
 }
 
 impl<E: Evaluator> CompiledKernel<E> {
     pub(super) fn new(job: &Arc<Job>, mode: Mode, options: Options) -> Result<Self> {
-        let usual = Executable::new(job, mode, options)?;
-        Ok(Self { job: Arc::clone(job), mode, options, usual, to_inputs: OnceLock::new() })
-    }
-}
-
-impl<E: Evaluator> Executable<E> {
-    fn new(job: &Job, mode: Mode, options: Options) -> Result<Self> {
-        let room = Room {
-            slot_bytes: LANE_MULTIPLE * options.precision.bytes(),
-            budget: options.memory_budget,
+        let (room, precision) = (options.room(), options.precision);
+        let lower = move |program: Program, _: &Compiled| {
+            let (num_sums, narrowest) = (program.num_sums, program.num_slots * room.slot_bytes);
+            let multiples = room.budget.map_or(usize::MAX, |budget| budget / narrowest);
+            // A power of two, so that groups are whole blocks.
+            let most_lanes = LANE_MULTIPLE << multiples.min(1 << 10).ilog2();
+            Ok((E::new(program, most_lanes, &options)?, num_sums))
         };
-        let (compiled, program) = Compiled::new(job, mode, room)?;
-        let (num_sums, narrowest) = (program.num_sums, program.num_slots * room.slot_bytes);
-        let multiples = room.budget.map_or(usize::MAX, |budget| budget / narrowest);
-        // A power of two, so that groups are whole blocks.
-        let most_lanes = LANE_MULTIPLE << multiples.min(1 << 10).ilog2();
-        Ok(Self { compiled, evaluator: E::new(program, most_lanes, options)?, num_sums })
+        Ok(Self { mode, precision, programs: Programs::new(job, mode, room, lower)? })
     }
 }
 
@@ -67,19 +98,13 @@ impl<E: Evaluator> Kernel for CompiledKernel<E> {
     }
 
     fn precision(&self) -> Precision {
-        self.options.precision
+        self.precision
     }
 
     fn worker(&self, inputs: &[f64]) -> Result<Box<dyn Worker + '_>> {
-        let mut executable = &self.usual;
-        let mut prologue = executable.compiled.start(inputs);
-        if prologue.is_singular() {
-            let compile = || Executable::new(&self.job, Mode::ReverseToInputs, self.options);
-            executable = cached(&self.to_inputs, compile)?;
-            prologue = executable.compiled.start(inputs);
-        }
-        let machine = executable.evaluator.machine(&prologue.uniforms())?;
-        Ok(Box::new(WithPrologue { prologue, machine, sums: vec![0.0; executable.num_sums] }))
+        let (&(ref evaluator, num_sums), prologue) = self.programs.start(inputs)?;
+        let machine = evaluator.machine(&prologue.uniforms())?;
+        Ok(Box::new(WithPrologue { prologue, machine, sums: vec![0.0; num_sums] }))
     }
 }
 

@@ -32,6 +32,15 @@ pub(super) trait Loops {
     fn pick(self) -> Self::Loop;
 }
 
+/// Whether an operation is computed in `f32` itself in a run of that precision. These are the ones
+/// that the JIT writes inline. The others are computed in `f64`, and rounded.
+pub(super) fn has_single_form(op: Op) -> bool {
+    use Op::*;
+    matches!(op, Add | Sub | Mul | Div | Neg | MulAdd | Sqrt | Exp | Ln | Pick)
+        || matches!(op, Abs | Min | Max | Copysign | Signum | Floor | Ceil | Trunc | Round)
+        || matches!(op, Lt | Le | Eq | Ne | And | Or | Not | Select | ChainMul | ChainDiv | Share)
+}
+
 /// The loop for an action.
 pub(super) fn choose<L: Loops>(action: Action, loops: L) -> L::Loop {
     macro_rules! formula {

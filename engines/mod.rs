@@ -1,10 +1,11 @@
 //! The engines. Three things are kept apart: the [`Kernel`] that computes a block of scenarios, the
 //! [`Threads`] that share out the blocks, and the source of the blocks' data, which is the
-//! caller's.
+//! caller's. The [`gpu`] engine takes whole groups of scenarios in place of blocks.
 
 mod choice;
 mod compiled;
 mod formulas;
+pub(crate) mod gpu;
 mod jit;
 mod memory;
 mod parallel;
@@ -19,6 +20,50 @@ pub(crate) use memory::zeros;
 pub(crate) use parallel::Threads;
 
 use crate::{Precision, Result};
+
+/// What runs a job.
+pub(crate) enum Executor {
+    Cpu(Box<dyn Kernel>),
+    Gpu(Box<gpu::Gpu>),
+}
+
+/// One thread's means of running a job at some inputs.
+pub(crate) enum Replayer<'a> {
+    Cpu(Box<dyn Worker + 'a>),
+    Gpu(Box<gpu::Pass<'a>>),
+}
+
+impl Executor {
+    /// The engine that names it in a report.
+    pub(crate) fn engine(&self) -> Engine {
+        if let Self::Cpu(kernel) = self { kernel.engine() } else { Engine::Gpu }
+    }
+
+    pub(crate) fn precision(&self) -> Precision {
+        match self {
+            Self::Cpu(kernel) => kernel.precision(),
+            Self::Gpu(gpu) => gpu.precision(),
+        }
+    }
+
+    pub(crate) fn device_names(&self) -> Vec<String> {
+        if let Self::Gpu(gpu) = self { gpu.device_names() } else { Vec::new() }
+    }
+
+    pub(crate) fn replayer<'a>(&'a self, inputs: &'a [f64]) -> Result<Replayer<'a>> {
+        match self {
+            Self::Cpu(kernel) => kernel.worker(inputs).map(Replayer::Cpu),
+            Self::Gpu(gpu) => Ok(Replayer::Gpu(Box::new(gpu.pass(inputs)?))),
+        }
+    }
+}
+
+impl Replayer<'_> {
+    /// The most scenarios in a block of results.
+    pub(crate) fn lanes(&self) -> usize {
+        if let Self::Cpu(worker) = self { worker.lanes() } else { gpu::TILE }
+    }
+}
 
 /// A [`Job`](crate::compile::Job), prepared once for any inputs and any number of threads.
 pub(crate) trait Kernel: Send + Sync {

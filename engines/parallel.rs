@@ -60,26 +60,29 @@ impl Threads {
     /// Runs each of `tasks`, which must not be empty, and merges neighbouring results. Each thread
     /// keeps one `State`. Of several errors the earliest task's is returned, and tasks after a
     /// failed one may not run.
+    ///
+    /// `task` gets up to `at_once` consecutive tasks, and gives a result for each. Results are merged
+    /// on the same tree whatever that number is.
     pub(crate) fn reduce<State: Send, T: Send, E: From<Error> + Send>(
         &self,
-        tasks: Range<u64>,
+        (tasks, at_once): (Range<u64>, u64),
         new_state: impl Fn() -> Result<State> + Sync,
-        task: impl Fn(&mut State, u64) -> Result<T, E> + Sync,
+        task: impl Fn(&mut State, Range<u64>) -> Result<Vec<T>, E> + Sync,
         merge: impl Fn(T, T) -> T + Sync,
     ) -> Result<T, E> {
         let states: Vec<_> = (0..self.count()).map(|_| Mutex::new(None)).collect();
-        let leaf = |index| {
+        let leaf = |some| {
             let home = &states[rayon::current_thread_index().unwrap_or(0) % states.len()];
             let home = || home.lock().unwrap_or_else(PoisonError::into_inner);
             // Not locked during the task: user code in it may call rayon, and be handed another.
             let kept = home().take();
             let mut state = kept.map_or_else(&new_state, Ok)?;
-            let result = task(&mut state, index)?;
+            let result = task(&mut state, some)?;
             *home() = Some(state);
             Ok(result)
         };
         let fork = !matches!(self, Self::Caller);
-        let tree = Tree { leaf, merge, fork, first_failed: AtomicU64::new(u64::MAX) };
+        let tree = Tree { leaf, merge, at_once, fork, first_failed: AtomicU64::new(u64::MAX) };
         match self {
             Self::Pool(pool) => pool.install(|| tree.reduce(tasks)),
             Self::Caller | Self::Ambient => tree.reduce(tasks),
@@ -90,6 +93,7 @@ impl Threads {
 struct Tree<Leaf, Merge> {
     leaf: Leaf,
     merge: Merge,
+    at_once: u64,
     fork: bool,
     first_failed: AtomicU64,
 }
@@ -98,7 +102,7 @@ impl<T, E, Leaf, Merge> Tree<Leaf, Merge>
 where
     T: Send,
     E: From<Error> + Send,
-    Leaf: Fn(u64) -> Result<T, E> + Sync,
+    Leaf: Fn(Range<u64>) -> Result<Vec<T>, E> + Sync,
     Merge: Fn(T, T) -> T + Sync,
 {
     fn reduce(&self, Range { start, end }: Range<u64>) -> Result<T, E> {
@@ -106,14 +110,28 @@ where
             // Never seen, since the earlier task's error wins.
             return Err(Error::Cancelled.into());
         }
-        if end - start == 1 {
-            return (self.leaf)(start).inspect_err(|_| {
+        if end - start <= self.at_once {
+            let results = (self.leaf)(start..end).inspect_err(|_| {
                 self.first_failed.fetch_min(start, Ordering::Relaxed);
             });
+            return Ok(self.merge_all(start..end, &mut results?.into_iter()));
         }
         let middle = start.midpoint(end);
         let (left, right) = (|| self.reduce(start..middle), || self.reduce(middle..end));
         let (left, right) = if self.fork { rayon::join(left, right) } else { (left(), right()) };
         Ok((self.merge)(left?, right?))
+    }
+
+    fn merge_all(
+        &self,
+        Range { start, end }: Range<u64>,
+        results: &mut impl Iterator<Item = T>,
+    ) -> T {
+        if end - start == 1 {
+            return results.next().expect("each task has a result");
+        }
+        let middle = start.midpoint(end);
+        let left = self.merge_all(start..middle, results);
+        (self.merge)(left, self.merge_all(middle..end, results))
     }
 }

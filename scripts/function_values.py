@@ -74,7 +74,12 @@ ANY_SIZE = either_sign(decades(-320, 308))
 SMALL = either_sign(decades(-20, 0))
 UNDER_ONE = [even(-1, 1), SMALL, either_sign(near_one(-1))]
 LOGARITHMS = [even(0.5, 2), even(0.999, 1.001), decades(-320, 308)]
-PAIRS = [pair(even(0, 2)), pair(decades(-320, 307)), pair(decades(-320, -300)), pair(decades(300, 307))]
+PAIRS = [
+    pair(even(0, 2)),
+    pair(decades(-320, 307)),
+    pair(decades(-320, -300)),
+    pair(decades(300, 307)),
+]
 FUNCTIONS: dict[str, tuple[Callable[..., mpf], list[Region]]] = {
     "exp": (mp.exp, [even(-1, 1), even(-745, 709), decades(-20, 0)]),
     "ln": (mp.ln, LOGARITHMS),

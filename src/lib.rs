@@ -32,6 +32,7 @@
 //!   fits it to quotes and reports risk to those. [`least_squares`] also fits an adaptive solve.
 //! - A run also gives [gammas](Simulation::gamma), a [`Ladder`] of shocks and an output's
 //!   [`Distribution`], on any [`Sampler`].
+//! - [`Engine::Gpu`] takes a run to one of the CUDA or OpenCL [`devices`].
 //! - [`Error`] lists what is refused rather than answered wrongly, and [`Limit`] the limits on size.
 //!
 //! The default features are `calibration`, `ndarray`, `half`, and `cli` and `parquet` for the command.
@@ -66,7 +67,12 @@ pub use calibrate::{Calibration, Fit, least_squares};
 pub use derivatives::{
     Hessian, HessianPlan, JacobianPlan, Kink, Matrix, Mode, Pattern, Side, SparseMatrix, Workspace,
 };
-pub use engines::Engine;
+#[doc(hidden)]
+pub use engines::gpu::{KernelListing, look_for_nvrtc_in};
+pub use engines::{
+    Engine,
+    gpu::{Device, Devices, devices},
+};
 pub use error::{Error, Origin, Result, SourceLine};
 pub use io::{MappedArray, NpyWriter, Table};
 pub use lanes::{InstructionSet, Precision};

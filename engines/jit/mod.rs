@@ -79,8 +79,8 @@ impl Evaluator for Jit {
         Engine::Jit
     }
 
-    fn new(program: Program, most_lanes: usize, options: Options) -> Result<Self> {
-        let Options { instruction_set, precision, registers, .. } = options;
+    fn new(program: Program, most_lanes: usize, options: &Options) -> Result<Self> {
+        let Options { instruction_set, precision, registers, .. } = *options;
         probe(instruction_set)?;
         let vectors = Vectors { wide: instruction_set == InstructionSet::Avx512, precision };
         let layout = Layout::new(&program, vectors, most_lanes)?;

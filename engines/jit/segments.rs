@@ -5,10 +5,10 @@
 
 use std::ops::Range;
 
-use super::select;
 use crate::{
     Op,
     compile::{Action, Program},
+    engines::formulas::has_single_form,
 };
 
 /// The longest segment. Shorter ones keep less in registers, and in longer ones the processor
@@ -36,7 +36,7 @@ pub(super) fn cut(program: &Program) -> Vec<Segment> {
 
     for (at, instruction) in program.instructions.iter().enumerate() {
         let own = match instruction.action {
-            Action::Op(op) if !select::is_inline(op) => {
+            Action::Op(op) if !has_single_form(op) => {
                 segments.push(Segment::Call(at, op));
                 continue;
             }

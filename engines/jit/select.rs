@@ -15,14 +15,6 @@ use crate::{
     lanes::Lanes,
 };
 
-/// Whether [`Selector`] writes the operation out. The others call the interpreter's kernels.
-pub(super) fn is_inline(op: Op) -> bool {
-    use Op::*;
-    matches!(op, Add | Sub | Mul | Div | Neg | MulAdd | Sqrt | Exp | Ln | Pick)
-        || matches!(op, Abs | Min | Max | Copysign | Signum | Floor | Ceil | Trunc | Round)
-        || matches!(op, Lt | Le | Eq | Ne | And | Or | Not | Select | ChainMul | ChainDiv | Share)
-}
-
 /// A number, as a segment knows it.
 #[derive(Clone, Copy)]
 struct Known<'a> {

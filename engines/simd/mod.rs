@@ -19,7 +19,7 @@ impl Evaluator for Code {
         }
     }
 
-    fn new(program: Program, most_lanes: usize, options: Options) -> Result<Self> {
+    fn new(program: Program, most_lanes: usize, options: &Options) -> Result<Self> {
         // Wider blocks spread an instruction's cost further, and narrower ones stay in the cache.
         let multiples = match program.num_slots {
             ..=16 => 8,

@@ -26,7 +26,9 @@ pub fn use_in_every_way(tape: &Tape, choice: u32) {
 }
 
 fn setups(set: InstructionSet) -> impl Iterator<Item = (Engine, InstructionSet)> {
-    Engine::ALL.iter().filter(move |engine| engine.is_available(set)).map(move |&e| (e, set))
+    // A driver's compiler would take nearly all of the time.
+    let engines = Engine::ALL.iter().filter(|&&engine| engine != Engine::Gpu);
+    engines.filter(move |engine| engine.is_available(set)).map(move |&e| (e, set))
 }
 
 fn simulation(tape: &Tape, engine: Engine, set: InstructionSet) -> Simulation<'_> {

@@ -10,9 +10,10 @@
 0.54
 """
 
-from . import ode
+from . import _devices, ode
 from ._arrays import Array, array
 from ._batch import Batch
+from ._devices import Device, devices
 from ._errors import NonFiniteError, RespoolWarning, UnknownNameError
 from ._functions import (
     abs,
@@ -91,12 +92,15 @@ from ._respool import (
 from ._settings import Settings
 from ._simulation import Simulation, batch, merge, simulate
 
+_devices.find_nvrtc_wheels()
+
 __all__ = [
     "Array",
     "Batch",
     "Calibration",
     "Cholesky",
     "Curve",
+    "Device",
     "Distribution",
     "Estimate",
     "Fit",
@@ -136,6 +140,7 @@ __all__ = [
     "copysign",
     "cos",
     "cosh",
+    "devices",
     "erf",
     "erfc",
     "exp",

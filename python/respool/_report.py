@@ -115,6 +115,12 @@ class Report(Tabular):
         """The engine that did the arithmetic."""
         return str(self._document["engine"])
 
+    @property
+    def device(self) -> str | None:
+        """The name of the device, if the engine is `gpu`."""
+        name: str | None = self._document.get("device")
+        return name
+
     def value(self, output: str) -> Estimate:
         """An output's mean."""
         return _estimate(self._output(output))

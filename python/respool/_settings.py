@@ -34,7 +34,8 @@ class Settings(TypedDict, total=False):
     distributions: The outputs to keep a `Distribution` of.
     levels: Those at which the report prints their quantiles and shortfalls.
     regression_paths: The paths that exercises are regressed on. The default is 100,000.
-    engine: `auto`, `scalar`, `simd`, `dual`, `jit`, `parallel` or `mapped`.
+    engine: `auto`, `scalar`, `simd`, `dual`, `jit`, `parallel`, `mapped` or `gpu`.
+    device: The number of one of the `devices` for `gpu` to run on, or a list that shares the run.
     instruction_set: A lower one than the best, such as `avx2`.
     precision: `f64` or `f32`.
     memory_budget: The most bytes for each thread's values.
@@ -61,6 +62,7 @@ class Settings(TypedDict, total=False):
     levels: ArrayLike | None
     regression_paths: int | float | None
     engine: str | None
+    device: int | Sequence[int] | None
     instruction_set: str | None
     precision: str | None
     memory_budget: int | float | None

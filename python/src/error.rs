@@ -89,7 +89,8 @@ fn exception(py: Python, error: respool::Error) -> PyResult<PyErr> {
         Overflow { .. } => PyOverflowError::new_err(message),
         OutOfMemory { .. } => PyMemoryError::new_err(message),
         Io { kind, .. } => io::Error::new(kind, message).into(),
-        FitFailed { .. }
+        Device { .. }
+        | FitFailed { .. }
         | UnavailableEngine { .. }
         | UnavailableInstructionSet { .. }
         | Threads { .. } => PyRuntimeError::new_err(message),

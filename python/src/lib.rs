@@ -4,6 +4,7 @@
 mod arrays;
 mod background;
 mod calibration;
+mod devices;
 mod error;
 mod functions;
 mod market;
@@ -23,6 +24,7 @@ mod _respool {
     #[pymodule_export]
     use crate::{
         calibration::{Calibration, Fit, least_squares},
+        devices::{devices, look_for_nvrtc_in},
         functions::apply,
         market::{Cholesky, Curve, Grid, Surface},
         ode::{Checkpoint, Ensemble, Results, RunTape, Solution, Solver},

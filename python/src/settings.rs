@@ -40,6 +40,12 @@ impl<'py> Setting<'py> {
         })
     }
 
+    /// One whole number, or any iterable of them.
+    pub fn counts(&self) -> Result<Vec<usize>> {
+        let Ok(items) = self.value.try_iter() else { return Ok(vec![self.count()?]) };
+        items.map(|value| Self { name: self.name.clone(), value: value? }.count()).collect()
+    }
+
     pub fn parse<T: FromStr<Err = respool::Error>>(&self) -> Result<T> {
         Ok(self.get::<String>()?.parse()?)
     }
@@ -105,6 +111,7 @@ pub unsafe fn apply(
         "prices_only" if setting.get()? => simulation.prices_only(),
         "prices_only" => simulation,
         "engine" => simulation.engine(setting.parse()?),
+        "device" => simulation.devices(setting.counts()?),
         "instruction_set" => simulation.instruction_set(setting.parse()?),
         "precision" => simulation.precision(setting.parse()?),
         "memory_budget" => simulation.memory_budget(setting.count()?),

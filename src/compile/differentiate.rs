@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// The directions in one forward sweep. A value is kept from sweep to sweep, and a tangent is not.
-const DIRECTIONS: usize = 8;
+pub(crate) const DIRECTIONS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {

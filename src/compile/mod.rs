@@ -11,16 +11,19 @@ mod fuse;
 mod job;
 mod program;
 mod recompute;
+mod shapes;
 mod slots;
 mod split;
 mod tables;
 
-pub(crate) use differentiate::Mode;
+pub(crate) use differentiate::{DIRECTIONS, Mode};
 use differentiate::{Stages, Summed};
 pub(crate) use job::{Gradients, Job};
 pub(crate) use program::{Action, Instruction, Program, Sign, Source};
 pub(crate) use recompute::Room;
+pub(crate) use shapes::{Bank, Call, Operand, Schedule, Shape, on_columns};
 use split::Split;
+pub(crate) use tables::Scatter;
 use tables::{Bins, without_varying_tables};
 
 use crate::{Op, Result, Tape};
@@ -59,6 +62,11 @@ impl Compiled {
         let wanted = job.wanted.iter().map(|&input| prologue.input_nodes[input] as usize).collect();
         let program = Program::new(body, job, summed.num_columns, room)?;
         Ok((Self { prologue, setup, constants, summed, wanted, num_fed }, program))
+    }
+
+    /// How the program's last results are to be added to the entries of tables.
+    pub(crate) fn scatters(&self) -> &[Scatter] {
+        &self.summed.scatters
     }
 
     /// Runs the prologue at `inputs`.
@@ -105,6 +113,11 @@ impl Prologue<'_> {
         let summed = &self.compiled.summed;
         let columns = &results[results.len() - summed.num_columns * lanes..];
         self.bins.add(&summed.scatters, columns, lanes, count);
+    }
+
+    /// Takes those adjoints from an engine that has added them up itself, a sum for each bin.
+    pub(crate) fn add_to_bins(&mut self, sums: &[f64]) {
+        self.bins.add_sums(sums);
     }
 
     /// Carries the program's `sums`, and what was scattered, back to the inputs: a row of

@@ -13,13 +13,13 @@ use crate::{
 const COPIES: usize = 4;
 
 /// Adds a column of adjoints to the entries at a column of positions.
-pub(super) struct Scatter {
+pub(crate) struct Scatter {
     /// Counted from the first result that is not the job's.
-    pub(super) positions: usize,
-    pub(super) adjoints: usize,
+    pub(crate) positions: usize,
+    pub(crate) adjoints: usize,
     /// The bin of the table's first entry, and its length.
-    pub(super) first: usize,
-    pub(super) len: usize,
+    pub(crate) first: usize,
+    pub(crate) len: usize,
 }
 
 /// One thread's sums for the entries of tables.
@@ -62,6 +62,10 @@ impl Bins {
                 add(last_indices, last_adjoints);
             }
         }
+    }
+
+    pub(super) fn add_sums(&mut self, sums: &[f64]) {
+        self.sums.iter_mut().zip(sums).for_each(|(copies, sum)| copies[0] += sum);
     }
 
     /// Each sum, which starts again.

@@ -287,6 +287,16 @@ pub enum Error {
         reason: String,
     },
 
+    /// A GPU's driver or its compiler failed.
+    #[error("on {device}: {reason}")]
+    #[non_exhaustive]
+    Device {
+        /// The device's name.
+        device: String,
+        /// What the driver said.
+        reason: String,
+    },
+
     /// The operating system refused threads, or their pinning.
     #[error("cannot set up the threads: {reason}")]
     #[non_exhaustive]

@@ -26,10 +26,13 @@ pub(crate) struct Format {
 impl Format {
     pub(super) const TAPE: Self = Self { magic: *b"respoolT", version: 1, name: "tape" };
     pub(crate) const PARTIAL: Self =
-        Self { magic: *b"respoolP", version: 1, name: "partial result" };
+        Self { magic: *b"respoolP", version: 2, name: "partial result" };
     pub(crate) const CHECKPOINT: Self =
         Self { magic: *b"respoolC", version: 1, name: "checkpoint" };
-    const ALL: [Self; 3] = [Self::TAPE, Self::PARTIAL, Self::CHECKPOINT];
+    /// Of the GPU engine's cache.
+    pub(crate) const KERNEL: Self =
+        Self { magic: *b"respoolK", version: 1, name: "compiled kernel" };
+    const ALL: [Self; 4] = [Self::TAPE, Self::PARTIAL, Self::CHECKPOINT, Self::KERNEL];
 
     pub(crate) fn write(self, path: &Path, header: &impl Serialize, body: &[u8]) -> Result<()> {
         let write = || {

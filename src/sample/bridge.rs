@@ -4,11 +4,11 @@
 use std::collections::VecDeque;
 
 /// Places one point of the path between two that are known. Point 0 is the start, where it is 0.
-pub(super) struct Leg {
-    pub(super) point: usize,
-    pub(super) ends: [usize; 2],
-    pub(super) weights: [f64; 2],
-    pub(super) deviation: f64,
+pub(crate) struct Leg {
+    pub(crate) point: usize,
+    pub(crate) ends: [usize; 2],
+    pub(crate) weights: [f64; 2],
+    pub(crate) deviation: f64,
 }
 
 /// The legs for these `times`, which start at 0 and increase, in the order of their importance.

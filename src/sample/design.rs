@@ -74,10 +74,15 @@ pub(crate) struct Scheme {
 }
 
 impl Scheme {
+    /// The points of the whole run, and the Sobol scrambles that they are shared between.
+    pub(crate) fn points_and_scrambles(self) -> [u64; 2] {
+        let points = self.scenarios / self.design.scenarios_per_point();
+        [points, self.design.scrambles(self.scenarios).unwrap_or(1)]
+    }
+
     /// The Sobol scramble that a point belongs to, and all the points of that.
     pub(super) fn scramble_of(self, point: u64) -> (u64, Range<u64>) {
-        let points = self.scenarios / self.design.scenarios_per_point();
-        let scrambles = self.design.scrambles(self.scenarios).unwrap_or(1);
+        let [points, scrambles] = self.points_and_scrambles();
         let scramble = ((point + 1) * scrambles - 1) / points;
         (scramble, scramble * points / scrambles..(scramble + 1) * points / scrambles)
     }

@@ -5,13 +5,13 @@ mod bridge;
 mod design;
 mod draw;
 mod families;
-mod philox;
+pub(crate) mod philox;
 mod pseudo_random;
-mod quasi_random;
+pub(crate) mod quasi_random;
 mod scenario_rng;
-mod sobol;
+pub(crate) mod sobol;
 mod source;
-mod strip;
+pub(crate) mod strip;
 
 pub use design::Sampler;
 pub(crate) use design::{Design, Scheme};

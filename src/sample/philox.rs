@@ -3,8 +3,8 @@
 
 use std::ops::{BitAnd, BitOr, BitXor, Mul, Shl, Shr};
 
-const MULTIPLIERS: [u64; 2] = [0xD251_1F53, 0xCD9E_8D57];
-const KEY_STEPS: [u32; 2] = [0x9E37_79B9, 0xBB67_AE85];
+pub(crate) const MULTIPLIERS: [u64; 2] = [0xD251_1F53, 0xCD9E_8D57];
+pub(crate) const KEY_STEPS: [u32; 2] = [0x9E37_79B9, 0xBB67_AE85];
 const LOW_HALF: u64 = 0xFFFF_FFFF;
 
 /// A `u64`, or lanes of them.

@@ -11,16 +11,16 @@ use super::{
 use crate::lanes::{Element, Target, Vectorised};
 
 /// The draws of a tape, arranged by the Philox block that each comes from.
-pub(super) struct PseudoRandom {
+pub(crate) struct PseudoRandom {
     target: Target,
-    normals: Vec<Block<4>>,
-    uniforms: Vec<Block<2>>,
+    pub(crate) normals: Vec<Block<4>>,
+    pub(crate) uniforms: Vec<Block<2>>,
 }
 
 /// The `N` consecutive draws that one call of Philox gives.
-struct Block<const N: usize> {
-    counter: u64,
-    columns: [Option<usize>; N],
+pub(crate) struct Block<const N: usize> {
+    pub(crate) counter: u64,
+    pub(crate) columns: [Option<usize>; N],
 }
 
 impl PseudoRandom {

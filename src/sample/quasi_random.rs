@@ -18,26 +18,26 @@ use crate::{
 /// A number for each of some consecutive points.
 type Row = [f64; STRIP];
 
-pub(super) struct QuasiRandom {
+pub(crate) struct QuasiRandom {
     target: Target,
-    directions: Directions,
-    singles: Vec<Single>,
-    paths: Vec<Path>,
+    pub(crate) directions: Directions,
+    pub(crate) singles: Vec<Single>,
+    pub(crate) paths: Vec<Path>,
 }
 
 /// A draw that is no part of a path.
-struct Single {
-    column: usize,
-    normal: bool,
-    dimension: usize,
+pub(crate) struct Single {
+    pub(crate) column: usize,
+    pub(crate) normal: bool,
+    pub(crate) dimension: usize,
 }
 
 /// The draws of one Brownian factor.
-struct Path {
+pub(crate) struct Path {
     /// Each with its dimension.
-    legs: Vec<(Leg, usize)>,
+    pub(crate) legs: Vec<(Leg, usize)>,
     /// In the order of time, each step's column and the inverse of its deviation.
-    steps: Vec<(usize, f64)>,
+    pub(crate) steps: Vec<(usize, f64)>,
 }
 
 impl QuasiRandom {

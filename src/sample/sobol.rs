@@ -5,11 +5,19 @@ use sobol::{Sobol, params::JoeKuoD6};
 use super::philox::{Philox, counter};
 use crate::{Limit, Result};
 
-/// In a Philox counter, apart from those of the laws.
-const SCRAMBLE_TAG: u32 = 3;
+/// The even multipliers of a [`Scramble`].
+pub(crate) const MIXERS: [u32; 3] = [0x3d20_adea, 0x0552_6c56, 0x53a2_2864];
+
+/// The high half of the Philox counter that gives a dimension's scrambles their keys.
+#[inline(always)]
+pub(crate) fn scramble_counter(dimension: usize) -> u64 {
+    /// Apart from the tags of the laws.
+    const TAG: u32 = 3;
+    counter(0, TAG, dimension as u32)
+}
 
 /// Each dimension's direction numbers, with their bits reversed: the first digit is the lowest.
-pub(super) struct Directions(Vec<[u32; 32]>);
+pub(crate) struct Directions(Vec<[u32; 32]>);
 
 impl Directions {
     pub(super) fn new(dimensions: usize) -> Result<Self> {
@@ -22,6 +30,11 @@ impl Directions {
         let numbers = Sobol::<u32>::init_direction_vals(dimensions, 32, &table);
         let reversed = |row: &Vec<u32>| std::array::from_fn(|bit| row[bit].reverse_bits());
         Ok(Self(numbers.iter().map(reversed).collect()))
+    }
+
+    /// 32 for each dimension.
+    pub(crate) fn as_words(&self) -> &[u32] {
+        self.0.as_flattened()
     }
 
     /// One coordinate of the points from `first` on, in Gray-code order, reversed like the
@@ -53,7 +66,7 @@ pub(super) struct Scramble([u32; 4]);
 impl Scramble {
     #[inline(always)]
     pub(super) fn new(philox: &Philox, scramble: u64, dimension: usize) -> Self {
-        Self(philox.words([scramble, counter(0, SCRAMBLE_TAG, dimension as u32)]).map(|w| w as u32))
+        Self(philox.words([scramble, scramble_counter(dimension)]).map(|w| w as u32))
     }
 
     /// The middle of the cell that the scrambled `digits` name: never 0 or 1.
@@ -61,9 +74,9 @@ impl Scramble {
     pub(super) fn uniform(self, digits: u32) -> f64 {
         let Self([shift, factor, second_shift, second_factor]) = self;
         let mix = |x: u32, even: u32| x ^ x.wrapping_mul(even);
-        let x = mix(digits, 0x3d20_adea).wrapping_add(shift).wrapping_mul(factor | 1);
-        let x = mix(x, 0x0552_6c56).wrapping_add(second_shift).wrapping_mul(second_factor | 1);
-        let centred = (mix(x, 0x53a2_2864).reverse_bits() ^ 1 << 31).cast_signed();
+        let x = mix(digits, MIXERS[0]).wrapping_add(shift).wrapping_mul(factor | 1);
+        let x = mix(x, MIXERS[1]).wrapping_add(second_shift).wrapping_mul(second_factor | 1);
+        let centred = (mix(x, MIXERS[2]).reverse_bits() ^ 1 << 31).cast_signed();
         (f64::from(centred) + 0.5) * 0.5_f64.powi(32) + 0.5
     }
 }

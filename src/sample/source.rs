@@ -28,6 +28,18 @@ impl Source {
         Self { draws: draws.to_vec(), custom, target, philox, sobol: OnceLock::new() }
     }
 
+    pub(crate) fn philox(&self) -> &PseudoRandom {
+        &self.philox
+    }
+
+    pub(crate) fn sobol(&self) -> Result<&QuasiRandom> {
+        cached(&self.sobol, || QuasiRandom::new(&self.draws, self.target))
+    }
+
+    pub(crate) fn custom_columns(&self) -> &[usize] {
+        &self.custom
+    }
+
     /// Writes draw `d` of scenario `first + i` to `columns[d * lanes + i]`, for `i` below `count`.
     /// `lanes` is a multiple of 32, and those from `count` on may be written too.
     pub(crate) fn fill<E: Element>(
@@ -43,8 +55,7 @@ impl Source {
         let points = (skipped + count).div_ceil(each as usize);
         match scheme.design.sampler {
             Sampler::Philox => self.philox.fill(scheme.seed, point, points, lanes, columns),
-            Sampler::Sobol => cached(&self.sobol, || QuasiRandom::new(&self.draws, self.target))?
-                .fill(scheme, point, points, lanes, columns),
+            Sampler::Sobol => self.sobol()?.fill(scheme, point, points, lanes, columns),
         }
         if scheme.design.antithetic {
             for (draw, column) in self.draws.iter().zip(columns.chunks_exact_mut(lanes)) {
@@ -55,16 +66,28 @@ impl Source {
                 }
             }
         }
+        self.fill_custom(scheme.seed, first, count, lanes, columns);
+        Ok(())
+    }
+
+    /// Likewise for the draws with the user's own laws alone.
+    pub(crate) fn fill_custom<E: Element>(
+        &self,
+        seed: u64,
+        first: u64,
+        count: usize,
+        lanes: usize,
+        columns: &mut [E],
+    ) {
         for &column in &self.custom {
             let Draw { law: Law::Custom(law), stream, index, .. } = &self.draws[column] else {
                 continue;
             };
-            let mut rng = ScenarioRng::new(scheme.seed, first, *stream, *index);
+            let mut rng = ScenarioRng::new(seed, first, *stream, *index);
             for (lane, value) in columns[column * lanes..][..count].iter_mut().enumerate() {
                 *value = E::nearest(law.draw(rng.restart(first + lane as u64)));
             }
         }
-        Ok(())
     }
 }
 

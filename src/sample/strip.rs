@@ -6,7 +6,7 @@ use super::{
     box_muller::{direction, squared_radius},
     philox::Philox,
 };
-use crate::lanes::{Bits, Element, Pack, Singles};
+use crate::lanes::{Bits, Element, Pack, Precision, Singles};
 
 /// The most scenarios that go through each stage together.
 pub(super) const STRIP: usize = 64;
@@ -21,12 +21,18 @@ type Numbers<S> = Singles<S, 4>;
 type Row = [f32; STRIP];
 
 /// The largest `f32` under 1.
-pub(crate) const NEARLY_ONE: f64 = 1_f32.next_down() as f64;
+pub(super) const NEARLY_ONE: f64 = 1_f32.next_down() as f64;
+
+/// What a uniform draw is held to before it is rounded to this precision.
+#[inline(always)]
+pub(crate) const fn most_uniform(precision: Precision) -> f64 {
+    precision.choose(1.0, NEARLY_ONE)
+}
 
 /// The nearest number to a uniform draw that is still under 1.
 #[inline(always)]
 pub(super) fn uniform<E: Element>(u: f64) -> E {
-    let most = E::PRECISION.choose(1.0, NEARLY_ONE);
+    let most = most_uniform(E::PRECISION);
     E::nearest(if u < most { u } else { most })
 }
 

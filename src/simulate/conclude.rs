@@ -15,7 +15,7 @@ use crate::{Error, Result, SourceLine, compile::Gradients, sample::Design};
 impl Simulation<'_> {
     /// That of the only shard of a run, without its checksums.
     pub(super) fn header(&self, run: &Run) -> Result<Header> {
-        let (prepared, kernel) = (run.prepared, &run.stage(Gradients::Summed)?.kernel);
+        let (prepared, executor) = (run.prepared, &run.stage(Gradients::Summed)?.executor);
         let (job, layout) = (prepared.job(), &prepared.layout);
         let pairs = self
             .request
@@ -39,7 +39,7 @@ impl Simulation<'_> {
             seed: self.seed,
             design: self.design,
             draws_given: self.given.draws.is_some(),
-            precision: kernel.precision(),
+            precision: executor.precision(),
             all_alike: prepared.all_alike(),
             group_size: run.statistical_groups().size(),
             shards: 1,
@@ -50,12 +50,13 @@ impl Simulation<'_> {
         Ok(Header {
             run: identity,
             shard: 1,
-            engine: kernel.engine(),
+            engine: executor.engine(),
+            devices: executor.device_names(),
             instruction_set: prepared.options.instruction_set,
             jumps: prepared.jumps.iter().map(|at| (at.file().into(), at.line())).collect(),
             caveats: job.tape.caveats.clone(),
             bumps_hold_exercise: run.bumps_hold_exercise,
-            single_unavailable: kernel.precision() != prepared.options.precision,
+            single_unavailable: executor.precision() != prepared.options.precision,
             ordered_column: order_matters.then(|| run.feed.ordered_column()).flatten(),
         })
     }
@@ -96,6 +97,7 @@ impl Header {
             design: run.design,
             draws_given: run.draws_given,
             engine: self.engine,
+            device: (!self.devices.is_empty()).then(|| self.devices.join(" and ")),
             instruction_set: self.instruction_set,
             precision: run.precision,
             threads: 1,

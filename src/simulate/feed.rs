@@ -2,13 +2,16 @@
 
 use std::ops::Range;
 
-use super::{order::ordered_column, request::Prepared};
+use super::{order::ordered_column, progress::Meter, request::Prepared};
 use crate::{
     Error, Result, Sampler, Simulation, Table,
-    engines::LANE_MULTIPLE,
+    engines::{
+        Columns, LANE_MULTIPLE,
+        gpu::{Supply, TILE},
+    },
     error::check_finite,
     lanes::Element,
-    sample::{Design, Scheme},
+    sample::{Design, Scheme, Source},
 };
 
 /// What the caller gave for each scenario.
@@ -122,6 +125,16 @@ impl<'a> Feed<'a> {
         if self.sampled {
             self.prepared.source.fill(self.scheme, first, count, lanes, columns)?;
         }
+        self.copy_tables(first, count, lanes, columns)
+    }
+
+    fn copy_tables<E: Element>(
+        &self,
+        first: u64,
+        count: usize,
+        lanes: usize,
+        columns: &mut [E],
+    ) -> Result<()> {
         for part in &self.parts {
             let own = &mut columns[part.columns.start * lanes..part.columns.end * lanes];
             if part.table.copy(
@@ -213,6 +226,44 @@ impl<'a> Feed<'a> {
         let job = self.prepared.job();
         let &input = job.fed.get(column.checked_sub(job.tape.num_draws())?)?;
         Some(&job.tape.input_names[input])
+    }
+}
+
+/// A feed as the GPU takes it, which makes the normal and uniform draws itself.
+pub(super) struct DeviceFeed<'a> {
+    pub(super) feed: &'a Feed<'a>,
+    pub(super) meter: &'a Meter<'a>,
+}
+
+impl DeviceFeed<'_> {
+    fn fill_on_host<E: Element>(&self, first: u64, count: usize, columns: &mut [E]) -> Result<()> {
+        if let Some((source, scheme)) = self.sampler() {
+            source.fill_custom(scheme.seed, first, count, TILE, columns);
+        }
+        self.feed.copy_tables(first, count, TILE, columns)
+    }
+}
+
+impl Supply for DeviceFeed<'_> {
+    fn sampler(&self) -> Option<(&Source, Scheme)> {
+        self.feed.sampled.then_some((&self.feed.prepared.source, self.feed.scheme))
+    }
+
+    fn host_columns(&self) -> Vec<usize> {
+        let custom = self.sampler().map_or(&[][..], |(source, _)| source.custom_columns());
+        let tables = self.feed.parts.iter().flat_map(|part| part.columns.clone());
+        custom.iter().copied().chain(tables).collect()
+    }
+
+    fn fill(&self, first: u64, count: usize, columns: Columns) -> Result<()> {
+        match columns {
+            Columns::F64(columns) => self.fill_on_host(first, count, columns),
+            Columns::F32(columns) => self.fill_on_host(first, count, columns),
+        }
+    }
+
+    fn poll(&self) -> Result<()> {
+        self.meter.poll()
     }
 }
 

@@ -5,9 +5,15 @@
 
 use std::ops::Range;
 
-use super::{Simulation, crossings, layout::GammaRow, request::Purpose, run::Run};
+use super::{Simulation, crossings, layout::GammaRow, progress::Meter, request::Purpose, run::Run};
 use crate::{
-    Error, Result, Tape, compile::Job, io::all_finite, num::Break, tape::Names, tape::owned,
+    Error, Result, Tape,
+    compile::Job,
+    engines::{Replayer, Worker},
+    io::all_finite,
+    num::Break,
+    tape::Names,
+    tape::owned,
 };
 
 impl Simulation<'_> {
@@ -105,63 +111,96 @@ impl Simulation<'_> {
     }
 }
 
+/// A group's sums of the sensitivities, and its last output in each scenario.
+type Sums = (Vec<f64>, Vec<f64>);
+
 impl Run<'_> {
-    /// The sums of the gammas over a group, in the order of the layout, and then those of each
-    /// row's crossings.
-    pub(super) fn gamma_sums(&self, group: &Range<u64>) -> Result<Vec<f64>> {
+    /// For each of `groups`, the sums of the gammas in the order of the layout, and then those of
+    /// each row's crossings.
+    pub(super) fn gamma_sums(&self, groups: &[Range<u64>], meter: &Meter) -> Result<Vec<Vec<f64>>> {
         let (layout, Job { tape, wanted, .. }) = (&self.prepared.layout, self.prepared.job());
         let num_smooth = layout.gammas.len() - self.bumps.len();
-        let curvature = match num_smooth {
+        let curvatures = match num_smooth {
             0 => Vec::new(),
-            _ => self.sums_at(Purpose::Curvature, &self.inputs, group)?.0,
+            _ => self.sums_at(Purpose::Curvature, &self.inputs, groups, meter)?,
         };
-        let (mut sums, mut crossed, mut smooth) = (Vec::new(), Vec::new(), 0);
+        let (mut all, mut smooth) = (vec![(Vec::new(), Vec::new()); groups.len()], 0);
         for (number, row) in layout.gammas.iter().enumerate() {
             if !row.bumped {
-                let own = curvature.chunks(wanted.len()).skip(smooth).step_by(num_smooth);
-                sums.extend(own.flatten());
-                crossed.extend([0.0; 2]);
+                for ((sums, crossed), (curvature, _)) in all.iter_mut().zip(&curvatures) {
+                    sums.extend(
+                        curvature.chunks(wanted.len()).skip(smooth).step_by(num_smooth).flatten(),
+                    );
+                    crossed.extend([0.0; 2]);
+                }
                 smooth += 1;
                 continue;
             }
             let (input, [high, low]) = (wanted[row.input], &self.bumps[number - smooth]);
             let at = |inputs: &[f64]| {
-                self.sums_at(Purpose::Means, inputs, group).map_err(|error| {
+                self.sums_at(Purpose::Means, inputs, groups, meter).map_err(|error| {
                     let shock =
                         format!("{} = {}, for gamma", tape.input_names[input], inputs[input]);
-                    Error::InShock { shock, error: Box::new(error) }
+                    match error {
+                        Error::Cancelled => error,
+                        _ => Error::InShock { shock, error: Box::new(error) },
+                    }
                 })
             };
-            let ((up, up_sides), (down, down_sides)) = (at(high)?, at(low)?);
-            sums.extend(
-                up.iter().zip(down).map(|(up, down)| (up - down) / (high[input] - low[input])),
-            );
-            crossed.extend(crossings::sums(&up_sides, &down_sides));
+            let sides = at(high)?.into_iter().zip(at(low)?);
+            for ((sums, crossed), ((up, up_sides), (down, down_sides))) in all.iter_mut().zip(sides)
+            {
+                sums.extend(
+                    up.iter().zip(down).map(|(up, down)| (up - down) / (high[input] - low[input])),
+                );
+                crossed.extend(crossings::sums(&up_sides, &down_sides));
+            }
         }
-        Ok([sums, crossed].concat())
+        Ok(all.into_iter().map(|(sums, crossed)| [sums, crossed].concat()).collect())
     }
 
-    /// The sums of the sensitivities, and the last output. A worker lasts one group, so that memory
-    /// does not grow with the rows.
+    /// A replayer lasts only for these groups, so that memory does not grow with the rows.
     fn sums_at(
         &self,
         purpose: Purpose,
         inputs: &[f64],
-        group: &Range<u64>,
-    ) -> Result<(Vec<f64>, Vec<f64>)> {
+        groups: &[Range<u64>],
+        meter: &Meter,
+    ) -> Result<Vec<Sums>> {
         let stage = self.prepared.stage(purpose, self.num_scenarios)?;
-        let (mut worker, job) = (stage.kernel.worker(inputs)?, &stage.job);
+        let (job, end) = (&stage.job, stage.job.tape.num_outputs());
+        match stage.executor.replayer(inputs)? {
+            Replayer::Cpu(mut worker) => {
+                groups.iter().map(|group| self.cpu_sums(job, &mut *worker, group.clone())).collect()
+            }
+            Replayer::Gpu(mut pass) => {
+                let sides = if matches!(purpose, Purpose::Means) { end - 1..end } else { 0..0 };
+                let summaries = pass.summarise(groups, sides, &self.device_feed(meter))?;
+                let sums = summaries.into_iter().map(|mut own| {
+                    let finite = own.moments.iter().all(|[mean, _]| mean.is_finite());
+                    (unless_failed(own.sums, finite), own.kept.pop().unwrap_or_default())
+                });
+                Ok(sums.collect())
+            }
+        }
+    }
+
+    fn cpu_sums(&self, job: &Job, worker: &mut dyn Worker, group: Range<u64>) -> Result<Sums> {
         let (mut finite, mut last) = (true, Vec::new());
-        self.over_blocks(job, &mut *worker, group.clone(), 0..0, |block| {
+        self.over_cpu_blocks(job, worker, group, 0..0, |block| {
             finite &= (0..job.num_reported).all(|output| all_finite(block.column(output)));
             last.extend_from_slice(block.column(job.tape.num_outputs() - 1));
         })?;
         let mut sums = vec![0.0; job.num_sensitivities()];
         worker.take_sums(&mut sums);
-        if !finite {
-            // An output may be NaN with slopes that a zero has absorbed.
-            sums.fill(f64::NAN);
-        }
-        Ok((sums, last))
+        Ok((unless_failed(sums, finite), last))
     }
+}
+
+/// An output may be NaN with slopes that a zero has absorbed, so its sums must fail with it.
+fn unless_failed(mut sums: Vec<f64>, outputs_are_finite: bool) -> Vec<f64> {
+    if !outputs_are_finite {
+        sums.fill(f64::NAN);
+    }
+    sums
 }

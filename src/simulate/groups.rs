@@ -58,12 +58,11 @@ impl Groups {
     /// Where there need only be enough to go round the threads.
     pub(super) fn for_rows(scenarios: Range<u64>, work: u64) -> Self {
         let size = ((scenarios.end - scenarios.start) / FEWEST).max(LEAST_WORK / work);
-        Self {
-            scenarios,
-            size: whole_blocks(size, work),
-            design: Design::default(),
-            scrambles: None,
-        }
+        Self::of_size(scenarios, whole_blocks(size, work))
+    }
+
+    pub(super) fn of_size(scenarios: Range<u64>, size: u64) -> Self {
+        Self { scenarios, size, design: Design::default(), scrambles: None }
     }
 
     pub(super) fn size(&self) -> u64 {
@@ -71,7 +70,7 @@ impl Groups {
     }
 
     /// The scenarios that make one sample of an output, unless only scrambles are independent.
-    pub(super) fn scenarios_per_point(&self) -> u64 {
+    fn scenarios_per_point(&self) -> u64 {
         self.design.scenarios_per_point()
     }
 

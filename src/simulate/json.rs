@@ -14,6 +14,8 @@ struct Document<'a> {
     sampler: &'a str,
     antithetic: bool,
     engine: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    device: Option<&'a str>,
     instruction_set: &'a str,
     precision: Precision,
     #[serde(skip_serializing_if = "InOrder::is_empty")]
@@ -72,6 +74,7 @@ impl Report {
             sampler: self.sampler().map_or("given", Sampler::name),
             antithetic: self.antithetic(),
             engine: self.engine.name(),
+            device: self.device(),
             instruction_set: self.instruction_set.name(),
             precision: self.precision,
             gamma_bumps: InOrder(self.gamma_inputs().collect()),

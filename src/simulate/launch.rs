@@ -13,7 +13,12 @@ use super::{
     request::{Prepared, Request},
     run::Run,
 };
-use crate::{Error, Result, engines::Threads, error::cached, tape::owned};
+use crate::{
+    Engine, Error, KernelListing, Result,
+    engines::{Options, Threads, gpu},
+    error::cached,
+    tape::owned,
+};
 
 impl<'a> Simulation<'a> {
     /// The means of the outputs and sensitivities, with their standard errors.
@@ -114,6 +119,13 @@ impl<'a> Simulation<'a> {
         Ok(Batch { columns, simulation, first: 0 })
     }
 
+    /// The kernel that [`run`](Self::run) would compile for a long run on the GPU. It needs no device.
+    #[doc(hidden)]
+    pub fn gpu_kernel(&self) -> Result<KernelListing> {
+        let prepared = self.prepared()?;
+        KernelListing::new(prepared.job(), prepared.work, &prepared.options)
+    }
+
     pub(super) fn prepared(&self) -> Result<&Prepared> {
         cached(&self.prepared, || self.request.prepare(&self.tape))
     }
@@ -144,11 +156,18 @@ impl<'a> Simulation<'a> {
         inputs: &[f64],
     ) -> Result<Run<'r>> {
         feed.check_covers(scenarios)?;
-        let (prepared, engine) = (self.prepared()?, self.request.options.engine);
+        let (prepared, options @ &Options { engine, .. }) =
+            (self.prepared()?, &self.request.options);
         let num_scenarios = scenarios.end - scenarios.start;
-        let threads = if self.threads.is_some() || self.pin {
-            let usual =
-                || if engine.takes_every_core(u64::MAX) { Threads::Ambient.count() } else { 1 };
+        let every_core = engine.takes_every_core(num_scenarios.saturating_mul(prepared.work));
+        let threads = if self.threads.is_some() || self.pin || every_core && engine == Engine::Gpu {
+            let usual = || match engine {
+                Engine::Gpu => {
+                    gpu::num_threads(options.devices.as_deref(), Threads::Ambient.count())
+                }
+                _ if engine.takes_every_core(u64::MAX) => Threads::Ambient.count(),
+                _ => 1,
+            };
             // Not made inside the cell: while rayon waits for a new pool, it may hand this thread
             // another task that wants the cell too.
             match self.pool.get() {
@@ -158,7 +177,7 @@ impl<'a> Simulation<'a> {
                     self.pool.get_or_init(|| pool)
                 }
             }
-        } else if engine.takes_every_core(num_scenarios.saturating_mul(prepared.work)) {
+        } else if every_core {
             &Threads::Ambient
         } else {
             &Threads::Caller

@@ -7,14 +7,18 @@ use super::{
     forest::{Forest, Subtree},
     groups::Groups,
     moments::Moments,
+    progress::Meter,
     run::Run,
 };
 use crate::{
     Error, Result,
     compile::{Gradients, Job},
-    engines::Worker,
+    engines::{Replayer, Worker, gpu::Summary},
     io::all_finite,
 };
+
+/// The most moments that a thread holds for the groups that it takes at once.
+const MOST_MOMENTS: usize = 1 << 21;
 
 /// What is kept of some consecutive groups.
 #[derive(Default)]
@@ -65,8 +69,9 @@ impl Run<'_> {
             return Ok(Tally::default());
         }
         let stage = self.stage(Gradients::Summed)?;
-        let leaf =
-            |worker: &mut dyn Worker, group| self.tally_group(&stage.job, worker, groups, group);
+        let leaf = |replayer: &mut Replayer, some, meter: &Meter| {
+            self.tally_in_order(&stage.job, replayer, (groups, some), meter)
+        };
         let append = |left: Tally, right: Tally| {
             let pairs = left.distributions.into_iter().zip(right.distributions);
             Tally {
@@ -74,21 +79,76 @@ impl Run<'_> {
                 distributions: pairs.map(|(left, right)| left.append(right)).collect(),
             }
         };
-        self.over_groups(stage, groups, some, leaf, append)
+        let layout = &self.prepared.layout;
+        let num_kept = self.prepared.distributions.len() + self.bumps.len().min(1);
+        let in_a_wave =
+            self.wave_scenarios(stage, num_kept)?.map_or(1, |wave| wave / groups.size());
+        let at_once = in_a_wave.min((MOST_MOMENTS / layout.len_with_gammas()) as u64).max(1);
+        self.over_groups(stage, groups, (some, at_once), leaf, append)
     }
 
-    fn tally_group(
+    /// [`tally_each`](Self::tally_each), with the failure of the earliest group that fails, as if
+    /// they had run one at a time.
+    fn tally_in_order(
+        &self,
+        job: &Job,
+        replayer: &mut Replayer,
+        (groups, some): (&Groups, Range<u64>),
+        meter: &Meter,
+    ) -> Result<Vec<Tally>, Stop> {
+        use Error::{BranchChanged, InShock, NonFiniteInput, OutOfDomain};
+        match self.tally_each(job, replayer, (groups, some.clone()), meter) {
+            Err(Stop::Error(
+                BranchChanged { .. } | InShock { .. } | NonFiniteInput { .. } | OutOfDomain { .. },
+            )) if some.end - some.start > 1 => {
+                let middle = some.start.midpoint(some.end);
+                let mut tallies =
+                    self.tally_in_order(job, replayer, (groups, some.start..middle), meter)?;
+                tallies.extend(self.tally_in_order(
+                    job,
+                    replayer,
+                    (groups, middle..some.end),
+                    meter,
+                )?);
+                Ok(tallies)
+            }
+            other => other,
+        }
+    }
+
+    fn tally_each(
+        &self,
+        job: &Job,
+        replayer: &mut Replayer,
+        (groups, some): (&Groups, Range<u64>),
+        meter: &Meter,
+    ) -> Result<Vec<Tally>, Stop> {
+        let spans = Vec::from_iter(some.clone().map(|index| groups.get(index)));
+        let kept = job.num_reported..job.num_reported + self.prepared.distributions.len();
+        let summaries = match replayer {
+            Replayer::Gpu(pass) => pass.summarise(&spans, kept, &self.device_feed(meter))?,
+            Replayer::Cpu(worker) => (spans.iter())
+                .map(|span| self.summarise(job, &mut **worker, span.clone(), kept.clone()))
+                .collect::<Result<_>>()?,
+        };
+        let gammas = self.gamma_sums(&spans, meter)?;
+        let each = some.zip(summaries).zip(gammas);
+        each.map(|((index, summary), gammas)| self.tally_group(groups, index, summary, gammas))
+            .collect()
+    }
+
+    /// What a GPU gives for a group, from the processor's blocks.
+    fn summarise(
         &self,
         job: &Job,
         worker: &mut dyn Worker,
-        groups: &Groups,
-        index: u64,
-    ) -> Result<Tally, Stop> {
-        let (group, each) = (groups.get(index), groups.scenarios_per_point());
+        group: Range<u64>,
+        outputs: Range<usize>,
+    ) -> Result<Summary> {
+        let each = self.feed.scheme().design.scenarios_per_point();
         let mut moments = vec![Moments::default(); job.num_reported];
-        let (mut kept, mut pairs) =
-            (vec![Vec::new(); self.prepared.distributions.len()], Vec::new());
-        self.over_blocks(job, worker, group.clone(), 0..0, |block| {
+        let (mut kept, mut pairs) = (vec![Vec::new(); outputs.len()], Vec::new());
+        self.over_cpu_blocks(job, worker, group, 0..0, |block| {
             for (output, moments) in moments.iter_mut().enumerate() {
                 let mut points = block.column(output);
                 if each == 2 {
@@ -98,14 +158,28 @@ impl Run<'_> {
                 }
                 *moments = moments.merge(Moments::of_each(points, each));
             }
-            for (output, values) in (job.num_reported..).zip(&mut kept) {
+            for (output, values) in outputs.clone().zip(&mut kept) {
                 values.extend_from_slice(block.column(output));
             }
         })?;
         let mut sums = vec![0.0; job.num_sensitivities()];
         worker.take_sums(&mut sums);
-        sums.extend(self.gamma_sums(&group)?);
-        moments.extend(sums.into_iter().map(|sum| Moments::of_sum(sum, group.end - group.start)));
+        let moments = moments.into_iter().map(|own| [own.mean, own.spread]).collect();
+        Ok(Summary { moments, sums, kept })
+    }
+
+    fn tally_group(
+        &self,
+        groups: &Groups,
+        index: u64,
+        Summary { moments, sums, kept }: Summary,
+        gammas: Vec<f64>,
+    ) -> Result<Tally, Stop> {
+        let group = groups.get(index);
+        let weight = group.end - group.start;
+        let outputs = moments.into_iter().map(|[mean, spread]| Moments { weight, mean, spread });
+        let derivatives = sums.into_iter().chain(gammas).map(|sum| Moments::of_sum(sum, weight));
+        let moments = Vec::from_iter(outputs.chain(derivatives));
 
         if let Some(number) = moments.iter().position(|moments| !moments.mean.is_finite()) {
             return Err(Stop::NotFinite { from: group.start, number });

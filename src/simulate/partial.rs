@@ -1,5 +1,7 @@
 //! One shard of a run, and merging shards.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -35,6 +37,9 @@ pub(super) struct Header {
     /// Counted from one.
     pub(super) shard: u32,
     pub(super) engine: Engine,
+    /// The names of the GPU engine's, in order. Version 1 of the file has none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) devices: Vec<String>,
     pub(super) instruction_set: InstructionSet,
     /// For the report's warnings. Machines may name the files of jumps differently.
     pub(super) jumps: Vec<(String, u32)>,
@@ -89,13 +94,11 @@ impl Partial {
         shards.sort_by_key(|shard| shard.header.shard);
         check_complete(&shards).map_err(|reason| Error::ShardMismatch { reason })?;
 
-        let header = shards[0].header.clone();
-        let mut kernels: Vec<_> = shards
-            .iter()
-            .map(|s| format!("{} on {}", s.header.engine, s.header.instruction_set))
-            .collect();
-        kernels.sort();
-        kernels.dedup();
+        let mut header = shards[0].header.clone();
+        let kernels = distinct(shards.iter().map(|shard| shard.header.kernel()));
+        if header.engine == Engine::Gpu {
+            header.devices = distinct(shards.iter().flat_map(|shard| shard.header.devices.clone()));
+        }
 
         let groups = header.run.groups();
         let append = |forest: Forest, shard: Self| forest.append(shard.forest, &groups, u64::MAX);
@@ -103,6 +106,20 @@ impl Partial {
         let mut report = header.report(header.run.layout()?.into(), &forest.0[0].moments)?;
         report.warnings.extend((kernels.len() > 1).then_some(Warning::MixedKernels { kernels }));
         Ok(report)
+    }
+}
+
+fn distinct(names: impl Iterator<Item = String>) -> Vec<String> {
+    BTreeSet::from_iter(names).into_iter().collect()
+}
+
+impl Header {
+    /// All that decides the last bits. Every GPU gives the same ones, whatever its host.
+    fn kernel(&self) -> String {
+        match self.engine {
+            Engine::Gpu => self.engine.to_string(),
+            engine => format!("{engine} on {}", self.instruction_set),
+        }
     }
 }
 

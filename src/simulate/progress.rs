@@ -29,11 +29,21 @@ impl<'a> Meter<'a> {
     }
 
     pub(super) fn advance(&self, count: u64) -> Result<()> {
+        self.update(count, false)
+    }
+
+    /// Reports even though no more is done, so that the caller can stop a long wait for a device.
+    pub(super) fn poll(&self) -> Result<()> {
+        self.update(0, true)
+    }
+
+    fn update(&self, count: u64, insists: bool) -> Result<()> {
         let Some(report) = self.report else { return Ok(()) };
         self.done.fetch_add(count, Relaxed);
         if let Ok(mut reported) = self.reported.try_lock() {
             let done = self.done.load(Relaxed);
-            if std::mem::replace(&mut *reported, done) < done && !self.cancelled.load(Relaxed) {
+            let advanced = std::mem::replace(&mut *reported, done) < done;
+            if (advanced || insists) && !self.cancelled.load(Relaxed) {
                 self.cancelled.store(report(done, self.total).is_break(), Relaxed);
             }
         }

@@ -35,6 +35,7 @@ pub struct Report {
     pub(super) draws_given: bool,
     pub(super) design: Design,
     pub(super) engine: Engine,
+    pub(super) device: Option<String>,
     pub(super) instruction_set: InstructionSet,
     pub(super) precision: Precision,
     pub(super) threads: usize,
@@ -126,7 +127,12 @@ impl Report {
         self.engine
     }
 
-    /// The instruction set. With the engine, it decides the last bits.
+    /// The name of the device that [`Engine::Gpu`] ran on, or those of several joined by `and`.
+    pub fn device(&self) -> Option<&str> {
+        self.device.as_deref()
+    }
+
+    /// The processor's instruction set. With an engine that runs there, it decides the last bits.
     pub fn instruction_set(&self) -> InstructionSet {
         self.instruction_set
     }

@@ -8,9 +8,9 @@ use std::{
 
 use super::{controls::Control, gamma, layout::Layout};
 use crate::{
-    Error, Limit, Op, Result, SourceLine, Tape,
+    Engine, Error, Limit, Op, Result, SourceLine, Tape,
     compile::{Gradients, Job},
-    engines::{Kernel, Options},
+    engines::{Executor, Options, gpu},
     error::{cached, check_finite},
     lanes::Target,
     num::Break,
@@ -74,10 +74,10 @@ impl From<Gradients> for Purpose {
     }
 }
 
-/// A job, and its kernel.
+/// A job, and what runs it.
 pub(super) struct Stage {
     pub(super) job: Arc<Job>,
-    pub(super) kernel: Box<dyn Kernel>,
+    pub(super) executor: Executor,
 }
 
 impl Request {
@@ -118,7 +118,7 @@ impl Request {
         let Job { tape, wanted, .. } = &job;
         Ok(Prepared {
             source: Source::new(&tape.draws, target),
-            options: self.options,
+            options: self.options.clone(),
             target,
             layout: Arc::new(Layout {
                 outputs: tape.output_names.clone(),
@@ -211,6 +211,9 @@ impl Prepared {
 
     /// What a whole run of this many scenarios takes. Compiles on first use.
     pub(super) fn stage(&self, purpose: Purpose, scenarios: u64) -> Result<&Stage> {
+        if self.options.engine == Engine::Gpu {
+            gpu::check_not_forked()?;
+        }
         let jit = self.options.wants_jit(if self.all_alike() { 1 } else { scenarios }, self.work);
         cached(&self.stages[purpose as usize][usize::from(jit)], || {
             let gradients = Gradients::PerScenario;
@@ -219,7 +222,7 @@ impl Prepared {
                 Purpose::Rows => Arc::new(Job { gradients, ..Job::clone(&self.job) }),
                 Purpose::Curvature => Arc::new(gamma::curvature(&self.job, &self.layout.gammas)?),
             };
-            Ok(Stage { kernel: self.options.kernel(&job, jit)?, job })
+            Ok(Stage { executor: self.options.executor(&job, self.work, jit)?, job })
         })
     }
 }

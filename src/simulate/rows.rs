@@ -8,12 +8,13 @@ use std::{
 
 use super::{
     groups::Groups,
+    progress::Meter,
     run::{Block, Run},
 };
 use crate::{
     Result,
     compile::{Gradients, Job},
-    engines::{Worker, zeros},
+    engines::{Replayer, zeros},
     error::check_length,
     io::{MappedOutput, all_finite},
 };
@@ -62,7 +63,7 @@ impl Run<'_> {
             &format!("a table of results for {rows} scenarios"),
         )?;
         let table = Mutex::new(table);
-        self.each(&self.groups(&scenarios), no_window, |job, block| {
+        self.each(&self.groups(&scenarios)?, no_window, |job, block| {
             let mut table = table.lock().unwrap_or_else(PoisonError::into_inner);
             let row = (block.first - scenarios.start) as usize;
             for (to, column) in table.chunks_exact_mut(rows).zip(job.number_columns()) {
@@ -83,7 +84,7 @@ impl Run<'_> {
             rows.saturating_mul(width),
             results.len(),
         )?;
-        let groups = self.groups(&scenarios);
+        let groups = self.groups(&scenarios)?;
         let parts: Vec<_> =
             results.chunks_mut(groups.size() as usize * width).map(Mutex::new).collect();
         let window = |group: Range<u64>| {
@@ -102,14 +103,14 @@ impl Run<'_> {
         let window = |group: Range<u64>| {
             file.window(group.start - scenarios.start..group.end - scenarios.start)
         };
-        let not_finite = self.each(&self.groups(&scenarios), window, |_, _| {})?;
+        let not_finite = self.each(&self.groups(&scenarios)?, window, |_, _| {})?;
         file.finish()?;
         Ok(not_finite)
     }
 
     /// Only looks for what is not finite.
     pub(super) fn census(&self, scenarios: Range<u64>) -> Result<Option<NonFiniteRows>> {
-        self.each(&self.groups(&scenarios), no_window, |_, _| {})
+        self.each(&self.groups(&scenarios)?, no_window, |_, _| {})
     }
 
     /// Writes each group's rows to the `window` for it, unless that is empty, and shows `visit`
@@ -124,13 +125,13 @@ impl Run<'_> {
             return Ok(None);
         }
         let stage = self.stage(Gradients::PerScenario)?;
-        let task = |worker: &mut dyn Worker, index| {
+        let task = |replayer: &mut Replayer, Range { start: index, .. }, meter: &Meter| {
             let (mut window, mut not_finite) = (window(groups.get(index))?, None);
             let Range { start, end } = window.as_ptr_range();
-            let mut parts = window.chunks_mut(worker.lanes() * self.width());
+            let mut parts = window.chunks_mut(replayer.lanes() * self.width());
             self.over_blocks(
                 &stage.job,
-                worker,
+                (replayer, meter),
                 groups.get(index),
                 start.addr()..end.addr(),
                 |block| {
@@ -142,13 +143,17 @@ impl Run<'_> {
                     visit(&stage.job, block);
                 },
             )?;
-            Ok(not_finite)
+            Ok(vec![not_finite])
         };
-        self.over_groups(stage, groups, 0..groups.len(), task, NonFiniteRows::merge)
+        self.over_groups(stage, groups, (0..groups.len(), 1), task, NonFiniteRows::merge)
     }
 
-    fn groups(&self, scenarios: &Range<u64>) -> Groups {
-        Groups::for_rows(scenarios.clone(), self.prepared.work)
+    fn groups(&self, scenarios: &Range<u64>) -> Result<Groups> {
+        let stage = self.stage(Gradients::PerScenario)?;
+        Ok(match self.wave_scenarios(stage, stage.job.num_results())? {
+            Some(size) => Groups::of_size(scenarios.clone(), size),
+            None => Groups::for_rows(scenarios.clone(), self.prepared.work),
+        })
     }
 
     fn width(&self) -> usize {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{
-    feed::Feed,
+    feed::{DeviceFeed, Feed},
     groups::Groups,
     progress::{Meter, Progress},
     request::{Prepared, Purpose, Stage},
@@ -11,7 +11,7 @@ use super::{
 use crate::{
     Error, Result,
     compile::{Gradients, Job},
-    engines::{Columns, Threads, Worker},
+    engines::{Columns, Executor, Replayer, Threads, Worker},
 };
 
 /// One pass over some scenarios.
@@ -48,6 +48,16 @@ impl Block<'_> {
     pub(super) fn len(&self) -> usize {
         self.count
     }
+
+    fn check_guards(&self, job: &Job) -> Result<()> {
+        let guards = job.guard_column().map_or(&[][..], |column| self.column(column));
+        match guards.iter().position(|&guard| guard != Job::NO_BROKEN_GUARD) {
+            Some(lane) => {
+                Err(job.tape.guard_error(guards[lane] as usize, Some(self.first + lane as u64)))
+            }
+            None => Ok(()),
+        }
+    }
 }
 
 impl Run<'_> {
@@ -55,27 +65,38 @@ impl Run<'_> {
         self.prepared.stage(Purpose::from(gradients), self.num_scenarios)
     }
 
-    /// Runs `task` on the number of `some` of the groups, on the run's threads, and reports
-    /// progress.
+    /// The scenarios that a GPU takes at once, if this many results of each come back. `None` on the
+    /// processor.
+    pub(super) fn wave_scenarios(&self, stage: &Stage, num_kept: usize) -> Result<Option<u64>> {
+        let Executor::Gpu(gpu) = &stage.executor else { return Ok(None) };
+        gpu.wave_scenarios(num_kept, &self.device_feed(&Meter::new(None, [0; 2]))).map(Some)
+    }
+
+    pub(super) fn device_feed<'a>(&'a self, meter: &'a Meter) -> DeviceFeed<'a> {
+        DeviceFeed { feed: &self.feed, meter }
+    }
+
+    /// Runs `task` on the numbers of `some` of the groups, up to `at_once` at a time, on the run's
+    /// threads, and reports progress. It gives a result for each group.
     pub(super) fn over_groups<T: Send, E: From<Error> + Send>(
         &self,
         stage: &Stage,
         groups: &Groups,
-        some: Range<u64>,
-        task: impl Fn(&mut dyn Worker, u64) -> Result<T, E> + Sync,
+        (some, at_once): (Range<u64>, u64),
+        task: impl Fn(&mut Replayer, Range<u64>, &Meter) -> Result<Vec<T>, E> + Sync,
         merge: impl Fn(T, T) -> T + Sync,
     ) -> Result<T, E> {
         let Range { start, end } = groups.span(some.clone());
         let meter = Meter::new(self.progress, self.passes.map(|n| n.saturating_mul(end - start)));
-        let run_group = |worker: &mut Box<dyn Worker + '_>, index| -> Result<T, E> {
-            let group = groups.get(index);
-            let result = task(&mut **worker, index)?;
-            self.feed.release(group.clone());
-            meter.advance(group.end - group.start)?;
-            Ok(result)
+        let run_groups = |replayer: &mut Replayer, numbers: Range<u64>| -> Result<Vec<T>, E> {
+            let scenarios = groups.span(numbers.clone());
+            let results = task(replayer, numbers, &meter)?;
+            self.feed.release(scenarios.clone());
+            meter.advance(scenarios.end - scenarios.start)?;
+            Ok(results)
         };
-        let worker = || stage.kernel.worker(&self.inputs);
-        let result = self.threads.reduce(some, worker, run_group, merge)?;
+        let replayer = || stage.executor.replayer(&self.inputs);
+        let result = self.threads.reduce((some, at_once), replayer, run_groups, merge)?;
         // The last group may have found the callback busy.
         meter.advance(0)?;
         Ok(result)
@@ -84,6 +105,28 @@ impl Run<'_> {
     /// Replays `scenarios` a block at a time, and checks their guards. If `visit` writes rows for
     /// them, `destination` has their addresses.
     pub(super) fn over_blocks(
+        &self,
+        job: &Job,
+        (replayer, meter): (&mut Replayer, &Meter),
+        scenarios: Range<u64>,
+        destination: Range<usize>,
+        mut visit: impl FnMut(&Block),
+    ) -> Result<()> {
+        let lanes = replayer.lanes();
+        match replayer {
+            Replayer::Cpu(worker) => {
+                self.over_cpu_blocks(job, &mut **worker, scenarios, destination, visit)
+            }
+            Replayer::Gpu(pass) => {
+                pass.replay(scenarios, &self.device_feed(meter), |first, count, results| {
+                    let block = Block { first, count, lanes, results };
+                    block.check_guards(job).map(|()| visit(&block))
+                })
+            }
+        }
+    }
+
+    pub(super) fn over_cpu_blocks(
         &self,
         job: &Job,
         worker: &mut dyn Worker,
@@ -107,10 +150,7 @@ impl Run<'_> {
                 self.feed.addresses(next..scenarios.end.min(next.saturating_add(lanes as u64))),
             );
             let block = Block { first, count, lanes, results: worker.replay(count, &ahead)? };
-            let guards = job.guard_column().map_or(&[][..], |column| block.column(column));
-            if let Some(lane) = guards.iter().position(|&guard| guard != Job::NO_BROKEN_GUARD) {
-                return Err(job.tape.guard_error(guards[lane] as usize, Some(first + lane as u64)));
-            }
+            block.check_guards(job)?;
             visit(&block);
         }
         Ok(())

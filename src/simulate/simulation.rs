@@ -61,7 +61,7 @@ pub struct Simulation<'a> {
 
     pub(super) threads: Option<usize>,
     pub(super) pin: bool,
-    /// Made from the engine, `threads` and `pin`, if either of those two is set.
+    /// Made from the engine, `threads` and `pin`, if either of those two is set or the engine is a GPU.
     pub(super) pool: Arc<OnceLock<Threads>>,
 }
 
@@ -245,20 +245,34 @@ impl<'a> Simulation<'a> {
         Self { pool: Arc::default(), ..self }.recompile(|request| request.options.engine = engine)
     }
 
+    /// The [device](crate::devices) that [`Engine::Gpu`] runs on. The default is the first that can
+    /// be used. With another engine, a run is then an error.
+    pub fn device(self, number: usize) -> Self {
+        self.devices([number])
+    }
+
+    /// Likewise for several, which share a run by groups of scenarios. That changes no bit.
+    pub fn devices(self, numbers: impl IntoIterator<Item = usize>) -> Self {
+        let numbers = Some(Arc::from_iter(numbers));
+        Self { pool: Arc::default(), ..self }.recompile(|request| request.options.devices = numbers)
+    }
+
     /// Uses this instruction set rather than the best, say to get the bits of another machine.
     pub fn instruction_set(self, set: InstructionSet) -> Self {
         self.recompile(|request| request.options.instruction_set = set)
     }
 
-    /// The format of each scenario's arithmetic. [`Precision::F32`] needs [`Engine::Jit`]. Where
-    /// that cannot run, an engine that chooses for itself takes `f64`, and the report says so.
+    /// The format of each scenario's arithmetic. [`Precision::F32`] needs [`Engine::Jit`] or
+    /// [`Engine::Gpu`]. Where the JIT cannot run, an engine that chooses for itself takes `f64`, and
+    /// the report says so.
     pub fn precision(self, precision: Precision) -> Self {
         self.recompile(|request| request.options.precision = precision)
     }
 
     /// The most memory that each thread may take for the values of its scenarios. To stay within
     /// it, the reverse sweep computes parts of the model again, which changes no scenario's result.
-    /// If that is not enough, a run is an error that says how much it needs.
+    /// If that is not enough, a run is an error that says how much it needs. On a GPU, it bounds the
+    /// values of all the scenarios in a launch.
     ///
     /// ```
     /// let tape = respool::record(|rec| {
@@ -281,6 +295,13 @@ impl<'a> Simulation<'a> {
         self.recompile(|request| request.options.registers = count)
     }
 
+    /// Lets the shapes of a GPU's kernel cost this much, however short the run, so that tests can
+    /// choose between its own kernel and the interpreter.
+    #[doc(hidden)]
+    pub fn shape_budget(self, cost: usize) -> Self {
+        self.recompile(|request| request.options.shape_budget = Some(cost))
+    }
+
     /// Runs on exactly this many threads, whatever the engine. Otherwise a parallel run uses
     /// rayon's current pool.
     pub fn threads(self, count: usize) -> Self {
@@ -293,7 +314,8 @@ impl<'a> Simulation<'a> {
     }
 
     /// Calls `report` with the scenarios done and the total, from any thread, after each group of
-    /// them unless it is still busy. If it breaks, the run ends with [`Error::Cancelled`].
+    /// them unless it is still busy. If it breaks, the run ends with [`Error::Cancelled`]. A GPU does
+    /// many groups at once, and may report the same count again while it works on them.
     ///
     /// ```
     /// use std::ops::ControlFlow::{Break, Continue};

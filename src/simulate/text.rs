@@ -69,7 +69,12 @@ impl Report {
             Some(Sampler::Philox) => write!(f, ", seed {}", self.seed),
             Some(sampler) => write!(f, ", {sampler} with seed {}", self.seed),
         }?;
-        write!(f, ", {} engine on {}", self.engine, self.instruction_set)?;
+        write!(
+            f,
+            ", {} engine on {}",
+            self.engine,
+            self.device().unwrap_or(self.instruction_set.name())
+        )?;
         f.write_str(self.precision.choose("", ", in f32"))
     }
 }

@@ -1,8 +1,8 @@
 //! Operations that the user defines.
 
-use respool::{CustomOp, Dual, Simulation, Tape, TapeBuilder, Var, record, record_at};
+use respool::{CustomOp, Dual, Engine, Simulation, Tape, TapeBuilder, Var, record, record_at};
 
-use crate::support::{assert_all_close, estimates, refused, setups};
+use crate::support::{assert_all_close, cpu_setups, estimates, refused};
 
 /// sin x and x·e^(2y), each up to this order.
 fn ops(names: [&str; 2], order: usize) -> (CustomOp<1>, CustomOp<2>) {
@@ -47,7 +47,7 @@ fn every_derivative_is_exact_at_the_replay_point() {
 }
 
 #[test]
-fn they_run_on_every_engine() {
+fn they_run_on_every_engine_but_the_gpu() {
     let tape = |ops| {
         record(|rec| {
             rec.output("y", model(rec.input("a", 9.0), rec.input("b", 0.5) * rec.randn(), ops))
@@ -58,7 +58,9 @@ fn they_run_on_every_engine() {
         let report = simulation.scenarios(4_501).set("a", 0.3).unwrap().run().unwrap();
         Vec::from_iter(estimates(&report).iter().map(|estimate| estimate.value))
     };
-    for setup in setups() {
+    let gpu = Simulation::new(&custom).engine(Engine::Gpu).run();
+    refused!(gpu, InvalidSetting, "the gpu engine cannot run the custom operation `");
+    for setup in cpu_setups() {
         assert_all_close(
             &means(setup.simulate(&custom)),
             &means(Simulation::new(&plain)),
@@ -96,7 +98,7 @@ fn an_order_that_is_not_defined_is_an_error() {
         rec.output("y", rec.input("a", 1.0) * sine.apply([rec.input("b", 1.0) + rec.randu()]))
     })
     .unwrap();
-    for setup in setups() {
+    for setup in cpu_setups() {
         refused!(setup.simulate(&tape).run(), OrderNotDefined, "order 1 is needed");
         let report = setup.simulate(&tape).scenarios(100).sensitivities(["a"]).run().unwrap();
         assert!(

@@ -12,6 +12,7 @@ mod desk;
 mod draws;
 mod edge_cases;
 mod engines;
+mod gpu;
 mod jit;
 mod mapped;
 mod non_finite;

@@ -146,9 +146,8 @@ fn a_negative_power_has_its_slope_wherever_that_is_in_range() {
     }
 }
 
-/// Inputs must be finite, so each operand is a quotient of two.
-#[test]
-fn every_engine_matches_the_scalar_one_at_special_values() {
+/// Three operands in each. Inputs must be finite, so an operand is a quotient of two.
+pub fn special_rows() -> Vec<Vec<f64>> {
     let specials = [
         0.0, -0.0, 0.5, -0.5, 1.0, -1.0, 2.5, -3.0, 1e-310, 1e-20, 40.0, -720.0, 720.0, 4e15,
         -1e300,
@@ -156,10 +155,12 @@ fn every_engine_matches_the_scalar_one_at_special_values() {
     let mut pairs: Vec<_> = specials.iter().map(|&x| [x, 1.0]).collect();
     pairs.extend([[0.5_f64.next_down(), 1.0], [1.0, 0.0], [-1.0, 0.0], [0.0, 0.0]]);
     let triples = pairs.iter().flat_map(|&x| pairs.iter().map(move |&y| (x, y)));
-    let rows: Vec<_> = triples
-        .zip(pairs.iter().cycle().step_by(2))
-        .map(|((x, y), z)| [x, y, *z].concat())
-        .collect();
+    triples.zip(pairs.iter().cycle().step_by(2)).map(|((x, y), z)| [x, y, *z].concat()).collect()
+}
+
+#[test]
+fn every_engine_matches_the_scalar_one_at_special_values() {
+    let rows = special_rows();
     let cells = rows.concat();
 
     for (name, function) in operations::<Var>() {

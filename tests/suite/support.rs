@@ -84,7 +84,15 @@ pub fn setups() -> impl Iterator<Item = Setup> {
         let spilling = Setup { registers: 3, ..Setup::new(Engine::Jit, set) };
         Engine::ALL.iter().map(move |&engine| Setup::new(engine, set)).chain([spilling])
     };
-    InstructionSet::available().flat_map(on).filter(|setup| setup.engine.is_available(setup.set))
+    // The host's instruction set is nothing to a GPU.
+    let is_distinct = |own: &Setup| own.engine != Engine::Gpu || own.set == InstructionSet::best();
+    let all = InstructionSet::available().flat_map(on).filter(is_distinct);
+    all.filter(|setup| setup.engine.is_available(setup.set))
+}
+
+/// Those that can run a custom operation.
+pub fn cpu_setups() -> impl Iterator<Item = Setup> {
+    setups().filter(|setup| setup.engine != Engine::Gpu)
 }
 
 /// Those of the JIT.

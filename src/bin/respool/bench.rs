@@ -13,6 +13,7 @@ use serde::Serialize;
 
 use crate::{
     args::{self, Format, ModelSource},
+    devices::DeviceArg,
     note,
     output::{self, Destination},
     timing::{Case, SAMPLE, race},
@@ -34,9 +35,14 @@ pub struct Args {
     /// Timed runs of each case, taken in turn. The fastest counts
     #[arg(long, value_name = "N", default_value = "7")]
     rounds: NonZero<u32>,
-    /// Threads for the parallel and mapped engines [default: every core]
+    /// Time these engines alone
+    #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
+    engines: Option<Vec<Engine>>,
+    /// Threads for the parallel, mapped and gpu engines [default: every core]
     #[arg(long, value_name = "N")]
     threads: Option<usize>,
+    #[command(flatten)]
+    device: DeviceArg,
     /// avx512, avx2, neon or portable
     #[arg(long, value_name = "SET", default_value_t = InstructionSet::best())]
     instruction_set: InstructionSet,
@@ -67,6 +73,23 @@ struct Timing {
     cost_ratio: Option<f64>,
 }
 
+impl Args {
+    /// Those that are asked for, or else all that can run here. `auto` would only repeat another.
+    fn engines(&self) -> Result<Vec<Engine>> {
+        if let Some(engines) = &self.engines {
+            return Ok(engines.clone());
+        }
+        let has_gpu = self.device.is_ready()?;
+        let timed = |engine: &Engine| match engine {
+            Engine::Auto => false,
+            Engine::Jit => engine.is_available(self.instruction_set),
+            Engine::Gpu => has_gpu,
+            _ => true,
+        };
+        Ok(Engine::ALL.iter().copied().filter(timed).collect())
+    }
+}
+
 pub fn bench(args: &Args) -> Result<()> {
     args.destination.check()?;
     if cfg!(debug_assertions) {
@@ -86,16 +109,18 @@ pub fn bench(args: &Args) -> Result<()> {
         Simulation::new(Model::European.record()?).scenarios(100_000_000).run()?;
         results.peak_memory_mb = peak_memory_mb();
     }
+    let engines = &args.engines()?;
     for model in models {
         note(format_args!("timing {model}"));
         let folder = tempfile::tempdir()?;
-        let bench = Bench { args, model, tape: &model.tape()?, folder: folder.path() };
+        let bench = Bench { args, model, tape: &model.tape()?, folder: folder.path(), engines };
         if bench.tape.num_draws() == 0 {
             results.timings.extend(bench.given_inputs()?);
         } else {
             let made = bench.made_draws()?;
             let serial = made.iter().filter(|timing| ["simd", "jit"].contains(&timing.case));
-            let fastest = serial.map(|timing| timing.ns_per_scenario).fold(f64::INFINITY, f64::min);
+            let times = serial.chain(made.first()).map(|timing| timing.ns_per_scenario);
+            let fastest = times.fold(f64::INFINITY, f64::min);
             results.timings.extend(made);
             results
                 .timings
@@ -115,6 +140,7 @@ struct Bench<'a> {
     tape: &'a Tape,
     /// For the mapped files.
     folder: &'a Path,
+    engines: &'a [Engine],
 }
 
 impl<'a> Bench<'a> {
@@ -134,14 +160,19 @@ impl<'a> Bench<'a> {
         );
         let engines = self.engines().filter(|&engine| engine != Engine::Mapped);
         cases.extend(engines.map(|engine| case(engine.name(), engine, &identity)));
-        cases.push(case("simd, price alone", Engine::Simd, &Simulation::prices_only));
-        if self.has_jit() {
+        if self.has(Engine::Simd) {
+            cases.push(case("simd, price alone", Engine::Simd, &Simulation::prices_only));
+        }
+        if self.has(Engine::Jit) {
             let threads = self.simulation(Engine::Parallel).1;
             let mut threaded = case(THREADED, Engine::Jit, &|jit| jit.threads(threads));
             threaded.threads = threads;
             cases.push(threaded);
             cases.push(case("jit, price alone", Engine::Jit, &Simulation::prices_only));
             cases.push(case(SINGLE, Engine::Jit, &|jit| jit.precision(Precision::F32)));
+        }
+        if self.has(Engine::Gpu) {
+            cases.push(case("gpu in f32", Engine::Gpu, &|gpu| gpu.precision(Precision::F32)));
         }
         self.race("made draws", cases, self.args.scenarios)
     }
@@ -165,7 +196,7 @@ impl<'a> Bench<'a> {
             let simulation = simulation.draws(table);
             cases.push(Case::new(engine.name(), threads, move |_| simulation.run()));
         }
-        if self.has_jit() {
+        if self.has(Engine::Jit) {
             let simulation = self.simulation(Engine::Jit).0.precision(Precision::F32).draws(&draws);
             cases.push(Case::new(SINGLE, 1, move |_| simulation.run()));
         }
@@ -202,12 +233,14 @@ impl<'a> Bench<'a> {
                 batch.replay_into(table, &mut results)
             }));
         }
-        let (simulation, threads) = self.simulation(Engine::Mapped);
-        let (batch, path) =
-            (simulation.batch(self.tape.input_names())?, self.folder.join("results.npy"));
-        cases.push(Case::new("mapped, synced to a file", threads, move |_| {
-            batch.replay_to_npy(mapped, &path)
-        }));
+        if self.has(Engine::Mapped) {
+            let (simulation, threads) = self.simulation(Engine::Mapped);
+            let (batch, path) =
+                (simulation.batch(self.tape.input_names())?, self.folder.join("results.npy"));
+            cases.push(Case::new("mapped, synced to a file", threads, move |_| {
+                batch.replay_to_npy(mapped, &path)
+            }));
+        }
         self.race("given inputs", cases, Some(rows))
     }
 
@@ -227,30 +260,25 @@ impl<'a> Bench<'a> {
         Ok((rows, numbers, MappedArray::open(path)?))
     }
 
-    fn engines(&self) -> impl Iterator<Item = Engine> + use<> {
-        let set = self.args.instruction_set;
-        let timed = move |engine: &Engine| match engine {
-            Engine::Auto => false,
-            Engine::Jit => engine.is_available(set),
-            _ => true,
-        };
-        Engine::ALL.iter().copied().filter(timed)
+    fn engines(&self) -> impl Iterator<Item = Engine> + use<'a> {
+        self.engines.iter().copied()
     }
 
-    fn has_jit(&self) -> bool {
-        self.engines().any(|engine| engine == Engine::Jit)
+    fn has(&self, engine: Engine) -> bool {
+        self.engines.contains(&engine)
     }
 
     /// Also gives its number of threads.
     fn simulation(&self, engine: Engine) -> (Simulation<'a>, usize) {
-        let parallel = matches!(engine, Engine::Parallel | Engine::Mapped);
+        let parallel = matches!(engine, Engine::Parallel | Engine::Mapped | Engine::Gpu);
         let threads =
             if parallel { self.args.threads.unwrap_or_else(rayon::current_num_threads) } else { 1 };
+        let simulation = Simulation::new(self.tape)
+            .engine(engine)
+            .instruction_set(self.args.instruction_set)
+            .threads(threads);
         (
-            Simulation::new(self.tape)
-                .engine(engine)
-                .instruction_set(self.args.instruction_set)
-                .threads(threads),
+            if engine == Engine::Gpu { self.args.device.apply(simulation) } else { simulation },
             threads,
         )
     }
@@ -262,7 +290,7 @@ impl<'a> Bench<'a> {
         count: Option<u64>,
     ) -> Result<Vec<Timing>> {
         let times = race(&mut cases, count, self.args.rounds.get())?;
-        let plain = (cases[0].name == PLAIN).then_some(times[0]);
+        let plain = cases.first().filter(|case| case.name == PLAIN).map(|_| times[0]);
         let timing = |(case, ns_per_scenario): (&Case, f64)| Timing {
             model: self.model.to_string(),
             data,
@@ -308,8 +336,8 @@ impl fmt::Display for Results {
             // `parallel` chooses its kernel by the count, so it has a fixed base only without the JIT.
             let threaded =
                 if time("jit").is_some() { (THREADED, "jit") } else { ("parallel", "simd") };
-            for (case, base) in [("jit", "simd"), (SINGLE, "jit"), threaded, ("mapped", "parallel")]
-            {
+            let others = [threaded, ("mapped", "parallel"), ("gpu", "jit")];
+            for (case, base) in [("jit", "simd"), (SINGLE, "jit")].into_iter().chain(others) {
                 if let (Some(own), Some(other)) = (time(case), time(base)) {
                     writeln!(f, "  {case} is {:.2} times as fast as {base}", other / own)?;
                 }

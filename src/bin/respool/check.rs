@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::{
     args::{self, Format, ModelArg},
+    devices::DeviceArg,
     output::{self, Destination},
     report::{Row, rows},
     settings::Point,
@@ -32,6 +33,8 @@ pub struct Args {
     scenarios: Option<u64>,
     #[command(flatten)]
     point: Point,
+    #[command(flatten)]
+    device: DeviceArg,
     /// The form of the report
     #[arg(long, value_enum, default_value_t = Format::Table)]
     format: Format,
@@ -70,13 +73,19 @@ pub fn check(args: &Args) -> Result<()> {
             Ok::<_, anyhow::Error>(simulation()?.engine(engine).instruction_set(set).run()?)
         };
         let reference = run(Engine::Scalar)?;
-        for &engine in Engine::ALL
-            .iter()
-            .filter(|&&engine| engine != Engine::Scalar && engine.is_available(set))
-        {
-            let (passed, detail) = compare(&run(engine)?, &reference)?;
+        let on_cpu = |engine: &&Engine| ![Engine::Scalar, Engine::Gpu].contains(engine);
+        let engines = Engine::ALL.iter().filter(on_cpu).filter(|engine| engine.is_available(set));
+        let mut reports = Vec::from_iter(engines.map(|&engine| (engine, run(engine))));
+        if set == InstructionSet::best() && args.device.is_ready()? {
+            let gpu = args.device.apply(simulation()?.engine(Engine::Gpu));
+            reports.push((Engine::Gpu, gpu.run().map_err(Into::into)));
+        }
+        for (engine, report) in reports {
+            let report = report?;
+            let (passed, detail) = compare(&report, &reference)?;
+            let place = report.device().unwrap_or(set.name());
             checks.push(Finding {
-                check: format!("{engine} on {set} against scalar"),
+                check: format!("{engine} on {place} against scalar"),
                 passed,
                 detail,
             });

@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeMap, fmt};
 
 use anyhow::Result;
-use respool::Tape;
+use respool::{Engine, KernelListing, Simulation, Tape};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -19,6 +19,9 @@ pub struct Args {
     /// What to show
     #[arg(long, value_enum, default_value_t = View::Table)]
     format: View,
+    /// The compute capability that --format nvrtc compiles for, such as 90 for sm_90
+    #[arg(long, value_name = "N", default_value_t = 90)]
+    architecture: u16,
     #[command(flatten)]
     destination: Destination,
 }
@@ -33,6 +36,10 @@ enum View {
     Listing,
     /// A Graphviz drawing
     Dot,
+    /// The source of the gpu engine's kernel
+    Kernel,
+    /// NVRTC's time to compile that kernel, and its registers and spills. It needs no card
+    Nvrtc,
 }
 
 pub fn inspect(args: &Args) -> Result<()> {
@@ -42,7 +49,16 @@ pub fn inspect(args: &Args) -> Result<()> {
         View::Json => output::json(&Summary::new(&tape))?,
         View::Listing => tape.to_string(),
         View::Dot => tape.to_dot(),
+        View::Kernel => kernel(&tape)?.source,
+        View::Nvrtc => {
+            let kernel = kernel(&tape)?;
+            format!("{kernel}\n{}", kernel.compile_with_nvrtc(args.architecture)?)
+        }
     })
+}
+
+fn kernel(tape: &Tape) -> Result<KernelListing> {
+    Ok(Simulation::new(tape).engine(Engine::Gpu).gpu_kernel()?)
 }
 
 #[derive(Serialize)]

@@ -5,6 +5,7 @@ mod batch;
 mod bench;
 mod chart;
 mod check;
+mod devices;
 mod estimates;
 mod files;
 mod inspect;
@@ -51,6 +52,8 @@ enum Command {
     Bench(bench::Args),
     /// Show a model's inputs, outputs, nodes and memory, or list or draw its tape
     Inspect(inspect::Args),
+    /// List the CUDA and OpenCL devices that --engine gpu can run on
+    Devices(devices::Args),
 }
 
 fn main() -> ExitCode {
@@ -63,6 +66,7 @@ fn main() -> ExitCode {
         Command::Check(args) => check::check(&args),
         Command::Bench(args) => bench::bench(&args),
         Command::Inspect(args) => inspect::inspect(&args),
+        Command::Devices(args) => devices::devices(&args),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     if is_closed_pipe(&error) {

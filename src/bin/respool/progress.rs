@@ -49,8 +49,11 @@ impl Progress {
         if elapsed > self.next_update {
             let mut text = format!("{done} {}", self.unit);
             if let Some(total) = total {
-                let left = elapsed.as_secs_f64() * (total - done) as f64 / done as f64;
-                text = format!("{done} of {total} {}, {left:.0} s left", self.unit);
+                text = format!("{done} of {total} {}", self.unit);
+                if done > 0 {
+                    let left = elapsed.as_secs_f64() * (total - done) as f64 / done as f64;
+                    text = format!("{text}, {left:.0} s left");
+                }
                 self.bar.set_length(total);
             }
             if self.bar.is_hidden() {

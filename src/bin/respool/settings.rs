@@ -7,6 +7,7 @@ use respool::{Engine, InstructionSet, MappedArray, Precision, Sampler, Simulatio
 
 use crate::{
     args::{self, Assignment},
+    devices::DeviceArg,
     files,
 };
 
@@ -56,10 +57,12 @@ pub struct Settings {
     /// Compute no sensitivities
     #[arg(long, conflicts_with = "sensitivities")]
     prices_only: bool,
-    /// auto, scalar, simd, dual, jit, parallel or mapped
+    /// auto, scalar, simd, dual, jit, parallel, mapped or gpu
     #[arg(long, default_value_t)]
     engine: Engine,
-    /// f64, or f32 for each scenario's arithmetic on the jit engine
+    #[command(flatten)]
+    device: DeviceArg,
+    /// f64, or f32 for each scenario's arithmetic on the jit or gpu engine
     #[arg(long, default_value_t)]
     precision: Precision,
     /// The most bytes that each thread may take for its scenarios' values, such as 5e7
@@ -154,7 +157,7 @@ impl Settings {
         draws: Option<&'a MappedArray>,
         scenarios: Option<u64>,
     ) -> Result<Simulation<'a>> {
-        let simulation = self.point.simulation(tape, draws, scenarios)?;
+        let simulation = self.device.apply(self.point.simulation(tape, draws, scenarios)?);
         let mut simulation = simulation
             .engine(self.engine)
             .precision(self.precision)

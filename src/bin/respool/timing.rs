@@ -37,7 +37,9 @@ impl<'a> Case<'a> {
     fn calibrate(&mut self) -> Result<u64> {
         self.time(1)?;
         let mut count = 1 << 12;
-        while count < 1 << 40 && self.time(count)? < SAMPLE / 3 {
+        // A slow run is tried twice, since at some count an engine may compile again.
+        while count < 1 << 40 && (self.time(count)? < SAMPLE / 3 || self.time(count)? < SAMPLE / 3)
+        {
             count *= 2;
         }
         Ok(2 * count)

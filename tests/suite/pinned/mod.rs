@@ -8,11 +8,12 @@ use std::path::PathBuf;
 
 use respool::{
     Partial, Simulation, Tape,
+    models::Model,
     ode::{Checkpoint, RunTape},
 };
 use serde_json::Value;
 
-use crate::support::{assert_all_close, assert_close, setups};
+use crate::support::{assert_all_close, assert_close, cpu_setups, estimates, setups};
 
 fn path(name: &str) -> PathBuf {
     PathBuf::from_iter(["tests", "data", "v1", name])
@@ -47,7 +48,7 @@ fn a_tape_opens_whole_and_replays_on_every_engine() {
     models::custom_op();
     let pinned: Value = json("model.results.json");
     for tape in [Tape::load(path("model.tape")).unwrap(), json("model.serde.json")] {
-        for setup in setups() {
+        for setup in cpu_setups() {
             assert_holds(&models::describe(&tape, setup.simulate(&tape)), &pinned, 1e-9, "tape");
         }
     }
@@ -67,6 +68,18 @@ fn shards_merge_into_their_report() {
     let warnings = pinned.as_object_mut().unwrap().remove("warnings").unwrap();
     assert_eq!(report["warnings"].as_array().unwrap().len(), warnings.as_array().unwrap().len());
     assert_holds(&report, &pinned, 1e-13, "report");
+}
+
+/// Version 2 can name a device. Merging them needs none.
+#[test]
+fn shards_from_a_gpu_merge_into_their_report() {
+    let shard = |shard| Partial::load(format!("tests/data/v2/gpu-shard-{shard}.partial")).unwrap();
+    let report = Partial::merge([1, 2].map(shard)).unwrap();
+    assert!(report.device().unwrap().ends_with("(opencl, on the CPU)"));
+    let afresh = Simulation::new(Model::European.record().unwrap()).scenarios(1000).seed(5);
+    for (found, expected) in estimates(&report).into_iter().zip(estimates(&afresh.run().unwrap())) {
+        assert_close(found.value, expected.value, 1e-12, 0.0, ());
+    }
 }
 
 /// These know their problem by a checksum of its recording, so this also holds recording to what it

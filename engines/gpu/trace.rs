@@ -1,0 +1,263 @@
+//! A number type that writes C in place of computing. Run through a formula, it gives the formula's
+//! source, with one statement for each rounding that the processor makes.
+
+use std::{
+    cell::{Cell, RefCell},
+    fmt::{self, Display, Write},
+    ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub},
+};
+
+use crate::{
+    Precision,
+    lanes::{Condition, Floats, Lanes, Spread, Words},
+};
+
+/// A function that is being written.
+pub(super) struct Trace {
+    precision: Precision,
+    statements: RefCell<String>,
+    num_values: Cell<usize>,
+}
+
+/// The body of a C function, whose parameters are `v0`, `v1` and so on.
+pub(super) struct Body {
+    pub(super) text: String,
+    /// About how many operations it has.
+    pub(super) len: usize,
+}
+
+/// Traces a `function` of `N` numbers.
+pub(super) fn trace<const N: usize>(
+    precision: Precision,
+    function: impl for<'a> FnOnce([Traced<'a>; N]) -> Traced<'a>,
+) -> Body {
+    let trace = Trace { precision, statements: RefCell::default(), num_values: Cell::new(N) };
+    let result = function(std::array::from_fn(|id| Traced { trace: &trace, id }));
+    trace.write(format_args!("return {result};"));
+    Body { len: trace.num_values.get() - N, text: trace.statements.into_inner() }
+}
+
+impl Trace {
+    fn write(&self, statement: impl Display) {
+        _ = writeln!(self.statements.borrow_mut(), "    {statement}");
+    }
+
+    fn declare(&self, kind: &str, expression: impl Display) -> usize {
+        let id = self.num_values.replace(self.num_values.get() + 1);
+        self.write(format_args!("{kind} v{id} = {expression};"));
+        id
+    }
+
+    fn number(&self, expression: impl Display) -> Traced<'_> {
+        Traced { trace: self, id: self.declare(self.precision.name(), expression) }
+    }
+
+    fn flag(&self, expression: impl Display) -> Flag<'_> {
+        Flag { trace: self, id: self.declare("bool", expression) }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Traced<'a> {
+    trace: &'a Trace,
+    id: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Flag<'a> {
+    trace: &'a Trace,
+    id: usize,
+}
+
+impl Display for Traced<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "v{}", self.id)
+    }
+}
+
+impl Display for Flag<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "v{}", self.id)
+    }
+}
+
+impl Traced<'_> {
+    /// Calls a function that has a version for each precision.
+    pub(super) fn call(self, name: &str) -> Self {
+        self.trace.number(format_args!("{}_{name}({self})", self.precision()))
+    }
+
+    fn bits(self) -> String {
+        format!("{}_bits({self})", self.precision())
+    }
+
+    fn with_bits(self, integer: impl Display) -> Self {
+        self.trace.number(format_args!("{}_from_bits({integer})", self.precision()))
+    }
+}
+
+macro_rules! operators {
+    ($($trait:ident $method:ident $symbol:literal),*) => {$(
+        impl<R: Spread<Self>> $trait<R> for Traced<'_> {
+            type Output = Self;
+            fn $method(self, other: R) -> Self {
+                let other = other.spread(self);
+                self.trace.number(format_args!("{self} {} {other}", $symbol))
+            }
+        }
+    )*};
+}
+operators!(Add add "+", Sub sub "-", Mul mul "*", Div div "/");
+
+impl Neg for Traced<'_> {
+    type Output = Self;
+    fn neg(self) -> Self {
+        self.trace.number(format_args!("-{self}"))
+    }
+}
+
+impl Lanes for Traced<'_> {
+    fn precision(self) -> Precision {
+        self.trace.precision
+    }
+
+    fn pattern(self, bits: u64) -> Self {
+        self.with_bits(format_args!("{bits:#x}"))
+    }
+
+    fn fused(self, factor: Self, term: Self) -> Self {
+        self.trace.number(format_args!("fma({self}, {factor}, {term})"))
+    }
+
+    fn if_below(self, limit: Self, then: Self, otherwise: Self) -> Self {
+        self.trace.number(format_args!("{self} < {limit} ? {then} : {otherwise}"))
+    }
+
+    fn add_bits(self, other: Self) -> Self {
+        self.with_bits(format_args!("{} + {}", self.bits(), other.bits()))
+    }
+
+    fn and_bits(self, other: Self) -> Self {
+        self.with_bits(format_args!("{} & {}", self.bits(), other.bits()))
+    }
+
+    fn to_exponent(self) -> Self {
+        self.with_bits(format_args!("{} << {}", self.bits(), self.precision().fraction_bits()))
+    }
+
+    fn exponent(self) -> Self {
+        self.with_bits(format_args!("{} >> {}", self.bits(), self.precision().fraction_bits()))
+    }
+}
+
+impl Words for Traced<'_> {
+    fn integer(self) -> Self {
+        self.trace.number(format_args!("(f32){}", self.bits()))
+    }
+
+    fn xor_bits(self, other: Self) -> Self {
+        self.with_bits(format_args!("{} ^ {}", self.bits(), other.bits()))
+    }
+}
+
+macro_rules! methods {
+    ($($name:ident = $function:literal),*; $($test:ident = $symbol:literal),*) => {
+        $(fn $name(self) -> Self {
+            self.trace.number(format_args!("{}({self})", $function))
+        })*
+        $(fn $test(self, other: impl Spread<Self>) -> Self::Flags {
+            let other = other.spread(self);
+            self.trace.flag(format_args!("{self} {} {other}", $symbol))
+        })*
+    };
+}
+
+impl<'a> Floats for Traced<'a> {
+    type Flags = Flag<'a>;
+
+    methods! {
+        abs = "fabs", sqrt = "sqrt", floor = "floor", ceil = "ceil", trunc = "trunc";
+        lt = "<", le = "<=", gt = ">", ge = ">=", eq = "==", ne = "!="
+    }
+
+    fn copysign(self, sign: impl Spread<Self>) -> Self {
+        let sign = sign.spread(self);
+        self.trace.number(format_args!("copysign({self}, {sign})"))
+    }
+
+    fn mul_add(self, factor: impl Spread<Self>, term: impl Spread<Self>) -> Self {
+        self.fused(factor.spread(self), term.spread(self))
+    }
+
+    fn mul_add_exact(self, factor: impl Spread<Self>, term: impl Spread<Self>) -> Self {
+        self.mul_add(factor, term)
+    }
+
+    fn is_nan(self) -> Flag<'a> {
+        self.ne(self)
+    }
+
+    fn may_hold_nan(self) -> bool {
+        true
+    }
+
+    fn fuses(self) -> bool {
+        true
+    }
+
+    fn exp(self) -> Self {
+        self.call("exp")
+    }
+
+    fn ln(self) -> Self {
+        self.call("ln")
+    }
+}
+
+impl BitAnd for Flag<'_> {
+    type Output = Self;
+    fn bitand(self, other: Self) -> Self {
+        self.trace.flag(format_args!("{self} & {other}"))
+    }
+}
+
+impl BitOr for Flag<'_> {
+    type Output = Self;
+    fn bitor(self, other: Self) -> Self {
+        self.trace.flag(format_args!("{self} | {other}"))
+    }
+}
+
+impl Not for Flag<'_> {
+    type Output = Self;
+    fn not(self) -> Self {
+        self.trace.flag(format_args!("!{self}"))
+    }
+}
+
+impl<'a> Condition<Traced<'a>> for Flag<'a> {
+    fn select(
+        self,
+        then: impl Spread<Traced<'a>>,
+        otherwise: impl Spread<Traced<'a>>,
+    ) -> Traced<'a> {
+        // It only lends its trace to a constant.
+        let like = Traced { trace: self.trace, id: 0 };
+        let (then, otherwise) = (then.spread(like), otherwise.spread(like));
+        self.trace.number(format_args!("{self} ? {then} : {otherwise}"))
+    }
+
+    fn or_else<const K: usize>(
+        self,
+        usual: [Traced<'a>; K],
+        rare: impl FnOnce() -> [Traced<'a>; K],
+    ) -> [Traced<'a>; K] {
+        let results = usual.map(|usual| self.trace.number(usual));
+        self.trace.write(format_args!("if (!{self}) {{"));
+        for (result, rare) in results.iter().zip(rare()) {
+            self.trace.write(format_args!("{result} = {rare};"));
+        }
+        self.trace.write("}");
+        results
+    }
+}
