@@ -98,6 +98,7 @@ pub use track::{Gradients, Tracked, Window, fixed_window, window};
 #[doc = include_str!("../docs/tracked.md")]
 #[doc = include_str!("../docs/ode.md")]
 #[doc = include_str!("../docs/runs.md")]
+#[doc = include_str!("../docs/gpu.md")]
 #[doc = include_str!("../docs/payoffs.md")]
 #[doc = include_str!("../docs/sampling.md")]
 #[doc = include_str!("../docs/risk.md")]

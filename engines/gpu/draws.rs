@@ -33,12 +33,19 @@ pub(super) fn source(precision: Precision) -> String {
     _ = writeln!(source, "#define NO_COLUMN {NO_COLUMN:#x}u");
 
     let single = Precision::F32;
-    let singles: [(_, Body); 3] = [
+    let singles = [
         ("squared_radius", trace(single, |[a, b]| box_muller::squared_radius(a, b))),
         ("cosine", trace(single, |[a, b]| box_muller::direction(a, b)[0])),
         ("sine", trace(single, |[a, b]| box_muller::direction(a, b)[1])),
     ];
-    source.extend(singles.map(|(name, body)| definition("INLINE", name, single, 2, &body)));
+    for (name, Body { text, .. }) in singles {
+        // The words arrive as integers. As floats some would be NaN, whose bits a card need not keep.
+        let words = "f32 v0 = f32_from_bits(first), v1 = f32_from_bits(second);";
+        _ = writeln!(
+            source,
+            "\nINLINE f32 {name}(u32 first, u32 second) {{\n    {words}\n{text}}}"
+        );
+    }
     let quantile = trace(Precision::F64, |[p]| norm_inv(p));
     source += &definition("OUTLINE", "norm_inv", Precision::F64, 1, &quantile);
     source + include_str!("kernels/draws.c")

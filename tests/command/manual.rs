@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use respool::{Engine, InstructionSet};
 use serde_json::Value;
 
 use crate::support::{Folder, json, respool, stdout};
@@ -29,7 +30,7 @@ fn is_shown_as(found: &Value, shown: &Value) -> bool {
 fn every_command_runs() {
     let pages = fs::read_dir("docs").unwrap().map(|entry| entry.unwrap().path());
     let pages = pages.filter(|path| path.extension().is_some_and(|own| own == "md"));
-    let mut count = 0;
+    let (mut count, has_gpu) = (0, Engine::Gpu.is_available(InstructionSet::best()));
     for path in pages.chain(["README.md".into()]) {
         let (page, folder) =
             (fs::read_to_string(&path).unwrap().replace('\r', ""), Folder::with("empty", ""));
@@ -49,7 +50,7 @@ fn every_command_runs() {
                         let args = line
                             .strip_prefix("respool ")
                             .or(line.strip_prefix("cargo run --release -- "));
-                        if let Some(args) = args {
+                        if let Some(args) = args.filter(|args| has_gpu || !args.contains("gpu")) {
                             printed = serde_json::from_str::<Value>(&stdout(folder.run(args))).ok();
                             count += 1;
                         }

@@ -38,13 +38,12 @@ INLINE real uniform_draw(f64 u, bool mirrored) {
 }
 
 INLINE void write_normals(GLOBAL real *lane, GLOBAL const u32 *columns, u32 a, u32 b, bool mirrored) {
-    const f32 first = f32_from_bits(a), second = f32_from_bits(b);
-    const real radius = sqrt(squared_radius(first, second));
+    const real radius = sqrt(squared_radius(a, b));
     if (columns[0] != NO_COLUMN) {
-        COLUMN(columns[0]) = normal_draw(radius * (real)cosine(first, second), mirrored);
+        COLUMN(columns[0]) = normal_draw(radius * (real)cosine(a, b), mirrored);
     }
     if (columns[1] != NO_COLUMN) {
-        COLUMN(columns[1]) = normal_draw(radius * (real)sine(first, second), mirrored);
+        COLUMN(columns[1]) = normal_draw(radius * (real)sine(a, b), mirrored);
     }
 }
 
