@@ -7,6 +7,7 @@ use crate::{
     Dual, Op, Tape,
     num::{each_operand, pull_back, specialised},
     sweep::gather,
+    tape::Node,
 };
 
 /// The number of a node that an edge touches. The inputs come first, in order.
@@ -61,7 +62,13 @@ impl Linear {
         }
         for node in (0..nodes).rev() {
             let op = tape.ops[node];
-            specialised!(op => self.add_node::<CURVED>(tape, op, node, values); Input Add Sub Mul Div Neg Exp Sin Cos);
+            // The operation must reach `add_node` as a constant. Otherwise each copy of it keeps
+            // every rule, and the optimiser spends minutes taking them out again.
+            specialised!(
+                op => self.add_node::<CURVED>(tape, node, (op, tape.operands[node]), values, pull_back),
+                else self.add_node::<CURVED>(tape, node, tape.resolved(op, node, values), values, pull_back_apart);
+                Input Add Sub Mul Div Neg Exp Sin Cos
+            );
         }
     }
 
@@ -81,12 +88,19 @@ impl Linear {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn add_node<const CURVED: bool>(&mut self, tape: &Tape, op: Op, node: usize, values: &[f64]) {
+    fn add_node<const CURVED: bool>(
+        &mut self,
+        tape: &Tape,
+        node: usize,
+        (op, ref operands): (Op, [Node; 3]),
+        values: &[f64],
+        rule_on_duals: impl Fn(Op, usize, [Dual; 3], Dual, Dual) -> Option<Dual>,
+    ) {
         let (user, adjoint) = (self.vertices[node], if CURVED { self.adjoints[node] } else { 0.0 });
         if op.arity() == 0 || user == NO_VERTEX && adjoint == 0.0 {
             return;
         }
-        let ((op, ref operands), result) = (tape.resolved(op, node, values), values[node]);
+        let result = values[node];
         let (at, mut slopes) = (gather(op, operands, values), [None; 3]);
         each_operand!(which in op => {
             if tape.active[operands[which] as usize] {
@@ -114,7 +128,7 @@ impl Linear {
             each_operand!(first in op, below 2 => {
                 if op.has_curvature(first, second)
                     && let (Some(_), Some(slope)) = (slopes[first], slopes[second])
-                    && let Some(part) = pull_back(op, first, duals, Dual::new(result, [slope]), adjoint.into())
+                    && let Some(part) = rule_on_duals(op, first, duals, Dual::new(result, [slope]), adjoint.into())
                 {
                     let (user, operand) = (self.claim(operands[first]), self.claim(operands[second]));
                     self.curvatures.push(Edge { user, operand, weight: part.tangents[0] });
@@ -122,4 +136,16 @@ impl Linear {
             });
         });
     }
+}
+
+/// One copy of the rules on duals, for the operations that are too rare to have their own.
+#[inline(never)]
+fn pull_back_apart(
+    op: Op,
+    operand: usize,
+    at: [Dual; 3],
+    result: Dual,
+    adjoint: Dual,
+) -> Option<Dual> {
+    pull_back(op, operand, at, result, adjoint)
 }

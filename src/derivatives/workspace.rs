@@ -87,7 +87,8 @@ impl Workspace<'_> {
         let forward = mode == Mode::Forward || mode == Mode::Auto && inputs < outputs;
         let (kind, count) =
             if forward { (Kind::Forward, inputs) } else { (Kind::Reverse, outputs) };
-        self.multiply(x, kind, None, count)?;
+        self.move_to(x);
+        self.multiply(kind, None, count)?;
         let entries = &mut self.dense.matrix.entries;
         if forward {
             for (input, column) in self.products.chunks_exact(outputs).enumerate() {
@@ -108,7 +109,8 @@ impl Workspace<'_> {
     pub fn hessian(&mut self, x: &[impl Copy + Into<f64>]) -> Result<&Hessian> {
         let inputs = self.tape.num_inputs();
         self.dense.matrix.reshape(inputs, inputs)?;
-        self.multiply(x, Kind::Hessian, None, inputs)?;
+        self.move_to(x);
+        self.multiply(Kind::Hessian, None, inputs)?;
         let Hessian { value, gradient, matrix } = &mut self.dense;
         std::mem::swap(&mut matrix.entries, &mut self.products);
         for row in 0..inputs {
@@ -151,7 +153,8 @@ impl Workspace<'_> {
         if *self.structure.get_or_insert_with(|| structure(self.tape)) != plan.structure {
             return Err(Error::ForeignPlan);
         }
-        self.multiply(x, kind, Some(&plan.colouring.colours), plan.colouring.count)?;
+        self.move_to(x);
+        self.multiply(kind, Some(&plan.colouring.colours), plan.colouring.count)?;
         let result = self.sparse.get_or_insert_with(|| Hessian {
             value: 0.0,
             gradient: Vec::new(),
@@ -170,10 +173,20 @@ impl Workspace<'_> {
 
     /// Sweeps forward at `x`, and linearises there for derivatives of this order.
     pub(super) fn linearise(&mut self, x: &[impl Copy + Into<f64>], order: usize) -> Result<()> {
-        let tape = self.tape;
-        tape.check_differentiable(&tape.active, order)?;
+        self.move_to(x);
+        self.linearise_here(order)
+    }
+
+    /// The only step that is generic in the caller's numbers. So the sweeps are compiled once, in
+    /// this crate, and not again in each program that uses it.
+    fn move_to(&mut self, x: &[impl Copy + Into<f64>]) {
         self.point.clear();
         self.point.extend(x.iter().map(|&x| x.into()));
+    }
+
+    fn linearise_here(&mut self, order: usize) -> Result<()> {
+        let tape = self.tape;
+        tape.check_differentiable(&tape.active, order)?;
         tape.forward_tangent(&self.point, &mut self.values)?;
         self.outputs.clear();
         self.outputs.extend(tape.output_nodes().map(|node| self.values[node]));
@@ -191,16 +204,15 @@ impl Workspace<'_> {
         Ok(())
     }
 
-    /// Leaves in `products` that of each of `count` colours.
+    /// Leaves in `products` that of each of `count` colours, at the current point.
     fn multiply(
         &mut self,
-        x: &[impl Copy + Into<f64>],
         kind: Kind,
         colours: Option<&[Option<usize>]>,
         count: usize,
     ) -> Result<()> {
         reshape(&mut self.products, count, kind.ends(self.tape)[1].len())?;
-        self.linearise(x, if kind == Kind::Hessian { 2 } else { 1 })?;
+        self.linearise_here(if kind == Kind::Hessian { 2 } else { 1 })?;
         let Self { tape, ref values, ref linear, target, .. } = *self;
         let products = Products { kind, colours, tape, values, linear, target };
         products.write(&mut self.products, &mut self.scratch, self.parallel);
