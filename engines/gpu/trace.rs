@@ -1,5 +1,7 @@
 //! A number type that writes C in place of computing. Run through a formula, it gives the formula's
 //! source, with one statement for each rounding that the processor makes.
+//!
+//! The formulas are all inlined, for the processor's sake. Nothing here is, or each would be huge.
 
 use std::{
     cell::{Cell, RefCell},
@@ -38,21 +40,21 @@ pub(super) fn trace<const N: usize>(
 }
 
 impl Trace {
-    fn write(&self, statement: impl Display) {
+    fn write(&self, statement: fmt::Arguments) {
         _ = writeln!(self.statements.borrow_mut(), "    {statement}");
     }
 
-    fn declare(&self, kind: &str, expression: impl Display) -> usize {
+    fn declare(&self, kind: &str, expression: fmt::Arguments) -> usize {
         let id = self.num_values.replace(self.num_values.get() + 1);
         self.write(format_args!("{kind} v{id} = {expression};"));
         id
     }
 
-    fn number(&self, expression: impl Display) -> Traced<'_> {
+    fn number(&self, expression: fmt::Arguments) -> Traced<'_> {
         Traced { trace: self, id: self.declare(self.precision.name(), expression) }
     }
 
-    fn flag(&self, expression: impl Display) -> Flag<'_> {
+    fn flag(&self, expression: fmt::Arguments) -> Flag<'_> {
         Flag { trace: self, id: self.declare("bool", expression) }
     }
 }
@@ -91,7 +93,7 @@ impl Traced<'_> {
         format!("{}_bits({self})", self.precision())
     }
 
-    fn with_bits(self, integer: impl Display) -> Self {
+    fn with_bits(self, integer: fmt::Arguments) -> Self {
         self.trace.number(format_args!("{}_from_bits({integer})", self.precision()))
     }
 }
@@ -100,6 +102,7 @@ macro_rules! operators {
     ($($trait:ident $method:ident $symbol:literal),*) => {$(
         impl<R: Spread<Self>> $trait<R> for Traced<'_> {
             type Output = Self;
+            #[inline(never)]
             fn $method(self, other: R) -> Self {
                 let other = other.spread(self);
                 self.trace.number(format_args!("{self} {} {other}", $symbol))
@@ -111,6 +114,7 @@ operators!(Add add "+", Sub sub "-", Mul mul "*", Div div "/");
 
 impl Neg for Traced<'_> {
     type Output = Self;
+    #[inline(never)]
     fn neg(self) -> Self {
         self.trace.number(format_args!("-{self}"))
     }
@@ -121,30 +125,37 @@ impl Lanes for Traced<'_> {
         self.trace.precision
     }
 
+    #[inline(never)]
     fn pattern(self, bits: u64) -> Self {
         self.with_bits(format_args!("{bits:#x}"))
     }
 
+    #[inline(never)]
     fn fused(self, factor: Self, term: Self) -> Self {
         self.trace.number(format_args!("fma({self}, {factor}, {term})"))
     }
 
+    #[inline(never)]
     fn if_below(self, limit: Self, then: Self, otherwise: Self) -> Self {
         self.trace.number(format_args!("{self} < {limit} ? {then} : {otherwise}"))
     }
 
+    #[inline(never)]
     fn add_bits(self, other: Self) -> Self {
         self.with_bits(format_args!("{} + {}", self.bits(), other.bits()))
     }
 
+    #[inline(never)]
     fn and_bits(self, other: Self) -> Self {
         self.with_bits(format_args!("{} & {}", self.bits(), other.bits()))
     }
 
+    #[inline(never)]
     fn to_exponent(self) -> Self {
         self.with_bits(format_args!("{} << {}", self.bits(), self.precision().fraction_bits()))
     }
 
+    #[inline(never)]
     fn exponent(self) -> Self {
         self.with_bits(format_args!("{} >> {}", self.bits(), self.precision().fraction_bits()))
     }
@@ -162,10 +173,10 @@ impl Words for Traced<'_> {
 
 macro_rules! methods {
     ($($name:ident = $function:literal),*; $($test:ident = $symbol:literal),*) => {
-        $(fn $name(self) -> Self {
+        $(#[inline(never)] fn $name(self) -> Self {
             self.trace.number(format_args!("{}({self})", $function))
         })*
-        $(fn $test(self, other: impl Spread<Self>) -> Self::Flags {
+        $(#[inline(never)] fn $test(self, other: impl Spread<Self>) -> Self::Flags {
             let other = other.spread(self);
             self.trace.flag(format_args!("{self} {} {other}", $symbol))
         })*
@@ -180,6 +191,7 @@ impl<'a> Floats for Traced<'a> {
         lt = "<", le = "<=", gt = ">", ge = ">=", eq = "==", ne = "!="
     }
 
+    #[inline(never)]
     fn copysign(self, sign: impl Spread<Self>) -> Self {
         let sign = sign.spread(self);
         self.trace.number(format_args!("copysign({self}, {sign})"))
@@ -216,6 +228,7 @@ impl<'a> Floats for Traced<'a> {
 
 impl BitAnd for Flag<'_> {
     type Output = Self;
+    #[inline(never)]
     fn bitand(self, other: Self) -> Self {
         self.trace.flag(format_args!("{self} & {other}"))
     }
@@ -223,6 +236,7 @@ impl BitAnd for Flag<'_> {
 
 impl BitOr for Flag<'_> {
     type Output = Self;
+    #[inline(never)]
     fn bitor(self, other: Self) -> Self {
         self.trace.flag(format_args!("{self} | {other}"))
     }
@@ -230,12 +244,14 @@ impl BitOr for Flag<'_> {
 
 impl Not for Flag<'_> {
     type Output = Self;
+    #[inline(never)]
     fn not(self) -> Self {
         self.trace.flag(format_args!("!{self}"))
     }
 }
 
 impl<'a> Condition<Traced<'a>> for Flag<'a> {
+    #[inline(never)]
     fn select(
         self,
         then: impl Spread<Traced<'a>>,
@@ -252,12 +268,12 @@ impl<'a> Condition<Traced<'a>> for Flag<'a> {
         usual: [Traced<'a>; K],
         rare: impl FnOnce() -> [Traced<'a>; K],
     ) -> [Traced<'a>; K] {
-        let results = usual.map(|usual| self.trace.number(usual));
+        let results = usual.map(|usual| self.trace.number(format_args!("{usual}")));
         self.trace.write(format_args!("if (!{self}) {{"));
         for (result, rare) in results.iter().zip(rare()) {
             self.trace.write(format_args!("{result} = {rare};"));
         }
-        self.trace.write("}");
+        self.trace.write(format_args!("}}"));
         results
     }
 }

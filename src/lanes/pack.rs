@@ -18,14 +18,28 @@ pub(crate) struct Bits<S: Simd, const N: usize>(pub(super) [S::u64s; N]);
 #[derive(Clone, Copy)]
 pub(crate) struct Flags<S: Simd, const N: usize>([S::mask64s; N]);
 
+/// `for $i in $first..N`, written out. As loops, the thousands of these in the formulas would take
+/// the optimiser most of a minute to unroll.
+macro_rules! unrolled {
+    ($i:ident in $first:literal..N => $body:expr) => {
+        const { assert!(N <= 8) };
+        $crate::lanes::pack::unrolled!($i, $first, $body, 0 1 2 3 4 5 6 7);
+    };
+    ($i:ident, $first:literal, $body:expr, $($index:literal)*) => {$(
+        if const { matches!($index, $first..) && $index < N } {
+            let $i = const { $index % N };
+            $body;
+        }
+    )*};
+}
+pub(super) use unrolled;
+
 /// `array::from_fn` without the closure, which might be compiled without the instruction set.
 macro_rules! each {
     ($i:ident => $vector:expr) => {{
         let $i = 0;
         let mut vectors = [$vector; N];
-        for $i in 1..N {
-            vectors[$i] = $vector;
-        }
+        $crate::lanes::pack::unrolled!($i in 1..N => vectors[$i] = $vector);
         vectors
     }};
 }
@@ -132,9 +146,7 @@ impl<S: Simd, const N: usize> Pack<S, N> {
     #[inline(always)]
     pub(crate) fn store(self, to: &mut [f64]) {
         let to = &mut to[..Self::LANES];
-        for i in 0..N {
-            self.0[i].store_slice(&mut to[i * Self::WIDTH..][..Self::WIDTH]);
-        }
+        unrolled!(i in 0..N => self.0[i].store_slice(&mut to[i * Self::WIDTH..][..Self::WIDTH]));
     }
 
     #[inline(always)]
@@ -310,18 +322,14 @@ impl<S: Simd, const N: usize> Flags<S, N> {
     #[inline(always)]
     pub(crate) fn any(self) -> bool {
         let mut any = self.0[0];
-        for i in 1..N {
-            any |= self.0[i];
-        }
+        unrolled!(i in 1..N => any |= self.0[i]);
         any.any_true()
     }
 
     #[inline(always)]
     pub(crate) fn all(self) -> bool {
         let mut all = self.0[0];
-        for i in 1..N {
-            all &= self.0[i];
-        }
+        unrolled!(i in 1..N => all &= self.0[i]);
         all.all_true()
     }
 }

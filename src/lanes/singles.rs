@@ -4,7 +4,11 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use fearless_simd::{Simd, prelude::*};
 
-use super::{Bits, Element, Lanes, Precision, coefficients::QUARTER_SINE, pack::each};
+use super::{
+    Bits, Element, Lanes, Precision,
+    coefficients::QUARTER_SINE,
+    pack::{each, unrolled},
+};
 
 /// [`Lanes`] of `f32` that may hold random 32-bit words, with what it takes to make numbers of those.
 pub(crate) trait Words: Lanes {
@@ -58,9 +62,7 @@ impl<S: Simd, const N: usize> Singles<S, N> {
     #[inline(always)]
     pub(crate) fn store(self, to: &mut [f32]) {
         let to = &mut to[..Self::LANES];
-        for i in 0..N {
-            self.0[i].store_slice(&mut to[i * Self::WIDTH..][..Self::WIDTH]);
-        }
+        unrolled!(i in 0..N => self.0[i].store_slice(&mut to[i * Self::WIDTH..][..Self::WIDTH]));
     }
 
     /// Writes the products with `other`, which in `f64` are exact.

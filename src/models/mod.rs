@@ -142,30 +142,48 @@ impl Model {
     /// The mean price by the plain loop, against which speed is measured: scalar `f64` and no tape,
     /// with shared terms computed once, and draws from `StandardNormal` on `SmallRng`.
     pub fn plain_loop(self, scenarios: u64, seed: u64) -> Result<f64> {
-        let mut rng = SmallRng::seed_from_u64(seed);
-        self.mean_price(scenarios, || rng.sample(StandardNormal))
+        StandardNormal.plain_loop(self, scenarios, seed)
     }
 
     /// Likewise on given draws, a row for each scenario.
     pub fn plain_loop_on(self, scenarios: u64, draws: &[f64]) -> Result<f64> {
         let mut width = 0_usize;
-        self.mean_price(1, || {
+        with_pricer!(self, &Defaults, |pricer| pricer.price(|| {
             width += 1;
             0.0
-        })?;
+        }));
         let rows = usize::try_from(scenarios).unwrap_or(usize::MAX);
         check_length("draws", rows.saturating_mul(width), draws.len())?;
         let mut draws = draws.iter();
         self.mean_price(scenarios, || draws.next().copied().unwrap_or(f64::NAN))
     }
 
+    #[inline(always)]
     fn mean_price(self, scenarios: u64, mut draw: impl FnMut() -> f64) -> Result<f64> {
         if scenarios == 0 {
             return Err(Error::NoScenarios);
         }
-        let total: f64 = with_pricer!(self, &Defaults, |pricer| (0..scenarios)
-            .map(|_| pricer.price(&mut draw))
-            .sum());
+        let mut total = 0.0;
+        with_pricer!(self, &Defaults, |pricer| for _ in 0..scenarios {
+            total += pricer.price(&mut draw);
+        });
         Ok(total / scenarios as f64)
+    }
+}
+
+/// The plain loop on made draws, as a method of the distribution.
+///
+/// rustc compiles a method in the same unit as the other methods of its type. So the sampler is
+/// inlined here, as it is in a user's small program. Called across units it would slow the loop, and
+/// flatter every cost ratio by a fifth.
+trait PlainLoop {
+    fn plain_loop(self, model: Model, scenarios: u64, seed: u64) -> Result<f64>;
+}
+
+impl PlainLoop for StandardNormal {
+    #[inline(never)]
+    fn plain_loop(self, model: Model, scenarios: u64, seed: u64) -> Result<f64> {
+        let mut rng = SmallRng::seed_from_u64(seed);
+        model.mean_price(scenarios, || rng.sample(self))
     }
 }

@@ -99,7 +99,13 @@ fn parameters<D: Debug + PartialEq, const N: usize>(
     law: &D,
     make: impl Fn([f64; N]) -> Option<D>,
 ) -> Option<[f64; N]> {
-    let text = format!("{law:?}");
+    let makes_it =
+        |guess: &[f64]| guess.try_into().is_ok_and(|own| make(own).as_ref() == Some(law));
+    search(&format!("{law:?}"), N, &makes_it)?.try_into().ok()
+}
+
+/// The first `count` numbers that `is_right`, among those that could have given the ones in `text`.
+fn search(text: &str, count: usize, is_right: &dyn Fn(&[f64]) -> bool) -> Option<Vec<f64>> {
     let shown = text.split([' ', ',', '(', ')']).filter_map(|word| word.parse::<f64>().ok());
     let undone: Vec<_> = shown
         .flat_map(|x| {
@@ -115,9 +121,13 @@ fn parameters<D: Debug + PartialEq, const N: usize>(
                 .collect::<Vec<_>>()
         };
         let guesses: Vec<_> = undone.iter().flat_map(near).filter(|x| x.is_finite()).collect();
-        let tuple = |n: usize| {
-            std::array::from_fn(|i| guesses[n / guesses.len().pow(i as u32) % guesses.len()])
-        };
-        (0..guesses.len().pow(N as u32)).map(tuple).find(|&guess| make(guess).as_ref() == Some(law))
+        let mut guess = vec![0.0; count];
+        let found = (0..guesses.len().pow(count as u32)).any(|n| {
+            for (i, own) in (0..).zip(&mut guess) {
+                *own = guesses[n / guesses.len().pow(i) % guesses.len()];
+            }
+            is_right(&guess)
+        });
+        found.then_some(guess)
     })
 }

@@ -124,13 +124,19 @@ impl Points<'_> {
         row
     }
 
-    #[inline(always)]
+    /// Not inlined, so that the long formula is compiled once for each instruction set.
+    #[inline(never)]
     fn normals<S: Simd>(&self, simd: S, dimension: usize) -> Row {
-        let mut row = self.uniforms(dimension);
-        for pack in row.chunks_exact_mut(Pack::<S, 4>::LANES) {
-            norm_inv(Pack::<S, 4>::load(simd, pack)).store(pack);
-        }
-        row
+        simd.vectorize(
+            #[inline(always)]
+            || {
+                let mut row = self.uniforms(dimension);
+                for pack in row.chunks_exact_mut(Pack::<S, 4>::LANES) {
+                    norm_inv(Pack::<S, 4>::load(simd, pack)).store(pack);
+                }
+                row
+            },
+        )
     }
 }
 
