@@ -93,6 +93,7 @@ pub use track::{Gradients, Tracked, Window, fixed_window, window};
 /// Runs the manual's examples as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/tutorial.md")]
 #[doc = include_str!("../docs/models.md")]
 #[doc = include_str!("../docs/derivatives.md")]
 #[doc = include_str!("../docs/tracked.md")]
