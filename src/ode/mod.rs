@@ -14,50 +14,19 @@
 //! [`RunTape`] of the choices made. A gradient is that of the solve with those choices held fixed.
 
 mod adjoint;
-mod batch;
-mod chaining;
-mod checkpoint;
-mod control;
 mod ensemble;
-mod failure;
-mod fingerprint;
-mod function;
-mod guide;
-mod json_lines;
-mod lanes;
-mod leaf;
-mod leaf_run;
-mod logbook;
-mod lu;
-mod machine;
-mod member;
-mod method;
+mod integrate;
+mod methods;
 mod plan;
-mod planner;
 mod problem;
-mod program;
-mod recorded_step;
-mod roots;
-mod run;
 mod run_tape;
-mod schedule;
-mod sequels;
 mod solution;
 mod solver;
-mod step;
-mod step_back;
-mod tableaus;
-mod timeline;
-mod unfused;
 
-pub use checkpoint::Checkpoint;
-pub use failure::{Failure, ReturnCode};
-pub use leaf::Leaf;
-pub use method::Method;
-pub use problem::Problem;
-pub use run::Run;
+pub use integrate::{Checkpoint, Failure, ReturnCode, Run};
+pub use methods::Method;
+pub use problem::{Leaf, Limits, Problem, Root, Schedule};
 pub use run_tape::RunTape;
-pub use schedule::{Limits, Root, Schedule};
 pub use solution::{Gradient, Results, Solution};
 pub use solver::Solver;
 

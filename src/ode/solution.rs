@@ -3,10 +3,10 @@
 use std::{fmt, sync::Arc};
 
 use super::{
-    RunTape,
     adjoint::Adjoint,
-    machine::{Fidelity, Machine},
+    integrate::{Fidelity, Machine},
     plan::Plan,
+    run_tape::RunTape,
 };
 use crate::{
     Dual, Error, Result,

@@ -3,11 +3,10 @@
 use std::sync::{Arc, atomic::AtomicBool};
 
 use super::{
-    Checkpoint, Results, Run, RunTape, Solution,
-    guide::Guide,
-    machine::{Fidelity, Machine},
-    plan::{LeafNode, Node, Plan},
-    timeline::Bounds,
+    Results, Solution,
+    integrate::{Checkpoint, Fidelity, Machine, Run},
+    plan::{Bounds, LeafNode, Node, Plan},
+    run_tape::{Guide, RunTape},
 };
 use crate::{Error, Real, Result, num::demand_same_steps};
 

@@ -1,0 +1,161 @@
+//! The adjoint of one step. It only solves, adds, and asks the tape's sweeps for derivatives.
+
+use crate::{
+    Real,
+    ode::{
+        methods::{Form, Purpose, Step, Stepper, Tableau, add, add_unless_zero, combine, set},
+        plan::LeafNode,
+    },
+};
+
+impl<T: Real> Stepper<T> {
+    /// Takes the step from `u` again, and carries the result's cotangent `lambda` back over it. The
+    /// parameters' part is added to `dp`, and the integral's entry stays as it is.
+    pub(crate) fn step_back(
+        &mut self,
+        leaf: &LeafNode,
+        u: &[T],
+        step: Step<T>,
+        purpose: Purpose,
+        [lambda, dp]: [&mut [T]; 2],
+    ) {
+        self.step(leaf, u, step, purpose);
+        let (Step { t, h, .. }, f, one) = (step, &leaf.rhs, T::from(1.0));
+        let (states, lambda) = (self.num_states, &mut lambda[..f.len()]);
+        self.pulled.iter_mut().for_each(|pulled| pulled.resize(f.len(), T::from(0.0)));
+
+        let stages = match leaf.settings.method.form() {
+            Form::Explicit(tableau) => {
+                let stages = tableau.b.iter().rposition(|&b| b != 0.0).map_or(0, |last| last + 1);
+                for i in (0..stages).rev() {
+                    self.gather(tableau, i..stages, h, lambda);
+                    self.pull(leaf, i, dp);
+                }
+                stages
+            }
+            Form::ShuOsher { alpha, beta, c } => {
+                // `pulled` has each state's cotangent, and the last state is the result.
+                set(&mut self.pulled[c.len()], lambda);
+                for j in (0..c.len()).rev() {
+                    set(&mut self.seeds[j], lambda);
+                    self.seeds[j].fill(T::from(-0.0));
+                    (j..c.len()).for_each(|i| {
+                        add_unless_zero(&mut self.seeds[j], h, beta[i][j], &self.pulled[i + 1])
+                    });
+                    self.pull(leaf, j, dp);
+                    let (own, later) = self.pulled.split_at_mut(j + 1);
+                    (j..c.len()).for_each(|i| {
+                        add_unless_zero(&mut own[j], one, alpha[i][j], &later[i - j])
+                    });
+                }
+                return lambda[..states].copy_from_slice(&self.pulled[0][..states]);
+            }
+            &Form::Rosenbrock23 { d, .. } => {
+                let [first, second, ..] = &mut self.seeds;
+                set(second, lambda);
+                second.iter_mut().for_each(|entry| *entry *= h);
+                set(first, second);
+                self.lu.solve_transposed(second);
+                self.sweeps.pull(f, 1, second, &mut self.pulled[1], dp);
+                add(first, -one, second);
+                add(first, h * 0.5, &self.pulled[1]);
+                self.lu.solve_transposed(first);
+                self.sweeps.pull(f, 0, first, &mut self.pulled[0], dp);
+
+                let [k1, k2, ..] = &mut self.k;
+                add(k2, -one, k1);
+                for (seeds, k, tau) in [(first, k1, one), (second, k2, T::from(0.0))] {
+                    seeds.iter_mut().for_each(|entry| *entry *= h * d);
+                    self.sweeps.pull_tangent(f, (u, t), (k, tau), seeds, [lambda, dp]);
+                }
+                2
+            }
+            Form::Rosenbrock { tableau, coupling, d, .. } => {
+                let (stages, rate) = (tableau.b.len(), h.recip());
+                for i in (0..stages).rev() {
+                    self.gather(tableau, i..stages, one, lambda);
+                    let (own, later) = self.seeds.split_at_mut(i + 1);
+                    (i + 1..stages)
+                        .for_each(|j| add(&mut own[i], rate * coupling[j][i], &later[j - i - 1]));
+                    self.lu.solve_transposed(&mut own[i]);
+                    self.pull(leaf, i, dp);
+                }
+                self.pull_matrix(leaf, u, step, d, [lambda, dp]);
+                stages
+            }
+            Form::Esdirk { tableau, gamma } => {
+                let stages = tableau.b.len();
+                for i in (0..stages).rev() {
+                    self.gather(tableau, i..stages, h, lambda);
+                    if i > 0 {
+                        let state = std::mem::take(&mut self.states[i]);
+                        self.linearise(leaf, &state, t + tableau.c[i] * h, false);
+                        self.states[i] = state;
+                        self.factor(leaf, one, h * *gamma);
+                        self.lu.solve_transposed(&mut self.seeds[i]);
+                    }
+                    self.pull(leaf, i, dp);
+                }
+                stages
+            }
+        };
+        for pulled in &self.pulled[..stages] {
+            lambda[..states].iter_mut().zip(pulled).for_each(|(to, &from)| *to += from);
+        }
+    }
+
+    /// Adds what a Rosenbrock step owes to the Jacobian's own slopes: the gradient of the sum over
+    /// its stages of seed · (J·k + h·d·∂f/∂t).
+    fn pull_matrix(
+        &mut self,
+        leaf: &LeafNode,
+        u: &[T],
+        Step { t, h, .. }: Step<T>,
+        d: &[f64],
+        [lambda, dp]: [&mut [T]; 2],
+    ) {
+        let (f, states, stages) = (&leaf.rhs, self.num_states, 0..d.len());
+        let inputs = states + usize::from(f.ages);
+        if inputs >= stages.len() {
+            for i in stages {
+                let direction = (&self.k[i][..], h * d[i]);
+                self.sweeps.pull_tangent(f, (u, t), direction, &self.seeds[i], [lambda, dp]);
+            }
+            return;
+        }
+        // The sum is bilinear, so a sweep for each input does as well as one for each stage.
+        let [axis, seeds, ..] = &mut self.states;
+        for input in 0..inputs {
+            let along = |other: usize| T::from(f64::from(other == input));
+            axis.iter_mut().enumerate().for_each(|(other, entry)| *entry = along(other));
+            seeds.fill(T::from(-0.0));
+            for i in stages.clone() {
+                add(
+                    seeds,
+                    if input < states { self.k[i][input] } else { h * d[i] },
+                    &self.seeds[i],
+                );
+            }
+            self.sweeps.pull_tangent(f, (u, t), (axis, along(states)), seeds, [lambda, dp]);
+        }
+    }
+
+    /// The seed of the first of `stages`: `scale` times what the result and the others take from it.
+    fn gather(
+        &mut self,
+        tableau: &Tableau,
+        stages: std::ops::Range<usize>,
+        scale: T,
+        lambda: &[T],
+    ) {
+        let (i, seeds) = (stages.start, &mut self.seeds[stages.start]);
+        let others = stages.skip(1).map(|j| (tableau.a[j][i], &self.pulled[j][..]));
+        seeds.resize(lambda.len(), T::from(0.0));
+        combine(seeds, std::iter::once((tableau.b[i], lambda)).chain(others));
+        seeds.iter_mut().for_each(|entry| *entry *= scale);
+    }
+
+    fn pull(&mut self, leaf: &LeafNode, stage: usize, dp: &mut [T]) {
+        self.sweeps.pull(&leaf.rhs, stage, &self.seeds[stage], &mut self.pulled[stage], dp);
+    }
+}

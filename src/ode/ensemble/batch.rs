@@ -1,0 +1,223 @@
+//! Members of an ensemble that share vector lanes.
+//!
+//! In each round every member makes one attempt, and one program computes them all. The states stay
+//! in the lanes, and a member's run only notes a plain step. For anything else, such as a rejection
+//! or a landing, the run takes its state back and does as it would alone.
+
+use super::{
+    history::Logbook,
+    interpreter::{Block, Column, LaneSet, get, put},
+    member::Member,
+    next_step_sizes::Sequels,
+    program::Program,
+    recorded_step::Inputs,
+};
+use crate::{
+    Result,
+    lanes::Target,
+    ode::{Gradient, Solution, Solver, integrate::Course, problem::Settings},
+};
+
+/// An initial state, and parameters.
+pub(super) type MemberInputs<'a> = [&'a [f64]; 2];
+
+/// What a thread needs to solve a block of members at a time.
+pub(super) struct Batch<'s> {
+    solver: &'s Solver,
+    at: Inputs,
+    target: Target,
+    attempt: Block<'s>,
+    step_back: Option<Block<'s>>,
+    /// The states that the last round started from.
+    before: Vec<Column>,
+    /// By lane: the fields of a [`Course`] that are no inputs.
+    last_errors: Column,
+    stops: Column,
+    longest: Column,
+    logbook: Logbook,
+    /// The bytes that a run tape is likely to need.
+    tape_size: usize,
+}
+
+impl<'s> Batch<'s> {
+    /// With a program for the `step_back`, it keeps what the gradients need.
+    pub(super) fn new(
+        solver: &'s Solver,
+        attempt: &'s Program,
+        step_back: Option<&'s Program>,
+        target: Target,
+    ) -> Self {
+        let at = solver.plan.inputs();
+        Self {
+            solver,
+            at,
+            target,
+            attempt: Block::new(attempt, target),
+            step_back: step_back.map(|program| Block::new(program, target)),
+            before: vec![Column::default(); at.u().len()],
+            last_errors: Column::default(),
+            stops: Column::default(),
+            longest: Column::default(),
+            logbook: Logbook::new(if step_back.is_some() { solver.plan.memory_budget } else { 0 }),
+            tape_size: 0,
+        }
+    }
+
+    pub(super) fn solve(&mut self, points: &[MemberInputs]) -> Vec<Result<Solution>> {
+        self.logbook.clear();
+        let mut live = LaneSet::default();
+        let mut members = Vec::with_capacity(points.len());
+        for (lane, [u0, p]) in points.iter().enumerate() {
+            members.push(self.solver.start(u0, p).and_then(Member::new));
+            if let Ok(member) = &mut members[lane] {
+                member.run.tape.reserve(self.tape_size);
+                put(&mut self.attempt.slots[self.at.parameters()], lane, p);
+                self.hand_over(lane, member, 0);
+                live.set(lane, member.attempt.is_some());
+            }
+        }
+        while !live.is_empty() {
+            live = self.round(&mut members, live);
+        }
+        self.logbook.open_round(&self.attempt.slots[self.at.start()]);
+
+        let solutions = Vec::from_iter(members.into_iter().map(|member| member?.run.finish()));
+        let shortest = solutions.iter().flatten().map(|solution| solution.tape.memory()).min();
+        self.tape_size = shortest.map_or(0, |bytes| bytes + bytes / 8);
+        solutions
+    }
+
+    pub(super) fn solve_with_gradients(
+        &mut self,
+        points: &[MemberInputs],
+    ) -> Vec<Result<(Solution, Gradient)>> {
+        let (solutions, at) = (self.solve(points), self.at);
+        let Some(block) = self.step_back.as_mut().filter(|_| self.logbook.is_whole()) else {
+            return solutions.into_iter().map(|one| one?.with_functional_gradient()).collect();
+        };
+        block.slots[at.parameters()].copy_from_slice(&self.attempt.slots[at.parameters()]);
+        let mut solved = LaneSet::default();
+        solutions.iter().enumerate().for_each(|(lane, one)| solved.set(lane, one.is_ok()));
+        self.logbook.sweep_back(&self.solver.plan, block, solved);
+
+        let pair = |(lane, solution): (usize, Result<Solution>)| {
+            let solution = solution?;
+            solution.check_functional()?;
+            let own = |all: &[Column]| all.iter().map(|column| column.0[lane]).collect();
+            let u0 = own(&block.slots[at.lambda()][..at.num_states]);
+            Ok((solution, Gradient { u0, p: own(&block.slots[at.dp()]) }))
+        };
+        solutions.into_iter().enumerate().map(pair).collect()
+    }
+
+    /// Has the `live` members make their attempts, and gives those that have another to make.
+    fn round(&mut self, members: &mut [Result<Member>], mut live: LaneSet) -> LaneSet {
+        let leaf = self.solver.plan.leaf(self.solver.plan.root());
+        let (at, results) = (self.at, leaf.rhs.len());
+        self.logbook.open_round(&self.attempt.slots[at.start()]);
+        self.before.copy_from_slice(&self.attempt.slots[at.u()]);
+        self.attempt.run(live);
+        self.attempt.feed_back(0..results);
+
+        let (errors, mut taken) = (*self.attempt.output(results), live);
+        for lane in self.coast(&leaf.settings, members, live, &errors) {
+            let Ok(member) = &mut members[lane] else { continue };
+            let (machine, reached) = (&mut member.run.machine, member.run.next_stop);
+            machine.stepper.next.resize(results, 0.0);
+            get(&self.attempt.slots[at.u()], lane, &mut machine.stepper.next);
+            get(&self.before, lane, &mut machine.u);
+            match member.conclude(errors.0[lane]) {
+                Ok(accepted) => {
+                    self.hand_over(lane, member, reached);
+                    taken.set(lane, accepted);
+                    live.set(lane, member.attempt.is_some());
+                }
+                Err(error) => {
+                    members[lane] = Err(error);
+                    live.set(lane, false);
+                }
+            }
+        }
+        self.logbook.close_round(taken);
+        live
+    }
+
+    /// Takes the `live` members whose steps were plain to their next attempts, and gives the others.
+    fn coast(
+        &mut self,
+        settings: &Settings,
+        members: &mut [Result<Member>],
+        live: LaneSet,
+        errors: &Column,
+    ) -> LaneSet {
+        let (at, mut others) = (self.at, LaneSet::default());
+        let (u, step) = self.attempt.slots[at.start()].split_at_mut(at.u().len());
+        let (last_error, stop, longest) = (&self.last_errors, &self.stops, &self.longest);
+        let course = Course { t: &step[0], h: &step[1], error: errors, last_error, stop, longest };
+        let sequels = self.target.call(Sequels { settings, course });
+
+        for lane in live {
+            let Ok(Member { run, leaf, attempt: Some(attempt), .. }) = &mut members[lane] else {
+                continue;
+            };
+            let (error, next) = (errors.0[lane], sequels.0[lane]);
+            let is_plain = !next.is_nan() && !settings.strays(|i| u[i].0[lane]);
+            if is_plain && run.coast(leaf, attempt, [error, next], &mut u[at.num_states].0[lane]) {
+                put(step, lane, &[attempt.step.t, attempt.step.h, attempt.step.first]);
+                self.last_errors.0[lane] = attempt.last_error;
+            } else {
+                others.set(lane, true);
+            }
+        }
+        others
+    }
+
+    /// Puts a member's state and next attempt in its lane. It had `reached` that many stops before.
+    fn hand_over(
+        &mut self,
+        lane: usize,
+        Member { run, leaf, attempt, .. }: &Member,
+        reached: usize,
+    ) {
+        put(&mut self.attempt.slots[self.at.u()], lane, &run.machine.u);
+        (reached..run.next_stop).for_each(|stop| self.logbook.arrive(lane, stop));
+        let Some(attempt) = attempt else { return };
+        let step = [attempt.step.t, attempt.step.h, attempt.step.first];
+        put(&mut self.attempt.slots[self.at.step()], lane, &step);
+        self.last_errors.0[lane] = attempt.last_error;
+        (self.stops.0[lane], self.longest.0[lane]) = (leaf.stop, leaf.longest);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Batch;
+    use crate::{
+        InstructionSet,
+        ode::{Leaf, Method, Problem},
+    };
+
+    #[test]
+    fn no_instruction_set_changes_a_step_or_a_gradient() {
+        let rates = Vec::from_iter((0..29).map(|i| [0.5 + 0.3 * f64::from(i)]));
+        let points = Vec::from_iter(rates.iter().map(|p| [&[2.0, 0.0][..], p]));
+        for method in [Method::Tsit5, Method::Rodas5P] {
+            let leaf = Leaf::new(method, |u, p, _| [u[1], p[0] * u[0].cos() * u[1] - u[0]]);
+            let problem =
+                Problem::new(leaf.tolerances(1e-7, 1e-7), &[2.0, 0.0], (0.0, 3.0), &[1.0]);
+            let solver = problem.observe(3.0, |u, _, _| u[0]).build().unwrap();
+            let (attempt, back) = (solver.plan.attempt_program(), solver.plan.step_back_program());
+            for set in InstructionSet::available() {
+                let mut batch = Batch::new(&solver, attempt.unwrap(), back, set.target().unwrap());
+                for (found, [u0, p]) in batch.solve_with_gradients(&points).into_iter().zip(&points)
+                {
+                    let ((solution, gradient), alone) =
+                        (found.unwrap(), solver.solve(u0, p).unwrap());
+                    assert_eq!(solution.run_tape(), alone.run_tape(), "{method}, {set}");
+                    assert_eq!(gradient, alone.functional_gradient().unwrap(), "{method}, {set}");
+                }
+                assert!(back.is_some() && batch.logbook.is_whole());
+            }
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Gathering a tape's sums and products into chains, without changing the order of any rounding.
+
+use super::program::{Chain, Formula, Instruction, Link, Product, Slot, Term};
+use crate::{Op, Tape};
+
+/// Instructions whose slots are still the tape's nodes.
+pub(super) fn chain_instructions(tape: &Tape) -> Vec<Instruction> {
+    let nodes = 0..tape.num_nodes();
+    let mut users = vec![0_u32; nodes.len()];
+    nodes.clone().flat_map(|node| tape.operands(node)).for_each(|node| users[node] += 1);
+    tape.output_nodes().for_each(|node| users[node] = u32::MAX);
+
+    let mut chains = Chains { tape, done: Vec::new(), open: vec![None; nodes.len()] };
+    for node in nodes.filter(|&node| tape.op(node).arity() > 0) {
+        let (op, operands) = (tape.op(node), tape.operand_table()[node]);
+        let [mut x, mut y, _] = operands;
+        if op.commutes() && chains.length(y) > chains.length(x) {
+            (x, y) = (y, x);
+        }
+        let chain = match op {
+            Op::Add | Op::Sub => chains.add(x, y, op == Op::Sub),
+            Op::Neg => Term::Scaled(chains.close(x), -1.0).into(),
+            Op::Mul => chains.multiply(Product::Plain, x, y),
+            Op::ChainMul => chains.multiply(Product::Absorbing, x, y),
+            _ => {
+                let formula = Formula::Apply(op, operands.map(|operand| chains.close(operand)));
+                chains.done.push(Instruction { target: node as Slot, formula });
+                continue;
+            }
+        };
+        // A lone term costs less to compute twice than to store.
+        let most_users = if chain.links.is_empty() { 2 } else { 1 };
+        chains.open[node] = Some(chain);
+        if users[node] > most_users {
+            chains.close(node as Slot);
+        }
+    }
+    chains.done
+}
+
+struct Chains<'t> {
+    tape: &'t Tape,
+    done: Vec<Instruction>,
+    /// By node: a chain that has no instruction yet, since a user may take it in.
+    open: Vec<Option<Chain>>,
+}
+
+impl Chains<'_> {
+    fn length(&self, node: Slot) -> Option<usize> {
+        self.open[node as usize].as_ref().map(|chain| chain.links.len())
+    }
+
+    fn add(&mut self, x: Slot, y: Slot, negated: bool) -> Chain {
+        let link = match (self.term(y), negated) {
+            (Term::Scaled(y, constant), false) => Link::AddScaled(y, constant),
+            (Term::Scaled(y, constant), true) => Link::AddScaled(y, -constant),
+            (Term::Product(product, y, z), false) => Link::AddProduct(product, y, z),
+            (Term::Product(product, y, z), true) => Link::SubProduct(product, y, z),
+        };
+        self.extend(x, link)
+    }
+
+    /// If either factor is an open chain, `x` is.
+    fn multiply(&mut self, product: Product, x: Slot, y: Slot) -> Chain {
+        let y = self.close(y);
+        let constants = [x, y].map(|node| self.tape.constant(node as usize));
+        match (self.length(x), product, constants) {
+            (Some(_), ..) => self.extend(x, Link::Times(product, y)),
+            (_, Product::Plain, [_, Some(constant)]) => Term::Scaled(x, constant).into(),
+            (_, Product::Plain, [Some(constant), _]) => Term::Scaled(y, constant).into(),
+            _ => Term::Product(product, x, y).into(),
+        }
+    }
+
+    /// The chain that gives a node, with one more link.
+    fn extend(&mut self, node: Slot, link: Link) -> Chain {
+        let long = self.open[node as usize].take_if(|chain| !chain.links.is_empty());
+        let mut chain = long.unwrap_or_else(|| self.term(node).into());
+        chain.absorbs |= matches!(
+            link,
+            Link::AddProduct(Product::Absorbing, ..)
+                | Link::SubProduct(Product::Absorbing, ..)
+                | Link::Times(Product::Absorbing, _)
+        );
+        chain.links.push(link);
+        chain
+    }
+
+    /// A node as one term. A longer chain is computed first.
+    fn term(&mut self, node: Slot) -> Term {
+        match &self.open[node as usize] {
+            Some(chain) if chain.links.is_empty() => chain.first,
+            _ => Term::Scaled(self.close(node), 1.0),
+        }
+    }
+
+    /// Sees that a node has been computed.
+    fn close(&mut self, node: Slot) -> Slot {
+        if let Some(chain) = self.open[node as usize].take() {
+            self.done.push(Instruction { target: node, formula: Formula::Chain(chain) });
+        }
+        node
+    }
+}
+
+impl From<Term> for Chain {
+    fn from(first: Term) -> Self {
+        let absorbs = matches!(first, Term::Product(Product::Absorbing, ..));
+        Self { first, links: Vec::new(), absorbs }
+    }
+}

@@ -1,0 +1,101 @@
+//! A batch's rounds, kept in lanes, and the way back over them.
+
+use super::interpreter::{Block, Column, LaneSet, get, put};
+use crate::ode::plan::{Plan, Sweeps};
+
+pub(super) struct Logbook {
+    /// For each round, the inputs that are its `start`. A last one has only the members' ends.
+    starts: Vec<Column>,
+    /// For each round, the lanes whose attempts were accepted.
+    taken: Vec<LaneSet>,
+    /// In order of their rounds.
+    arrivals: Vec<Arrival>,
+    /// The most bytes that it may keep.
+    budget: usize,
+    /// Whether it has kept within them. If not, it takes no more.
+    is_whole: bool,
+}
+
+/// A member is at a stop when a round starts.
+struct Arrival {
+    round: usize,
+    lane: usize,
+    stop: usize,
+}
+
+impl Logbook {
+    pub(super) fn new(budget: usize) -> Self {
+        let (starts, taken, arrivals) = Default::default();
+        Self { starts, taken, arrivals, budget, is_whole: true }
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.starts.clear();
+        self.taken.clear();
+        self.arrivals.clear();
+        self.is_whole = true;
+    }
+
+    pub(super) fn is_whole(&self) -> bool {
+        self.is_whole
+    }
+
+    /// Notes a stop that a member has reached before the next round.
+    pub(super) fn arrive(&mut self, lane: usize, stop: usize) {
+        if self.is_whole {
+            self.arrivals.push(Arrival { round: self.taken.len(), lane, stop });
+        }
+    }
+
+    pub(super) fn open_round(&mut self, start: &[Column]) {
+        let kept = size_of_val(&*self.starts) + size_of_val(&*self.arrivals);
+        if kept + size_of_val(start) > self.budget {
+            // The gradients will be taken one at a time, and each may need the whole budget.
+            *self = Self { is_whole: false, ..Self::new(self.budget) };
+        } else if self.is_whole {
+            self.starts.extend_from_slice(start);
+            self.taken.push(LaneSet::default());
+        }
+    }
+
+    pub(super) fn close_round(&mut self, taken: LaneSet) {
+        if let Some(last) = self.taken.last_mut() {
+            *last = taken;
+        }
+    }
+
+    /// Leaves the gradients of the `solved` members' functionals in the cotangents of `block`, which
+    /// steps back and has their parameters.
+    pub(super) fn sweep_back(&mut self, plan: &Plan, block: &mut Block, solved: LaneSet) {
+        let at = plan.inputs();
+        block.slots[at.cotangents()].fill(Column::default());
+        block.slots[at.lambda()][at.num_states].0.fill(1.0);
+
+        // One lane's inputs, for the terms at a stop.
+        let mut own = vec![0.0; at.cotangents().end];
+        let mut sweeps = Sweeps::new(at.num_states, &own[at.parameters()]);
+        for (round, start) in self.starts.chunks(at.start().len()).enumerate().rev() {
+            block.slots[at.start()].copy_from_slice(start);
+            let taken = self.taken[round].and(solved);
+            if !taken.is_empty() {
+                block.slots[at.taken()] = taken.mask();
+                block.run(taken);
+                block.feed_back(at.cotangents());
+            }
+            while let Some(Arrival { lane, stop, .. }) =
+                self.arrivals.pop_if(|arrival| arrival.round == round)
+            {
+                let stop = &plan.timeline.stops[stop];
+                if stop.terms.is_empty() || !solved.contains(lane) {
+                    continue;
+                }
+                get(&block.slots, lane, &mut own);
+                let (point, cotangents) = own.split_at_mut(at.cotangents().start);
+                sweeps.set_parameters(&point[at.parameters()]);
+                let (lambda, dp) = cotangents.split_at_mut(at.lambda().len());
+                stop.pull(&mut sweeps, &point[at.u()], [lambda, dp]);
+                put(&mut block.slots[at.cotangents()], lane, cotangents);
+            }
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Many solves at once, on every core.
+
+mod batch;
+mod chaining;
+mod history;
+mod interpreter;
+mod member;
+mod next_step_sizes;
+mod program;
+mod recorded_step;
+
+use rayon::prelude::*;
+
+pub(super) use recorded_step::Programs;
+
+use self::{
+    batch::{Batch, MemberInputs},
+    interpreter::LANES,
+    recorded_step::FEWEST_MEMBERS,
+};
+use crate::{
+    InstructionSet, Result,
+    lanes::Target,
+    ode::{Gradient, Solution, Solver},
+};
+
+impl Solver {
+    /// Solves from each pair of an initial state and parameters, on every core.
+    ///
+    /// Each member takes its own steps, and has the result that [`solve`](Self::solve) gives it,
+    /// whatever the others do. If the schedule is one explicit or Rosenbrock leaf, they also share
+    /// vector lanes.
+    ///
+    /// ```
+    /// use respool::ode::{Leaf, Method, Problem};
+    ///
+    /// let leaf = Leaf::new(Method::Tsit5, |u, p, _| [p[0] * u[0] * u[0]]);
+    /// let solver = Problem::new(leaf, &[1.0], (0.0, 2.0), &[0.0]).build()?;
+    /// let solutions = solver.ensemble(&[([1.0], [-1.0]), ([1.0], [1.0])]);
+    /// assert!(solutions[0].is_ok() && solutions[1].is_err());
+    /// # Ok::<(), respool::Error>(())
+    /// ```
+    pub fn ensemble<U, P>(&self, members: &[(U, P)]) -> Vec<Result<Solution>>
+    where
+        U: AsRef<[f64]> + Sync,
+        P: AsRef<[f64]> + Sync,
+    {
+        self.solutions(&points(members))
+    }
+
+    /// Likewise, with each one's [`functional_gradient`](Solution::functional_gradient).
+    pub fn ensemble_gradients<U, P>(&self, members: &[(U, P)]) -> Vec<Result<(Solution, Gradient)>>
+    where
+        U: AsRef<[f64]> + Sync,
+        P: AsRef<[f64]> + Sync,
+    {
+        self.gradients(&points(members))
+    }
+
+    fn solutions(&self, points: &[MemberInputs]) -> Vec<Result<Solution>> {
+        self.in_batches(
+            points,
+            false,
+            |batch, points| batch.solve(points),
+            |[u0, p]| self.solve(u0, p),
+        )
+    }
+
+    fn gradients(&self, points: &[MemberInputs]) -> Vec<Result<(Solution, Gradient)>> {
+        let alone = |[u0, p]: &MemberInputs| self.solve(u0, p)?.with_functional_gradient();
+        self.in_batches(points, true, |batch, points| batch.solve_with_gradients(points), alone)
+    }
+
+    fn in_batches<T: Send>(
+        &self,
+        points: &[MemberInputs],
+        goes_back: bool,
+        together: impl Fn(&mut Batch, &[MemberInputs]) -> Vec<T> + Sync,
+        alone: impl Fn(&MemberInputs) -> T + Sync,
+    ) -> Vec<T> {
+        let plan = &*self.plan;
+        let Some(attempt) =
+            plan.gains_by_lanes(points.len()).then(|| plan.attempt_program()).flatten()
+        else {
+            return points.par_iter().map(&alone).collect();
+        };
+        let step_back = goes_back.then(|| plan.step_back_program()).flatten();
+        let target = InstructionSet::best().target().unwrap_or(Target::Portable);
+        // Narrower batches rather than idle threads.
+        let width =
+            points.len().div_ceil(rayon::current_num_threads()).clamp(FEWEST_MEMBERS, LANES);
+        // Written in place: fresh pages for a second copy would cost as much as several steps each.
+        let mut results = Vec::from_iter(points.iter().map(|_| None));
+        results.par_chunks_mut(width).zip(points.par_chunks(width)).for_each_init(
+            || Batch::new(self, attempt, step_back, target),
+            |batch, (results, points)| {
+                results
+                    .iter_mut()
+                    .zip(together(batch, points))
+                    .for_each(|(to, from)| *to = Some(from))
+            },
+        );
+        results.into_iter().map_while(|result| result).collect()
+    }
+}
+
+fn points(members: &[(impl AsRef<[f64]>, impl AsRef<[f64]>)]) -> Vec<MemberInputs<'_>> {
+    members.iter().map(|(u0, p)| [u0.as_ref(), p.as_ref()]).collect()
+}

@@ -1,0 +1,162 @@
+//! A tape as chains of sums and products, over slots.
+//!
+//! Most of a step is such chains, and one that is kept in registers costs a load for each factor and
+//! one store. Unlike a Monte Carlo program, this fuses no rounding and has the standard library's
+//! functions. So it gives the bits of the tape's forward sweep on `f64`, on every instruction set.
+
+use super::chaining::chain_instructions;
+use crate::{Op, Tape};
+
+/// The place of a value. It is used again once the value is dead.
+pub(super) type Slot = u32;
+
+/// The first slots are the inputs and then the constants, and no instruction writes to those.
+#[derive(Debug)]
+pub(super) struct Program {
+    pub(super) instructions: Vec<Instruction>,
+    pub(super) num_inputs: usize,
+    pub(super) constants: Vec<f64>,
+    pub(super) outputs: Vec<Slot>,
+    pub(super) num_slots: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct Instruction {
+    /// It may be among those read.
+    pub(super) target: Slot,
+    pub(super) formula: Formula,
+}
+
+#[derive(Debug)]
+pub(super) enum Formula {
+    Chain(Chain),
+    Apply(Op, [Slot; 3]),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Chain {
+    pub(super) first: Term,
+    pub(super) links: Vec<Link>,
+    /// Whether a product in it is [`Product::Absorbing`].
+    pub(super) absorbs: bool,
+}
+
+/// What becomes of a chain's value.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Link {
+    /// The constant is often 1 or −1, which rounds nothing and costs no time.
+    AddScaled(Slot, f64),
+    AddProduct(Product, Slot, Slot),
+    SubProduct(Product, Slot, Slot),
+    Times(Product, Slot),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Term {
+    Scaled(Slot, f64),
+    Product(Product, Slot, Slot),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Product {
+    Plain,
+    /// [`Op::ChainMul`].
+    Absorbing,
+}
+
+impl Product {
+    #[inline(always)]
+    fn of(self, x: f64, y: f64) -> f64 {
+        if self == Self::Plain { x * y } else { Op::ChainMul.evaluate([x, y, y]) }
+    }
+}
+
+impl Formula {
+    /// Its value, from those of the slots.
+    #[inline(always)]
+    pub(super) fn evaluate(&self, value: impl Fn(Slot) -> f64) -> f64 {
+        let Chain { first, links, .. } = match self {
+            Self::Chain(chain) => chain,
+            Self::Apply(op, operands) => return op.evaluate(operands.map(value)),
+        };
+        let first = match *first {
+            Term::Scaled(x, constant) => value(x) * constant,
+            Term::Product(product, x, y) => product.of(value(x), value(y)),
+        };
+        links.iter().fold(first, |chain, link| match *link {
+            Link::AddScaled(x, constant) => chain + value(x) * constant,
+            Link::AddProduct(product, x, y) => chain + product.of(value(x), value(y)),
+            Link::SubProduct(product, x, y) => chain - product.of(value(x), value(y)),
+            Link::Times(product, x) => product.of(chain, value(x)),
+        })
+    }
+
+    fn for_each_read(&mut self, mut visit: impl FnMut(&mut Slot)) {
+        let Chain { first, links, .. } = match self {
+            Self::Chain(chain) => chain,
+            Self::Apply(_, operands) => return operands.iter_mut().for_each(visit),
+        };
+        match first {
+            Term::Scaled(x, _) => visit(x),
+            Term::Product(_, x, y) => [x, y].into_iter().for_each(&mut visit),
+        }
+        for link in links {
+            match link {
+                Link::AddScaled(x, _) | Link::Times(_, x) => visit(x),
+                Link::AddProduct(_, x, y) | Link::SubProduct(_, x, y) => {
+                    [x, y].into_iter().for_each(&mut visit)
+                }
+            }
+        }
+    }
+}
+
+impl Program {
+    /// A program has nowhere to report a guard, and an instruction reads no table.
+    pub(super) fn can_run(tape: &Tape) -> bool {
+        tape.num_guards() == 0 && tape.num_draws() == 0 && !tape.ops().contains(&Op::Pick)
+    }
+
+    /// For a tape that it [can run](Self::can_run).
+    pub(super) fn new(tape: &Tape) -> Self {
+        let tape = &tape.optimize();
+        let mut instructions = chain_instructions(tape);
+
+        // For each node that is computed: the instruction after which its slot is free, if any.
+        let (mut deaths, mut is_read) =
+            (vec![None; tape.num_nodes()], vec![false; tape.num_nodes()]);
+        for (at, Instruction { formula, .. }) in instructions.iter_mut().enumerate() {
+            formula.for_each_read(|&mut node| {
+                is_read[node as usize] = true;
+                deaths[node as usize] = (tape.op(node as usize).arity() > 0).then_some(at);
+            });
+        }
+        tape.output_nodes().for_each(|node| (deaths[node], is_read[node]) = (None, true));
+
+        let (num_inputs, mut constants) = (tape.num_inputs(), Vec::new());
+        let mut slots = vec![0; tape.num_nodes()];
+        tape.input_nodes().zip(0..).for_each(|(node, slot)| slots[node] = slot);
+        for node in (0..tape.num_nodes()).filter(|&node| is_read[node]) {
+            if let Some(constant) = tape.constant(node) {
+                slots[node] = (num_inputs + constants.len()) as Slot;
+                constants.push(constant);
+            }
+        }
+
+        let (mut num_slots, mut free) = (num_inputs + constants.len(), Vec::new());
+        for (at, Instruction { target, formula }) in instructions.iter_mut().enumerate() {
+            formula.for_each_read(|read| {
+                let node = *read as usize;
+                *read = slots[node];
+                free.extend(deaths[node].take_if(|death| *death == at).map(|_| *read));
+            });
+            let slot = free.pop().unwrap_or_else(|| {
+                num_slots += 1;
+                num_slots as Slot - 1
+            });
+            (slots[*target as usize], *target) = (slot, slot);
+        }
+        let outputs = tape.output_nodes().map(|node| slots[node]).collect();
+        Self { instructions, num_inputs, constants, outputs, num_slots }
+    }
+}

@@ -1,0 +1,155 @@
+//! All that a run needs to go on from between two macro steps.
+
+use std::{path::Path, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Run, controller::Control, state::Fidelity};
+use crate::{
+    Error, Result,
+    io::{Format, Refusal, words},
+    ode::plan::{Macro, Plan, tolerance},
+};
+
+/// A run at a boundary of its macro steps. [`Solver::resume`](crate::ode::Solver::resume) goes on from it
+/// with the same bits.
+///
+/// ```
+/// use respool::ode::{Leaf, Method, Problem};
+///
+/// let leaf = Leaf::new(Method::Tsit5, |u, _, t| [u[0] * t.cos()]);
+/// let solver = Problem::new(leaf, &[1.0], (0.0, 9.0), &[]).build()?;
+/// let halfway = solver.start(&[1.0], &[])?.until(4.0)?.checkpoint();
+/// assert_eq!(solver.resume(&halfway)?.finish()?.u_end(), solver.solve(&[1.0], &[])?.u_end());
+/// # Ok::<(), respool::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Checkpoint {
+    header: Header,
+    /// The functional's two sums, the state, the parameters, and the outputs so far.
+    numbers: Vec<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Header {
+    model: u32,
+    index: u64,
+    time: f64,
+    states: usize,
+    parameters: usize,
+    /// By node.
+    controls: Vec<Control>,
+    firings: Vec<f64>,
+}
+
+const SUMS: usize = 2;
+
+impl Checkpoint {
+    /// The time that the run had reached.
+    pub fn time(&self) -> f64 {
+        self.header.time
+    }
+
+    /// The state then.
+    pub fn state(&self) -> &[f64] {
+        &self.numbers[SUMS..][..self.header.states]
+    }
+
+    /// Writes a file. An old one is replaced only once the new one is whole.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        Format::CHECKPOINT.write(path.as_ref(), &self.header, &self.body())
+    }
+
+    /// Reads and checks a file that [`save`](Self::save) wrote.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Format::CHECKPOINT.read(path.as_ref(), Self::decode)
+    }
+
+    /// The bytes of its file, to send to another process.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        Format::CHECKPOINT.encode(&self.header, &self.body())
+    }
+
+    /// Reads the bytes of such a file, with the checks of [`load`](Self::load).
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Format::CHECKPOINT.decode(bytes, Self::decode)
+    }
+
+    fn body(&self) -> Vec<u8> {
+        self.numbers.iter().flat_map(|number| number.to_le_bytes()).collect()
+    }
+
+    fn decode(header: Header, body: &[u8]) -> Result<Self, Refusal> {
+        let least = header.states.saturating_add(header.parameters).saturating_add(SUMS);
+        if !body.len().is_multiple_of(size_of::<f64>()) || body.len() / size_of::<f64>() < least {
+            return Err("its numbers do not fit its header".into());
+        }
+        let mut proposals = header.controls.iter().filter_map(|control| control.proposal);
+        if let Some(size) = proposals.find(|&size| size <= 0.0) {
+            return Err(format!("it proposes a step of {size}, which is not positive").into());
+        }
+        Ok(Self { header, numbers: words(body, f64::from_le_bytes) })
+    }
+
+    pub(in crate::ode) fn resume<'s>(&self, plan: &'s Arc<Plan>) -> Result<Run<'s>> {
+        let Header { model, index, time, states, parameters, ref controls, ref firings } =
+            self.header;
+        let ((sums, rest), timeline) = (self.numbers.split_at(SUMS), &plan.timeline);
+        let (u, rest) = rest.split_at(states);
+        let (p, outputs) = rest.split_at(parameters);
+        let reached = timeline.stops.partition_point(|stop| stop.time <= time);
+        let in_step = match timeline.mode {
+            Macro::Fixed(dt) if index > 0 && time < timeline.end => {
+                timeline.boundary(dt, index - 1, 0).0 == time
+            }
+            Macro::Fixed(_) => time == timeline.end || time == timeline.start,
+            // Only a leaf that makes the macro steps goes on from its last evaluation.
+            Macro::Leaf => controls
+                .iter()
+                .filter_map(|control| control.carry)
+                .all(|carry| (carry - time).abs() <= 2.0 * tolerance(timeline.start, timeline.end)),
+            Macro::Limited(_) => true,
+        };
+        let fits = model == plan.fingerprint
+            && [states, parameters, controls.len(), firings.len()]
+                == [plan.num_states, plan.num_parameters, plan.nodes.len(), plan.nodes.len()]
+            && (timeline.start..=timeline.end).contains(&time)
+            && firings.iter().all(|firing| (timeline.start..=time).contains(firing))
+            && index < 1 << 62
+            && in_step
+            && outputs.len()
+                == states * timeline.stops[..reached].iter().filter(|stop| stop.is_output).count();
+        if !fits {
+            let reason = format!(
+                "the checkpoint at macro step {index} is of another model, or of other settings"
+            );
+            return Err(Error::RunMismatch { reason });
+        }
+        let mut run = Run::new(plan, Fidelity::Exact, u, p)?;
+        (run.index, run.tape.first, run.time, run.next_stop) = (index, index, time, reached);
+        (run.controls, run.firings, run.resumed) = (controls.clone(), firings.clone(), true);
+        (run.machine.sums, run.machine.outputs) = ([sums[0], sums[1]], outputs.to_vec());
+        Ok(run)
+    }
+}
+
+impl Run<'_> {
+    /// What it takes to go on from here.
+    pub fn checkpoint(&self) -> Checkpoint {
+        let (plan, machine) = (self.plan, &self.machine);
+        let header = Header {
+            model: plan.fingerprint,
+            index: self.index,
+            time: self.time,
+            states: plan.num_states,
+            parameters: plan.num_parameters,
+            controls: self.controls.clone(),
+            firings: self.firings.clone(),
+        };
+        let numbers =
+            [&machine.sums, machine.state(), machine.stepper.sweeps.parameters(), &machine.outputs]
+                .concat();
+        Checkpoint { header, numbers }
+    }
+}

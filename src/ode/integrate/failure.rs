@@ -1,0 +1,88 @@
+//! How a solve can stop short.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ode::run_tape::RunTape;
+
+/// How an invocation ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum ReturnCode {
+    /// It reached its end.
+    Success,
+    /// It made more attempts than `maxiters`.
+    MaxIters,
+    /// An adaptive step fell to `dtmin`, or a limit allowed none.
+    DtLessThanMin,
+    /// The step fell to the spacing of floats, or a state is not finite.
+    Unstable,
+    /// A step's size is NaN.
+    DtNaN,
+    /// Newton's method failed at a fixed step.
+    ConvergenceFailure,
+    /// A fixed step left a component negative that must not be.
+    DomainViolation,
+    /// A [`Root`](crate::ode::Root) was not found.
+    SolveFailure,
+    /// An observed term is NaN or infinite.
+    NonFiniteTerm,
+}
+
+impl ReturnCode {
+    pub(in crate::ode) const ALL: [Self; 9] = [
+        Self::Success,
+        Self::MaxIters,
+        Self::DtLessThanMin,
+        Self::Unstable,
+        Self::DtNaN,
+        Self::ConvergenceFailure,
+        Self::DomainViolation,
+        Self::SolveFailure,
+        Self::NonFiniteTerm,
+    ];
+}
+
+/// What an [`Error::SolveStopped`](crate::Error::SolveStopped) holds.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Failure {
+    /// Why it stopped.
+    pub code: ReturnCode,
+    /// The invocation that failed, such as `3/root.1`.
+    pub path: String,
+    /// The last time that it reached.
+    pub time: f64,
+    /// The state then.
+    pub state: Vec<f64>,
+    /// The state at each output time that it reached.
+    pub outputs: Vec<Vec<f64>>,
+    /// The choices up to there.
+    pub run_tape: RunTape,
+    pub(in crate::ode) explicit: bool,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let reason = match self.code {
+            ReturnCode::Success => "it succeeded",
+            ReturnCode::MaxIters if self.explicit => {
+                "it ran out of steps; if the problem is stiff, use `Method::Rodas5P`, and if not raise `maxiters`"
+            }
+            ReturnCode::MaxIters => {
+                "it ran out of steps; raise `maxiters`, or loosen the tolerances"
+            }
+            ReturnCode::DtLessThanMin => "its step fell to the least allowed",
+            ReturnCode::Unstable => {
+                "the state blew up or is not finite, or the step shrank to nothing"
+            }
+            ReturnCode::DtNaN => "its step is NaN",
+            ReturnCode::ConvergenceFailure => "Newton's method failed; shorten `dt`",
+            ReturnCode::DomainViolation => "a component became negative; shorten `dt`, or clip it",
+            ReturnCode::SolveFailure => "Newton's method found no root",
+            ReturnCode::NonFiniteTerm => "a term that is observed then is not finite",
+        };
+        write!(f, "`{}` stopped at t = {} ({:?}): {reason}", self.path, self.time, self.code)
+    }
+}

@@ -1,0 +1,111 @@
+//! LU factors with partial pivoting, in any number type.
+//!
+//! A library's would take only plain floats, and would not promise the order of its sums.
+
+use crate::{Mask, Op, Real};
+
+/// A matrix whose first `core` rows and columns are a square. If it has one more of each, that
+/// column is zero but for the diagonal, and the row has no part in the choice of pivots.
+pub(crate) struct Lu<T> {
+    size: usize,
+    core: usize,
+    /// Row after row. The diagonal has the pivots' inverses, since a solve would wait on quotients.
+    entries: Vec<T>,
+    /// In order: two rows, and where they were exchanged.
+    swaps: Vec<(usize, usize, Mask<T>)>,
+    pub(super) singular: Mask<T>,
+}
+
+impl<T: Real> Lu<T> {
+    pub(crate) fn new() -> Self {
+        Self { size: 0, core: 0, entries: Vec::new(), swaps: Vec::new(), singular: false.into() }
+    }
+
+    /// Factors `diagonal`·I − `scale`·A, where A has these `columns` of `size` entries.
+    pub(crate) fn factor(
+        &mut self,
+        diagonal: T,
+        scale: T,
+        columns: &[T],
+        [core, size]: [usize; 2],
+    ) {
+        (self.size, self.core, self.singular) = (size, core, false.into());
+        self.swaps.clear();
+        self.entries.clear();
+        for (row, column) in (0..size).flat_map(|row| (0..size).map(move |column| (row, column))) {
+            let own = if row == column { diagonal } else { T::from(0.0) };
+            self.entries.push(if column < core {
+                own - scale * columns[column * size + row]
+            } else {
+                own
+            });
+        }
+
+        for k in 0..core {
+            // Each larger entry takes the pivot's place, so the first of the largest ends up there.
+            for row in k + 1..core {
+                let larger = self.at(row, k).abs().gt(self.at(k, k).abs());
+                if T::known(larger.0) != Some(0.0) {
+                    (0..core).for_each(|column| {
+                        swap(&mut self.entries, k * size + column, row * size + column, larger)
+                    });
+                    self.swaps.push((k, row, larger));
+                }
+            }
+            self.singular = self.singular | self.at(k, k).eq(0.0);
+            self.entries[k * size + k] = self.at(k, k).recip();
+            let (above, below) = self.entries.split_at_mut((k + 1) * size);
+            let pivots = &above[k * size..][..core];
+            for row in below.chunks_exact_mut(size) {
+                let factor = row[k] * pivots[k];
+                row[k] = factor;
+                row[k + 1..core]
+                    .iter_mut()
+                    .zip(&pivots[k + 1..])
+                    .for_each(|(entry, &pivot)| *entry -= factor * pivot);
+            }
+        }
+        if core < size {
+            self.entries[core * size + core] = diagonal.recip();
+        }
+    }
+
+    /// Replaces `x` with the matrix's inverse times it.
+    pub(crate) fn solve(&self, x: &mut [T]) {
+        self.swaps.iter().for_each(|&(a, b, mask)| swap(x, a, b, mask));
+        for i in 0..self.size {
+            x[i] = (0..i).fold(x[i], |sum, j| sum - self.at(i, j) * x[j]);
+        }
+        for i in (0..self.size).rev() {
+            x[i] =
+                (i + 1..self.core).fold(x[i], |sum, j| sum - self.at(i, j) * x[j]) * self.at(i, i);
+        }
+    }
+
+    /// Likewise with its transpose.
+    pub(crate) fn solve_transposed(&self, x: &mut [T]) {
+        for i in 0..self.size {
+            let above = 0..if i < self.core { i } else { 0 };
+            x[i] = above.fold(x[i], |sum, j| sum - self.at(j, i) * x[j]) * self.at(i, i);
+        }
+        for i in (0..self.size).rev() {
+            x[i] = (i + 1..self.core).fold(x[i], |sum, j| sum - self.at(j, i) * x[j]);
+            if i < self.core && self.core < self.size {
+                // Where nothing asks for the last row, not even an infinite one counts.
+                let last = x[self.core];
+                x[i] -= T::apply(Op::ChainMul, [self.at(self.core, i), last, last]);
+            }
+        }
+        self.swaps.iter().rev().for_each(|&(a, b, mask)| swap(x, a, b, mask));
+    }
+
+    #[inline]
+    fn at(&self, row: usize, column: usize) -> T {
+        self.entries[row * self.size + column]
+    }
+}
+
+fn swap<T: Real>(numbers: &mut [T], a: usize, b: usize, mask: Mask<T>) {
+    (numbers[a], numbers[b]) =
+        (mask.select(numbers[b], numbers[a]), mask.select(numbers[a], numbers[b]));
+}

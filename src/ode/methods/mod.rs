@@ -1,0 +1,97 @@
+//! The methods that a leaf can take its steps with.
+
+mod lu;
+mod root_finding;
+mod stepper;
+mod tableaus;
+
+pub(super) use root_finding::Equation;
+pub(super) use stepper::{Purpose, Step, Stepper, add, add_unless_zero, combine, norm, set};
+pub(super) use tableaus::{Form, Tableau};
+
+use crate::named::named;
+
+/// A one-step method. The implicit ones are for stiff problems, and factor a dense matrix each step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Method {
+    /// Explicit, of order 1, with a fixed step.
+    Euler,
+    /// Explicit, of order 4, with a fixed step.
+    Rk4,
+    /// Explicit, of order 3: for loose tolerances.
+    Bs3,
+    /// Explicit, of order 5: the first to try.
+    Tsit5,
+    /// Explicit, of order 3, with a fixed step. It keeps whatever bounds Euler's method keeps.
+    Ssprk33,
+    /// Linearly implicit, of order 2: for loose tolerances.
+    Rosenbrock23,
+    /// Linearly implicit, of order 5: the first to try on a stiff problem.
+    Rodas5P,
+    /// Implicit, of order 2. Its gradient is as accurate as its Newton iterations.
+    TrBdf2,
+}
+
+named! {
+    Method, "method":
+    Euler "euler",
+    Rk4 "rk4",
+    Bs3 "bs3",
+    Tsit5 "tsit5",
+    Ssprk33 "ssprk33",
+    Rosenbrock23 "rosenbrock23",
+    Rodas5P "rodas5p",
+    TrBdf2 "trbdf2",
+}
+
+impl Method {
+    #[inline]
+    fn row(self) -> (u32, &'static Form) {
+        match self {
+            Self::Euler => (1, &tableaus::EULER),
+            Self::Rk4 => (4, &tableaus::RK4),
+            Self::Bs3 => (3, &tableaus::BS3),
+            Self::Tsit5 => (5, &tableaus::TSIT5),
+            Self::Ssprk33 => (3, &tableaus::SSPRK33),
+            Self::Rosenbrock23 => (2, &tableaus::ROSENBROCK23),
+            Self::Rodas5P => (5, &tableaus::RODAS5P),
+            Self::TrBdf2 => (2, &tableaus::TRBDF2),
+        }
+    }
+
+    /// The power of the step with which its error shrinks.
+    #[inline]
+    pub fn order(self) -> u32 {
+        self.row().0
+    }
+
+    /// Whether it estimates its error, and so can choose its own steps.
+    pub fn is_adaptive(self) -> bool {
+        match self.form() {
+            Form::Explicit(tableau) => !tableau.e.is_empty(),
+            form => !matches!(form, Form::ShuOsher { .. }),
+        }
+    }
+
+    /// Whether it is one for stiff problems.
+    #[inline]
+    pub fn is_implicit(self) -> bool {
+        !matches!(self.form(), Form::Explicit(_) | Form::ShuOsher { .. })
+    }
+
+    #[inline]
+    pub(super) fn form(self) -> &'static Form {
+        self.row().1
+    }
+
+    /// Whether a step's last evaluation serves as the next one's first.
+    pub(super) fn reuses_last(self) -> bool {
+        self.is_adaptive() && matches!(self.form(), Form::Explicit(_) | Form::Rosenbrock23 { .. })
+    }
+
+    /// Whether a step's work depends on the numbers.
+    pub(super) fn iterates(self) -> bool {
+        matches!(self.form(), Form::Esdirk { .. })
+    }
+}

@@ -1,0 +1,96 @@
+//! The solve node: finding its root, and the root's derivatives by the implicit function theorem.
+
+use super::stepper::Stepper;
+use crate::{
+    Real,
+    ode::{plan::Operator, problem::RootSettings},
+};
+
+/// A solve node at one of its invocations.
+#[derive(Clone, Copy)]
+pub(crate) struct Equation<'a> {
+    pub(crate) settings: &'a RootSettings,
+    pub(crate) residual: &'a Operator,
+    /// t and dt.
+    pub(crate) times: [f64; 2],
+}
+
+impl Equation<'_> {
+    /// Moves the unknowns of `u` to the root, by Newton's method with backtracking. Gives the
+    /// iterations, or `None` if it fails.
+    pub(crate) fn solve(self, stepper: &mut Stepper<f64>, u: &mut [f64]) -> Option<u64> {
+        let squares = |residual: &[f64]| residual.iter().map(|entry| entry * entry).sum::<f64>();
+        let mut residual = self.evaluate(stepper, u);
+        for iteration in 0.. {
+            if residual.iter().all(|entry| entry.abs() <= self.settings.tolerance) {
+                return Some(iteration);
+            } else if iteration == self.settings.maxiters
+                || !residual.iter().all(|entry| entry.is_finite())
+            {
+                break;
+            }
+            let (before, start) = (squares(&residual), u.to_vec());
+            let mut direction = residual.clone();
+            self.factor(stepper, u);
+            if stepper.lu.singular.0 != 0.0 {
+                break;
+            }
+            stepper.lu.solve(&mut direction);
+            for share in (0..=10).map(|halvings| 0.5_f64.powi(halvings)) {
+                self.unknowns()
+                    .zip(&direction)
+                    .for_each(|(i, step)| u[i] = start[i] + share * step);
+                residual = self.evaluate(stepper, u);
+                if squares(&residual) <= (1.0 - 1e-4 * share) * before {
+                    break;
+                }
+            }
+        }
+        None
+    }
+
+    /// A full Newton step. Unless it `moves` the values, it changes only their derivatives.
+    pub(crate) fn correct<T: Real>(self, stepper: &mut Stepper<T>, u: &mut [T], moves: bool) {
+        let mut step = self.evaluate(stepper, u);
+        if !moves {
+            step.iter_mut().for_each(|entry| *entry -= T::primal(*entry));
+        }
+        self.factor(stepper, u);
+        stepper.lu.solve(&mut step);
+        self.unknowns().zip(step).for_each(|(i, step)| u[i] += step);
+    }
+
+    /// Carries the cotangent of the root in `u` to the other components and the parameters.
+    pub(crate) fn pull(self, stepper: &mut Stepper<f64>, u: &[f64], [lambda, dp]: [&mut [f64]; 2]) {
+        let (mut seeds, mut pulled) =
+            (Vec::from_iter(self.unknowns().map(|i| lambda[i])), lambda.to_vec());
+        self.factor(stepper, u);
+        stepper.lu.solve_transposed(&mut seeds);
+        self.evaluate(stepper, u);
+        stepper.sweeps.pull(self.residual, 0, &seeds, &mut pulled, dp);
+        lambda.iter_mut().zip(pulled).for_each(|(to, from)| *to += from);
+        self.unknowns().for_each(|i| lambda[i] = 0.0);
+    }
+
+    pub(crate) fn unknowns(self) -> impl Iterator<Item = usize> {
+        self.settings.unknowns.iter().copied()
+    }
+
+    fn evaluate<T: Real>(self, stepper: &mut Stepper<T>, u: &[T]) -> Vec<T> {
+        stepper.sweeps.forward(self.residual, 0, u, self.times.map(T::from));
+        stepper.sweeps.outputs(self.residual, 0).collect()
+    }
+
+    /// Factors the residual's Jacobian in the unknowns, negated.
+    fn factor<T: Real>(self, stepper: &mut Stepper<T>, u: &[T]) {
+        let Stepper { sweeps, columns, lu, .. } = stepper;
+        sweeps.jacobian(
+            self.residual,
+            u,
+            self.times.map(T::from),
+            self.unknowns().map(Some),
+            columns,
+        );
+        lu.factor(T::from(0.0), T::from(1.0), columns, [self.residual.len(); 2]);
+    }
+}

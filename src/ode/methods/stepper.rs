@@ -1,0 +1,386 @@
+//! One step of each family of methods, in any number type.
+//!
+//! Replay must give the same bits. So sums go in rising order and skip zero coefficients, nothing is
+//! fused, and a step depends on nothing but its start.
+
+use super::{
+    lu::Lu,
+    tableaus::{Form, Tableau},
+};
+use crate::{
+    Real,
+    ode::{
+        plan::{LeafNode, Sweeps},
+        problem::Settings,
+    },
+};
+
+/// The most stages of any method.
+const STAGES: usize = 8;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Step<T> {
+    pub(crate) t: T,
+    pub(crate) h: T,
+    /// The time of the first evaluation. If that was the last step's last, it may be a rounding off t.
+    pub(crate) first: T,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// Also estimate the error. With `warm`, the last step's last evaluation is this one's first.
+    Attempt {
+        warm: bool,
+    },
+    Replay,
+    /// Replay, and iterate implicit stages until only rounding is left.
+    Reconverge,
+}
+
+/// Vectors here have the state's components, and then one for the integral.
+pub(crate) struct Stepper<T> {
+    pub(crate) sweeps: Sweeps<T>,
+    pub(crate) num_states: usize,
+    /// By stage: its increment, and the state that it was evaluated at.
+    pub(crate) k: [Vec<T>; STAGES],
+    pub(crate) states: [Vec<T>; STAGES],
+    /// By stage, for the way back.
+    pub(crate) seeds: [Vec<T>; STAGES],
+    pub(crate) pulled: [Vec<T>; STAGES],
+    /// The Jacobian's columns, and then ∂f/∂t.
+    pub(crate) columns: Vec<T>,
+    pub(crate) lu: Lu<T>,
+    /// The step's result.
+    pub(crate) next: Vec<T>,
+    error: Vec<T>,
+}
+
+impl<T: Real> Stepper<T> {
+    pub(crate) fn new(num_states: usize, p: &[T]) -> Self {
+        let (k, states, seeds, pulled) = Default::default();
+        let (columns, next, error) = Default::default();
+        let sweeps = Sweeps::new(num_states, p);
+        Self { sweeps, num_states, k, states, seeds, pulled, columns, lu: Lu::new(), next, error }
+    }
+
+    /// Steps from `u` to `next`. It fails only where Newton's method does.
+    pub(crate) fn step(
+        &mut self,
+        leaf: &LeafNode,
+        u: &[T],
+        step: Step<T>,
+        purpose: Purpose,
+    ) -> bool {
+        let u = &u[..leaf.rhs.len()];
+        for vector in self.k.iter_mut().chain([&mut self.next, &mut self.error]) {
+            vector.resize(u.len(), T::from(0.0));
+        }
+        match leaf.settings.method.form() {
+            Form::Explicit(tableau) => self.explicit(leaf, tableau, u, step, purpose),
+            Form::ShuOsher { alpha, beta, c } => {
+                set(&mut self.states[0], u);
+                for i in 0..c.len() {
+                    self.sweeps.evaluate(
+                        &leaf.rhs,
+                        i,
+                        &self.states[i],
+                        step.t + c[i] * step.h,
+                        &mut self.k[i],
+                    );
+                    self.next.fill(T::from(-0.0));
+                    for j in 0..=i {
+                        add_unless_zero(&mut self.next, T::from(1.0), alpha[i][j], &self.states[j]);
+                        add_unless_zero(&mut self.next, step.h, beta[i][j], &self.k[j]);
+                    }
+                    set(&mut self.states[i + 1], &self.next);
+                }
+            }
+            &Form::Rosenbrock23 { d, c32 } => self.rosenbrock23(leaf, [d, c32], u, step, purpose),
+            Form::Rosenbrock { tableau, gamma, coupling, d } => {
+                let (Step { t, h, .. }, Tableau { a, b, c, e }) = (step, tableau);
+                self.linearise(leaf, u, t, true);
+                let rate = h.recip();
+                self.factor(leaf, rate * gamma.recip(), T::from(1.0));
+                for i in 0..b.len() {
+                    advance(&mut self.states[i], u, T::from(1.0), a[i], &self.k);
+                    let (earlier, own) = self.k.split_at_mut(i);
+                    self.sweeps.evaluate(&leaf.rhs, i, &self.states[i], t + c[i] * h, &mut own[0]);
+                    if d[i] != 0.0 {
+                        add(&mut own[0], h * d[i], &self.columns[self.num_states * u.len()..]);
+                    }
+                    for (&weight, k) in coupling[i].iter().zip(&*earlier) {
+                        add(&mut own[0], rate * weight, k);
+                    }
+                    self.lu.solve(&mut own[0]);
+                }
+                self.finish(u, T::from(1.0), [b, e], purpose);
+            }
+            Form::Esdirk { tableau, gamma } => {
+                return self.esdirk(leaf, tableau, *gamma, u, step, purpose);
+            }
+        }
+        true
+    }
+
+    /// Steps, and gives the size of the error, of which 1 is just acceptable. That is NaN if the
+    /// result is not finite, and otherwise 0 at a fixed step.
+    pub(crate) fn attempt(
+        &mut self,
+        leaf: &LeafNode,
+        u: &[T],
+        step: Step<T>,
+        warm: bool,
+    ) -> Option<T> {
+        let converged = self.step(leaf, u, step, Purpose::Attempt { warm });
+        converged.then(|| self.error(&leaf.settings, u))
+    }
+
+    fn error(&self, settings: &Settings, u: &[T]) -> T {
+        let poison = self.next[..self.num_states].iter().map(|&x| x * 0.0).sum::<T>();
+        if settings.dt.is_some() {
+            return poison;
+        }
+        let error = norm(settings, &self.error, u, &self.next) + poison;
+        if settings.method.is_implicit() { self.lu.singular.select(2.0, error) } else { error }
+    }
+
+    fn explicit(
+        &mut self,
+        leaf: &LeafNode,
+        tableau: &Tableau,
+        u: &[T],
+        step: Step<T>,
+        purpose: Purpose,
+    ) {
+        let Tableau { a, b, c, e } = tableau;
+        let last = b.len() - 1;
+        if purpose == (Purpose::Attempt { warm: true }) {
+            self.k.swap(0, last);
+        } else {
+            self.sweeps.evaluate(&leaf.rhs, 0, u, step.first, &mut self.k[0]);
+        }
+        let estimates = matches!(purpose, Purpose::Attempt { .. });
+        for i in (1..=last).filter(|&i| i < last || b[i] != 0.0 || estimates) {
+            advance(&mut self.states[i], u, step.h, a[i], &self.k);
+            self.sweeps.evaluate(
+                &leaf.rhs,
+                i,
+                &self.states[i],
+                step.t + c[i] * step.h,
+                &mut self.k[i],
+            );
+        }
+        self.finish(u, step.h, [b, e], purpose);
+    }
+
+    /// Here `k` has k₁, k₂ and k₃, and then f₀, f₁ and f₂.
+    fn rosenbrock23(
+        &mut self,
+        leaf: &LeafNode,
+        [d, c32]: [f64; 2],
+        u: &[T],
+        step: Step<T>,
+        purpose: Purpose,
+    ) {
+        let (Step { t, h, first }, one) = (step, T::from(1.0));
+        self.linearise(leaf, u, t, true);
+        self.factor(leaf, one, h * d);
+        let (ageing, [k1, k2, k3, f0, f1, f2, ..]) =
+            (&self.columns[self.num_states * u.len()..], &mut self.k);
+        if purpose == (Purpose::Attempt { warm: true }) {
+            std::mem::swap(f0, f2);
+        } else {
+            self.sweeps.evaluate(&leaf.rhs, 0, u, first, f0);
+        }
+        set(k1, f0);
+        add(k1, h * d, ageing);
+        self.lu.solve(k1);
+
+        set(&mut self.states[1], u);
+        add(&mut self.states[1], h * 0.5, k1);
+        self.sweeps.evaluate(&leaf.rhs, 1, &self.states[1], t + h * 0.5, f1);
+        set(k2, f1);
+        add(k2, -one, k1);
+        self.lu.solve(k2);
+        add(k2, one, k1);
+        set(&mut self.next, u);
+        add(&mut self.next, h, k2);
+
+        if matches!(purpose, Purpose::Attempt { .. }) {
+            self.sweeps.evaluate(&leaf.rhs, 2, &self.next, t + h, f2);
+            for i in 0..u.len() {
+                k3[i] = f2[i] - c32 * (k2[i] - f1[i]) - 2.0 * (k1[i] - f0[i]) + h * d * ageing[i];
+            }
+            self.lu.solve(k3);
+            (0..u.len()).for_each(|i| self.error[i] = h / 6.0 * (k1[i] - 2.0 * k2[i] + k3[i]));
+        }
+    }
+
+    fn esdirk(
+        &mut self,
+        leaf: &LeafNode,
+        tableau: &Tableau,
+        gamma: f64,
+        u: &[T],
+        step: Step<T>,
+        purpose: Purpose,
+    ) -> bool {
+        let (Tableau { a, b, c, e }, Step { t, h, .. }, one) = (tableau, step, T::from(1.0));
+        self.linearise(leaf, u, t, false);
+        self.factor(leaf, one, h * gamma);
+        if T::known(self.lu.singular.0) != Some(0.0) {
+            self.next.fill(T::from(f64::NAN));
+            return true;
+        }
+        self.sweeps.evaluate(&leaf.rhs, 0, u, t, &mut self.k[0]);
+        self.k[0].iter_mut().for_each(|z| *z *= h);
+        let mut rate = 1.0;
+        for i in 1..b.len() {
+            let (earlier, own) = self.k.split_at_mut(i);
+            advance(&mut self.next, u, one, a[i], earlier);
+            if i == 1 {
+                own[0].fill(T::from(0.0))
+            } else {
+                set(&mut own[0], &earlier[i - 1])
+            }
+            let stage = Stage { leaf, index: i, gamma, t: t + c[i] * h, h };
+            if !self.converge(stage, u, &mut rate) {
+                return false;
+            }
+            // Derivatives are those of the stage's equation, not of its iterations.
+            if purpose == Purpose::Reconverge || T::ORDER > 0 {
+                self.polish(stage, purpose);
+                self.linearise(leaf, u, t, false);
+                self.factor(leaf, one, h * gamma);
+            }
+            self.residual(stage);
+            if u.len() > self.num_states {
+                self.k[i][self.num_states] =
+                    h * self.sweeps.outputs(&leaf.rhs, i).last().unwrap_or(one);
+            }
+        }
+        self.finish(u, one, [b, e], purpose);
+        self.lu.solve(&mut self.error);
+        true
+    }
+
+    /// Newton's method with the step's own matrix. `rate` is how fast its corrections have shrunk.
+    fn converge(&mut self, stage: Stage<T>, u: &[T], rate: &mut f64) -> bool {
+        let (settings, mut before) = (&stage.leaf.settings, f64::NAN);
+        for iteration in 0..10 {
+            self.residual(stage);
+            self.lu.solve(&mut self.error);
+            let size = T::primal(norm(settings, &self.error, u, &self.states[stage.index]));
+            let (first, theta) = (iteration == 0, f64::max(0.3 * *rate, size / before));
+            let theta = if first { *rate } else { theta };
+            if !first && (theta - 1.0).abs() <= 100.0 * 0.5_f64.powi(26) {
+                return size <= 1.0;
+            } else if !size.is_finite() || !first && theta > 2.0 {
+                return false;
+            }
+            add(&mut self.k[stage.index], T::from(1.0), &self.error);
+            (*rate, before) = (theta, size);
+            let trusts_rate = theta < 1.0 && !(first && settings.dt.is_some());
+            if first && size < 1e-5 || trusts_rate && size * theta / (1.0 - theta) < 0.01 {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Full Newton steps on a converged stage. Unless it is to reconverge, they move no value, but
+    /// only its derivatives.
+    fn polish(&mut self, stage: Stage<T>, purpose: Purpose) {
+        for round in (0..if purpose == Purpose::Reconverge { 4 } else { 1 }).rev() {
+            self.residual(stage);
+            let state = std::mem::take(&mut self.states[stage.index]);
+            self.linearise(stage.leaf, &state, stage.t, false);
+            self.states[stage.index] = state;
+            self.factor(stage.leaf, T::from(1.0), stage.h * stage.gamma);
+            if round == 0 {
+                self.error.iter_mut().for_each(|entry| *entry -= T::primal(*entry));
+            }
+            self.lu.solve(&mut self.error);
+            add(&mut self.k[stage.index], T::from(1.0), &self.error);
+        }
+    }
+
+    /// Evaluates an implicit stage, whose explicit part is in `next`. Leaves h·f − z in `error`.
+    fn residual(&mut self, Stage { leaf, index, gamma, t, h }: Stage<T>) {
+        set(&mut self.states[index], &self.next);
+        add(&mut self.states[index], T::from(gamma), &self.k[index]);
+        self.sweeps.evaluate(&leaf.rhs, index, &self.states[index], t, &mut self.error);
+        self.error.iter_mut().zip(&self.k[index]).for_each(|(entry, &z)| *entry = h * *entry - z);
+    }
+
+    /// The result and, for an attempt, its error, from their weights.
+    fn finish(&mut self, u: &[T], scale: T, [b, e]: [&[f64]; 2], purpose: Purpose) {
+        advance(&mut self.next, u, scale, b, &self.k);
+        if matches!(purpose, Purpose::Attempt { .. }) {
+            combine(&mut self.error, e.iter().copied().zip(self.k.iter().map(Vec::as_slice)));
+            self.error.iter_mut().for_each(|entry| *entry *= scale);
+        }
+    }
+
+    pub(crate) fn linearise(&mut self, leaf: &LeafNode, u: &[T], t: T, with_time: bool) {
+        let components = (0..self.num_states).map(Some).chain(with_time.then_some(None));
+        self.sweeps.jacobian(&leaf.rhs, u, [t, T::from(0.0)], components, &mut self.columns);
+    }
+
+    /// Factors `diagonal`·I − `scale`·J.
+    pub(crate) fn factor(&mut self, leaf: &LeafNode, diagonal: T, scale: T) {
+        self.lu.factor(diagonal, scale, &self.columns, [self.num_states, leaf.rhs.len()]);
+    }
+}
+
+/// An implicit stage, whose increment z solves z = h·f(explicit part + γ·z, t).
+#[derive(Clone, Copy)]
+struct Stage<'a, T> {
+    leaf: &'a LeafNode,
+    index: usize,
+    gamma: f64,
+    t: T,
+    h: T,
+}
+
+/// The root mean square of `error`, scaled by the tolerances at the larger of two states.
+pub(crate) fn norm<T: Real>(settings: &Settings, error: &[T], u: &[T], v: &[T]) -> T {
+    let square = |(i, &atol): (usize, &f64)| {
+        let scaled = error[i] / (u[i].abs().max(v[i].abs()) * settings.rtol + atol);
+        scaled * scaled
+    };
+    (settings.atol.iter().enumerate().map(square).sum::<T>() / settings.atol.len() as f64).sqrt()
+}
+
+#[inline]
+pub(crate) fn set<T: Copy>(to: &mut Vec<T>, from: &[T]) {
+    to.clear();
+    to.extend_from_slice(from);
+}
+
+#[inline]
+pub(crate) fn add<T: Real>(to: &mut [T], factor: T, from: &[T]) {
+    to.iter_mut().zip(from).for_each(|(to, &from)| *to += factor * from);
+}
+
+#[inline]
+pub(crate) fn add_unless_zero<T: Real>(to: &mut [T], scale: T, weight: f64, from: &[T]) {
+    if weight != 0.0 {
+        add(to, scale * weight, from);
+    }
+}
+
+/// Writes Σ weight × vector.
+#[inline]
+pub(crate) fn combine<'a, T: Real + 'a>(to: &mut [T], terms: impl Iterator<Item = (f64, &'a [T])>) {
+    to.fill(T::from(-0.0));
+    terms.for_each(|(weight, vector)| add_unless_zero(to, T::from(1.0), weight, vector));
+}
+
+/// Writes `u` + `scale` × Σ weight × vector.
+#[inline]
+fn advance<T: Real>(to: &mut Vec<T>, u: &[T], scale: T, weights: &[f64], vectors: &[Vec<T>]) {
+    to.resize(u.len(), T::from(0.0));
+    combine(to, weights.iter().copied().zip(vectors.iter().map(Vec::as_slice)));
+    to.iter_mut().zip(u).for_each(|(to, &u)| *to = u + scale * *to);
+}

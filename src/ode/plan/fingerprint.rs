@@ -1,0 +1,66 @@
+//! The checksum by which a checkpoint or a run tape knows its problem.
+//!
+//! Users' files hold it, so it must stay as it is for every problem. It covers the recorded tapes, so
+//! what recording makes of a closure must stay too. The pinned files in `tests/data` hold both.
+
+use super::{
+    LeafNode, Node,
+    recorded_function::Operator,
+    timeline::{Bounds, Macro, Timeline},
+};
+
+pub(super) fn fingerprint(nodes: &[Node], timeline: &Timeline) -> u32 {
+    let mut numbers = timeline.fingerprint();
+    let count = |counts: &[usize]| Vec::from_iter(counts.iter().map(|&count| count as f64));
+    for node in nodes {
+        numbers.extend(match node {
+            Node::Leaf(LeafNode { settings: s, rhs }) => {
+                let method = crc32fast::hash(s.method.name().as_bytes()).into();
+                let steps = [s.dt, s.dt0, s.dtmax, Some(s.dtmin)].map(|size| size.unwrap_or(0.0));
+                let rest = [method, rhs.fingerprint(), s.rtol, f64::from(s.clips)];
+                [&steps, &rest, &*s.atol, &count(&s.nonnegative)].concat()
+            }
+            Node::Sequence(children) => [vec![-1.0], count(children)].concat(),
+            Node::Strang(children) => [vec![-2.0], count(children)].concat(),
+            Node::Subcycle(parts, _) => vec![-3.0, f64::from(*parts)],
+            Node::Limited(bounds, _) => [vec![-4.0], bounds.fingerprint()].concat(),
+            Node::Every { period, phase, .. } => vec![-5.0, *period, *phase],
+            Node::Map(map) => vec![-6.0, map.fingerprint()],
+            Node::Root(settings, residual) => {
+                [vec![-7.0, settings.tolerance, residual.fingerprint()], count(&settings.unknowns)]
+                    .concat()
+            }
+        });
+    }
+    crc32fast::hash(&Vec::from_iter(numbers.into_iter().flat_map(f64::to_le_bytes)))
+}
+
+impl Timeline {
+    fn fingerprint(&self) -> Vec<f64> {
+        let mode = match &self.mode {
+            Macro::Fixed(dt) => vec![*dt],
+            Macro::Limited(bounds) => bounds.fingerprint(),
+            Macro::Leaf => Vec::new(),
+        };
+        let stops = self
+            .stops
+            .iter()
+            .flat_map(|stop| stop.terms.iter().map(Operator::fingerprint).chain([stop.time]));
+        mode.into_iter().chain([self.start]).chain(stops).collect()
+    }
+}
+
+impl Bounds {
+    fn fingerprint(&self) -> Vec<f64> {
+        vec![
+            self.resolution.unwrap_or(0.0),
+            self.limits.as_ref().map_or(0.0, Operator::fingerprint),
+        ]
+    }
+}
+
+impl Operator {
+    fn fingerprint(&self) -> f64 {
+        self.tape.fingerprint().into()
+    }
+}

@@ -1,0 +1,88 @@
+//! A problem with its closures recorded, its settings checked and its nodes numbered.
+
+mod fingerprint;
+mod planner;
+mod recorded_function;
+mod timeline;
+
+use std::sync::Arc;
+
+pub(super) use recorded_function::{Closure, Operator, Sweeps};
+pub(super) use timeline::{
+    Bounds, Macro, Stop, Timeline, land, next_firing, shortfall, spacing, tolerance,
+};
+
+use crate::{
+    Result,
+    error::{check_finite, check_length},
+    ode::{
+        ensemble::Programs,
+        problem::{RootSettings, Settings},
+    },
+};
+
+#[derive(Debug)]
+pub(crate) struct Plan {
+    /// Children come before their parents, so the root is last.
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) timeline: Timeline,
+    pub(crate) num_states: usize,
+    pub(crate) num_parameters: usize,
+    pub(crate) memory_budget: usize,
+    /// Whether anything is observed or integrated.
+    pub(crate) has_functional: bool,
+    /// The nodes' ids, and then the reasons for an interval's length.
+    pub(crate) words: Arc<[String]>,
+    /// A checksum of all that decides the steps and their results.
+    pub(crate) fingerprint: u32,
+    pub(crate) programs: Programs,
+}
+
+#[derive(Debug)]
+pub(crate) enum Node {
+    Leaf(LeafNode),
+    Sequence(Vec<usize>),
+    Strang(Vec<usize>),
+    Subcycle(u32, usize),
+    Limited(Bounds, usize),
+    Every { period: f64, phase: f64, child: usize },
+    Map(Operator),
+    Root(RootSettings, Operator),
+}
+
+#[derive(Debug)]
+pub(crate) struct LeafNode {
+    pub(crate) settings: Settings,
+    /// If the leaf carries the integral, the integrand is one more output.
+    pub(crate) rhs: Operator,
+}
+
+impl Plan {
+    pub(crate) fn root(&self) -> usize {
+        self.nodes.len() - 1
+    }
+
+    /// The place of a reason among the words.
+    pub(crate) fn word(&self, reason: &str) -> usize {
+        self.words.iter().rposition(|word| word == reason).unwrap_or(0)
+    }
+
+    pub(crate) fn leaf(&self, node: usize) -> &LeafNode {
+        match &self.nodes[node] {
+            Node::Leaf(leaf) => leaf,
+            _ => unreachable!("only a leaf takes steps"),
+        }
+    }
+
+    pub(crate) fn check_point(&self, u0: &[f64], p: &[f64]) -> Result<()> {
+        check_point(u0, p, [self.num_states, self.num_parameters])
+    }
+}
+
+pub(super) fn check_point(u0: &[f64], p: &[f64], sizes: [usize; 2]) -> Result<()> {
+    for ((name, numbers), size) in [("u0", u0), ("p", p)].into_iter().zip(sizes) {
+        check_length(name, size, numbers.len())?;
+        (0..size).try_for_each(|i| check_finite(numbers[i], || format!("{name}[{i}]")))?;
+    }
+    Ok(())
+}

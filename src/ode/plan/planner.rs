@@ -1,0 +1,277 @@
+//! Making a plan: recording a problem's closures, checking its settings and numbering its nodes.
+
+use super::{
+    LeafNode, Node, Plan, check_point,
+    fingerprint::fingerprint,
+    recorded_function::{Closure, Operator, Point},
+    timeline::{Bounds, Macro, Stop, Timeline, check_measurable},
+};
+use crate::{
+    Error, Result, Var,
+    error::check_length,
+    ode::{
+        ensemble::Programs,
+        problem::{Limits, Problem, RootSettings, Schedule, Settings, Tree, check_components},
+    },
+};
+
+impl Plan {
+    pub(crate) fn new(problem: Problem) -> Result<Self> {
+        let Problem { schedule, u0, span: (start, end), p, .. } = problem;
+        if !(start < end && (end - start).is_finite()) {
+            return Err(Error::setting(format!(
+                "the span is from {start} to {end}, but must be finite and go forward"
+            )));
+        }
+        check_measurable("the span's length", end - start, (start, end))?;
+        if u0.is_empty() {
+            return Err(Error::setting("the state needs at least one component"));
+        }
+        check_point(&u0, &p, [u0.len(), p.len()])?;
+        let point = Point { u: &u0, p: &p, t: start, dt: end - start };
+
+        let (mut flags, mut planner) = (
+            Vec::new(),
+            Planner {
+                point,
+                span: (start, end),
+                nodes: Vec::new(),
+                ids: Vec::new(),
+                integral: None,
+            },
+        );
+        schedule.list_leaves(true, &mut flags);
+        let has_functional = !(problem.integrands.is_empty() && problem.observations.is_empty());
+        if !problem.integrands.is_empty() {
+            planner.integral = Some((carrier(&flags)?, problem.integrands));
+        }
+        planner.add(schedule, "root".into())?;
+        let Planner { nodes, ids, .. } = planner;
+
+        let root_leaf = match nodes.last() {
+            Some(Node::Leaf(leaf)) => Some(&leaf.settings),
+            _ => None,
+        };
+        let mode = match (problem.macro_step, problem.macro_limits, root_leaf) {
+            (Some(dt), ..) => Macro::Fixed(dt),
+            (_, Some(limits), _) => {
+                Macro::Limited(bounds(limits, point, (start, end), "the macro steps")?)
+            }
+            (.., Some(Settings { dt: None, .. })) => Macro::Leaf,
+            (.., Some(_)) => Macro::Limited(Bounds::default()),
+            _ => {
+                return Err(Error::setting(
+                    "a schedule of more than one leaf needs `macro_step` or `macro_limits`",
+                ));
+            }
+        };
+        if let Some(pair) = problem.output_times.windows(2).find(|pair| pair[0] >= pair[1]) {
+            // Sorted or merged, the outputs would no longer pair with the caller's own data.
+            return Err(Error::setting(format!(
+                "the output times must increase, but {} follows {}",
+                pair[1], pair[0]
+            )));
+        }
+        let outputs = problem
+            .output_times
+            .into_iter()
+            .map(|time| Ok(Stop { time, is_output: true, terms: Vec::new() }));
+        let observed = |(time, term)| {
+            let term = Operator::record(
+                Point { t: time, ..point },
+                term,
+                1,
+                format_args!("the term at t = {time}"),
+            );
+            Ok(Stop { time, is_output: false, terms: vec![term?] })
+        };
+        let stops =
+            outputs.chain(problem.observations.into_iter().map(observed)).collect::<Result<_>>()?;
+        let timeline = Timeline::new((start, end), mode, stops, root_leaf.is_some())?;
+
+        let all_bounds = nodes.iter().filter_map(|node| {
+            if let Node::Limited(bounds, _) = node { Some(bounds) } else { None }
+        });
+        let names = all_bounds.chain(timeline.bounds()).flat_map(|bounds| bounds.names.clone());
+        let words = ids.into_iter().chain(Timeline::REASONS.map(Into::into)).chain(names).collect();
+        let fingerprint = fingerprint(&nodes, &timeline);
+        let (num_states, num_parameters, memory_budget) =
+            (u0.len(), p.len(), problem.memory_budget);
+        Ok(Self {
+            nodes,
+            timeline,
+            num_states,
+            num_parameters,
+            memory_budget,
+            has_functional,
+            words,
+            fingerprint,
+            programs: Programs::default(),
+        })
+    }
+}
+
+/// Whether a leaf asks for the integral, and whether its invocations tile the run.
+type LeafFlags = [bool; 2];
+
+impl Schedule<'_> {
+    fn list_leaves(&self, tiles: bool, flags: &mut Vec<LeafFlags>) {
+        match &self.0 {
+            Tree::Leaf(leaf) => flags.push([leaf.carries_integral, tiles]),
+            Tree::Sequence(children) | Tree::Strang(children) => {
+                children.iter().for_each(|child| child.list_leaves(tiles, flags));
+            }
+            Tree::Subcycle(_, child) | Tree::Limited(_, child) => child.list_leaves(tiles, flags),
+            Tree::Every { child, .. } => child.list_leaves(false, flags),
+            Tree::Map(_) | Tree::Root(_) => {}
+        }
+    }
+}
+
+/// The number of leaves before the one that carries the integral.
+fn carrier(flags: &[LeafFlags]) -> Result<usize> {
+    let mut asking = (0..flags.len()).filter(|&leaf| flags[leaf][0]);
+    match (asking.next().or(flags.len().checked_sub(1)), asking.next()) {
+        (Some(leaf), None) if flags[leaf][1] => Ok(leaf),
+        _ => Err(Error::setting(
+            "the integral needs one leaf to carry it, which is not under `every`; see `carry_integral`",
+        )),
+    }
+}
+
+fn bounds(
+    Limits { limits, resolution }: Limits,
+    point: Point,
+    span: (f64, f64),
+    owner: &str,
+) -> Result<Bounds> {
+    if let Some(resolution) = resolution.filter(|&size| !(size > 0.0 && size.is_finite())) {
+        return Err(Error::setting(format!(
+            "{owner}: the resolution is {resolution}, but must be positive"
+        )));
+    }
+    let (names, closures): (Vec<_>, Vec<_>) = limits.into_iter().unzip();
+    let all: Closure =
+        Box::new(|u, p, t, dt| closures.into_iter().flat_map(|limit| limit(u, p, t, dt)).collect());
+    let limits = (!names.is_empty())
+        .then(|| Operator::record(point, all, names.len(), owner))
+        .transpose()?;
+    if let Some(Operator { tape, .. }) = &limits {
+        for (node, name) in tape.output_nodes().zip(&names) {
+            let Some(limit) = tape.constant(node) else { continue };
+            let length = resolution.map_or(limit, |resolution| limit.max(resolution));
+            check_measurable(&format!("{owner}: the limit `{name}`"), length, span)?;
+        }
+    }
+    Ok(Bounds { names, limits, resolution })
+}
+
+struct Planner<'p, 'a> {
+    point: Point<'p>,
+    span: (f64, f64),
+    nodes: Vec<Node>,
+    ids: Vec<String>,
+    /// The leaves still to come before its carrier, and the integrands.
+    integral: Option<(usize, Vec<Closure<'a>>)>,
+}
+
+impl<'a> Planner<'_, 'a> {
+    fn add(&mut self, schedule: Schedule<'a>, id: String) -> Result<usize> {
+        let (point, states) = (self.point, self.point.u.len());
+        let refuse = |reason: &str| Error::setting(format!("`{id}`: {reason}"));
+        let mut add_all = |children: Vec<Schedule<'a>>| match children.len() {
+            0 => Err(refuse("it has no children")),
+            _ => children
+                .into_iter()
+                .enumerate()
+                .map(|(i, child)| self.add(child, format!("{id}.{i}")))
+                .collect(),
+        };
+        let node = match schedule.0 {
+            Tree::Sequence(children) => Node::Sequence(add_all(children)?),
+            Tree::Strang(children) => Node::Strang(add_all(children)?),
+            Tree::Leaf(mut leaf) => {
+                leaf.settings.settle(states).map_err(|reason| refuse(&reason))?;
+                if let Some(dt) = leaf.settings.dt {
+                    check_measurable(&format!("`{id}`: dt"), dt, self.span)?;
+                }
+                Node::Leaf(LeafNode {
+                    rhs: self.right_hand_side(leaf.operators, &id)?,
+                    settings: leaf.settings,
+                })
+            }
+            Tree::Subcycle(0, _) => return Err(refuse("a subcycle needs at least one part")),
+            Tree::Subcycle(count, child) => {
+                Node::Subcycle(count, self.add(*child, format!("{id}.subcycle"))?)
+            }
+            Tree::Limited(limits, child) => Node::Limited(
+                bounds(limits, point, self.span, &format!("`{id}`"))?,
+                self.add(*child, format!("{id}.subcycle"))?,
+            ),
+            Tree::Every { period, phase, child }
+                if period > 0.0 && phase.is_finite() && period.is_finite() =>
+            {
+                check_measurable(&format!("`{id}`: the period"), period, self.span)?;
+                Node::Every { period, phase, child: self.add(*child, format!("{id}.every"))? }
+            }
+            Tree::Every { period, phase, .. } => {
+                return Err(refuse(&format!(
+                    "the period {period} must be positive, and it and the phase {phase} finite"
+                )));
+            }
+            Tree::Map(map) => {
+                Node::Map(Operator::record(point, map, states, format_args!("the map `{id}`"))?)
+            }
+            Tree::Root(root) => {
+                let RootSettings { ref unknowns, tolerance, .. } = root.settings;
+                check_components(unknowns, states).map_err(|reason| refuse(&reason))?;
+                if unknowns.is_empty()
+                    || (1..unknowns.len()).any(|i| unknowns[..i].contains(&unknowns[i]))
+                {
+                    return Err(refuse("it needs unknowns, and each once"));
+                } else if !(tolerance >= 0.0 && tolerance.is_finite()) {
+                    return Err(refuse(&format!(
+                        "the tolerance is {tolerance}, but must be finite and not negative"
+                    )));
+                }
+                let residual = Operator::record(
+                    point,
+                    root.residual,
+                    unknowns.len(),
+                    format_args!("the residual of `{id}`"),
+                )?;
+                Node::Root(root.settings, residual)
+            }
+        };
+        self.nodes.push(node);
+        self.ids.push(id);
+        Ok(self.nodes.len() - 1)
+    }
+
+    /// The operators' sum, and after it the integrands' if this leaf carries them.
+    fn right_hand_side(&mut self, operators: Vec<Closure<'a>>, id: &str) -> Result<Operator> {
+        let integrands =
+            self.integral.take_if(|(before, _)| *before == 0).map(|(_, integrands)| integrands);
+        self.integral.iter_mut().for_each(|(before, _)| *before -= 1);
+        let (states, carries) = (self.point.u.len(), integrands.is_some());
+        let mut wrong = None;
+        let sum: Closure = Box::new(|u, p, t, dt| {
+            let mut sum = vec![Var::from(-0.0); states];
+            for slopes in operators.into_iter().map(|operator| operator(u, p, t, dt)) {
+                wrong = wrong.or((slopes.len() != states).then_some(slopes.len()));
+                sum.iter_mut().zip(slopes).for_each(|(sum, slope)| *sum += slope);
+            }
+            sum.extend(
+                integrands.map(|all| all.into_iter().flat_map(|one| one(u, p, t, dt)).sum::<Var>()),
+            );
+            sum
+        });
+        let rhs = Operator::record(self.point, sum, states + usize::from(carries), id)?;
+        check_length(
+            format_args!("the right-hand side of `{id}`"),
+            states,
+            wrong.unwrap_or(states),
+        )?;
+        Ok(rhs)
+    }
+}

@@ -1,0 +1,197 @@
+//! Where intervals end: stops, landing, macro steps and firing times.
+
+use super::recorded_function::{Operator, Sweeps};
+use crate::{
+    Error, Result,
+    ode::integrate::{ReturnCode, Unfused},
+};
+
+/// The spacing of floats at `t`.
+#[inline(always)]
+pub(crate) fn spacing<T: Unfused>(t: T) -> T {
+    t.size().add_bits(t.pattern(1)) - t.size()
+}
+
+/// Two times as near as this are taken for one.
+#[inline(always)]
+pub(crate) fn tolerance<T: Unfused>(t: T, stop: T) -> T {
+    spacing(t.size().greater(stop.size())) * 100.0
+}
+
+/// Refuses a length that the floats across the span cannot measure to a part in a million.
+pub(super) fn check_measurable(what: &str, length: f64, (start, end): (f64, f64)) -> Result<()> {
+    let least = 1e6 * spacing(start.abs().max(end.abs()));
+    if length >= least {
+        return Ok(());
+    }
+    Err(Error::setting(format!(
+        "{what} is {length:e}, but must be at least {least:.1e} for times from {start} to {end}; \
+         times nearer zero allow less"
+    )))
+}
+
+/// It is positive unless a step of `h` from `t` gets about as far as the `stop`.
+#[inline(always)]
+pub(crate) fn shortfall<T: Unfused>(t: T, h: T, stop: T) -> T {
+    (stop - t) - (h + tolerance(t, stop))
+}
+
+/// Where that step ends: on the `stop`, if it does not fall short.
+pub(crate) fn land(t: f64, h: f64, stop: f64) -> f64 {
+    if shortfall(t, h, stop) > 0.0 { t + h } else { stop }
+}
+
+/// The first of the times `phase + k × period`, for k from 0, that is not before `t`.
+pub(crate) fn next_firing(period: f64, phase: f64, t: f64) -> f64 {
+    let nearest = ((t - phase) / period).round().max(0.0);
+    let time = |k: f64| phase + k * period;
+    if time(nearest) >= t { time(nearest) } else { time(nearest + 1.0).max(t) }
+}
+
+/// A time that the run must reach exactly.
+#[derive(Debug)]
+pub(crate) struct Stop {
+    pub(crate) time: f64,
+    pub(crate) is_output: bool,
+    pub(crate) terms: Vec<Operator>,
+}
+
+/// [`Limits`](crate::ode::Limits), recorded.
+#[derive(Debug, Default)]
+pub(crate) struct Bounds {
+    pub(super) names: Vec<String>,
+    /// With an output for each name, if there are any.
+    pub(crate) limits: Option<Operator>,
+    pub(super) resolution: Option<f64>,
+}
+
+impl Bounds {
+    /// The length of the interval from `t`, and the reason for it.
+    pub(crate) fn length(
+        &self,
+        sweeps: &mut Sweeps<f64>,
+        u: &[f64],
+        t: f64,
+        stop: f64,
+    ) -> Result<(f64, &str), ReturnCode> {
+        let (mut least, mut reason) = (f64::INFINITY, Timeline::STOP);
+        if let Some(limits) = &self.limits {
+            sweeps.forward(limits, 0, u, [t, 0.0]);
+            for (limit, name) in sweeps.outputs(limits, 0).zip(&self.names) {
+                if limit.is_nan() {
+                    return Err(ReturnCode::DtNaN);
+                } else if limit < least {
+                    (least, reason) = (limit, name);
+                }
+            }
+        }
+        if let Some(resolution) = self.resolution {
+            // A limit that is a multiple but for rounding stays whole.
+            least = resolution * (least / resolution * (1.0 + 4.0 * f64::EPSILON)).floor().max(1.0);
+        }
+        match () {
+            () if stop - t < least => Ok((stop - t, Timeline::STOP)),
+            () if t + least > t => Ok((least, reason)),
+            () => Err(ReturnCode::DtLessThanMin),
+        }
+    }
+
+    pub(crate) fn depend_on_state(&self) -> bool {
+        self.limits.as_ref().is_some_and(|Operator { tape, .. }| {
+            tape.output_nodes().any(|node| tape.is_active(node))
+        })
+    }
+}
+
+/// How the root's intervals are chosen.
+#[derive(Debug)]
+pub(crate) enum Macro {
+    Fixed(f64),
+    Limited(Bounds),
+    /// Each is one step of the root, which is an adaptive leaf.
+    Leaf,
+}
+
+#[derive(Debug)]
+pub(crate) struct Timeline {
+    pub(crate) start: f64,
+    pub(crate) end: f64,
+    pub(crate) mode: Macro,
+    /// In order, each time once. The last is the end.
+    pub(crate) stops: Vec<Stop>,
+}
+
+impl Timeline {
+    pub(super) const STEP: &str = "step.dt";
+    pub(super) const STOP: &str = "tstop";
+    pub(crate) const LEAF: &str = "leaf";
+    /// In the order of their words, on which a run tape's lone steps rely.
+    pub(super) const REASONS: [&str; 3] = [Self::LEAF, Self::STEP, Self::STOP];
+
+    /// A root that `is_leaf` lands on output times by itself.
+    pub(crate) fn new(
+        (start, end): (f64, f64),
+        mode: Macro,
+        mut stops: Vec<Stop>,
+        is_leaf: bool,
+    ) -> Result<Self> {
+        if let Some(Stop { time, .. }) =
+            stops.iter().find(|stop| !(start..=end).contains(&stop.time))
+        {
+            return Err(Error::setting(format!(
+                "the time {time} is outside the span from {start} to {end}"
+            )));
+        }
+        if let Macro::Fixed(_) = mode {
+            // Else it would take the last boundary, and a sliver of a macro step would follow.
+            let at_end = stops.iter_mut().filter(|stop| end - stop.time <= tolerance(start, end));
+            at_end.for_each(|stop| stop.time = end);
+        }
+        stops.push(Stop { time: end, is_output: false, terms: Vec::new() });
+        stops.sort_by(|a, b| a.time.total_cmp(&b.time));
+        stops.dedup_by(|later, kept| {
+            let same = later.time == kept.time;
+            if same {
+                kept.is_output |= later.is_output;
+                kept.terms.append(&mut later.terms);
+            }
+            same
+        });
+        let timeline = Self { start, end, mode, stops };
+        let Macro::Fixed(dt) = timeline.mode else { return Ok(timeline) };
+        if !dt.is_finite() {
+            return Err(Error::setting(format!("the macro step is {dt}, but must be finite")));
+        }
+        check_measurable("the macro step", dt, (start, end))?;
+        for (place, &Stop { time, ref terms, .. }) in timeline.stops.iter().enumerate() {
+            let index = (((time - start) / dt).round() as u64).saturating_sub(1);
+            let reached = time == start
+                || time == end
+                || timeline.boundary(dt, index, place.saturating_sub(1)).0 == time;
+            if !(reached || is_leaf && terms.is_empty()) {
+                return Err(Error::setting(format!(
+                    "the time {time} is no boundary of macro steps of {dt}; `macro_limits` stops at any time"
+                )));
+            }
+        }
+        Ok(timeline)
+    }
+
+    /// The end of fixed macro step number `index`, and the reason for it. No stop before number
+    /// `first` is near.
+    pub(crate) fn boundary(&self, dt: f64, index: u64, first: usize) -> (f64, &'static str) {
+        let boundary = self.start + (index + 1) as f64 * dt;
+        // The multiple carries the rounding of the start, which near zero is the larger.
+        let near = tolerance(boundary, self.start);
+        let mut times = self.stops[first..].iter().map(|stop| stop.time);
+        match times.find(|&time| time >= boundary - near) {
+            Some(time) if time <= boundary + near => (time, Self::STEP),
+            Some(_) => (boundary, Self::STEP),
+            None => (self.end, Self::STOP),
+        }
+    }
+
+    pub(crate) fn bounds(&self) -> Option<&Bounds> {
+        if let Macro::Limited(bounds) = &self.mode { Some(bounds) } else { None }
+    }
+}

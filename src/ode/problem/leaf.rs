@@ -1,0 +1,182 @@
+//! The node of a schedule that integrates.
+
+use crate::{
+    Result, Var,
+    ode::{methods::Method, plan::Closure},
+};
+
+/// A right-hand side, a method, and how its steps are chosen.
+///
+/// By default they are adaptive, with a relative tolerance of 10⁻³ and an absolute one of 10⁻⁶.
+#[must_use]
+pub struct Leaf<'a> {
+    pub(in crate::ode) operators: Vec<Closure<'a>>,
+    pub(in crate::ode) settings: Settings,
+    pub(in crate::ode) carries_integral: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) method: Method,
+    /// Infinite for one step to an invocation, and `None` for adaptive steps.
+    pub(crate) dt: Option<f64>,
+    pub(crate) rtol: f64,
+    /// One for all components, until the plan gives each its own.
+    pub(crate) atol: Vec<f64>,
+    pub(crate) dt0: Option<f64>,
+    pub(crate) dtmin: f64,
+    pub(crate) dtmax: Option<f64>,
+    pub(crate) maxiters: Option<u64>,
+    pub(crate) nonnegative: Vec<usize>,
+    /// Rather than reject a step that ends below zero.
+    pub(crate) clips: bool,
+}
+
+impl<'a> Leaf<'a> {
+    /// Integrates u′ = `rhs(u, p, t)`. The closure is recorded once, like any model, so a branch that
+    /// can change needs a [`Mask`](crate::Mask).
+    pub fn new<Y: AsRef<[Var]>>(
+        method: Method,
+        rhs: impl FnOnce(&[Var], &[Var], Var) -> Y + 'a,
+    ) -> Self {
+        let settings = Settings {
+            method,
+            dt: None,
+            rtol: 1e-3,
+            atol: vec![1e-6],
+            dt0: None,
+            dtmin: 0.0,
+            dtmax: None,
+            maxiters: None,
+            nonnegative: Vec::new(),
+            clips: false,
+        };
+        Self { operators: Vec::new(), settings, carries_integral: false }.plus(rhs)
+    }
+
+    /// Adds another operator to the right-hand side.
+    #[doc(alias = "coupled")]
+    pub fn plus<Y: AsRef<[Var]>>(
+        mut self,
+        rhs: impl FnOnce(&[Var], &[Var], Var) -> Y + 'a,
+    ) -> Self {
+        self.operators.push(Box::new(|u, p, t, _| rhs(u, p, t).as_ref().to_vec()));
+        self
+    }
+
+    /// The relative and the absolute tolerance.
+    pub fn tolerances(self, rtol: f64, atol: f64) -> Self {
+        self.tolerances_by_component(rtol, &[atol])
+    }
+
+    /// Likewise, with an absolute tolerance for each component of the state.
+    pub fn tolerances_by_component(self, rtol: f64, atol: &[f64]) -> Self {
+        self.set(|settings| (settings.rtol, settings.atol) = (rtol, atol.into()))
+    }
+
+    /// Takes steps of this size, without error control.
+    pub fn dt(self, dt: f64) -> Self {
+        self.set(|settings| settings.dt = Some(dt))
+    }
+
+    /// Takes one step over whatever interval it is given.
+    pub fn one_step(self) -> Self {
+        self.dt(f64::INFINITY)
+    }
+
+    /// The first adaptive step to try. By default it is estimated.
+    pub fn dt0(self, dt: f64) -> Self {
+        self.set(|settings| settings.dt0 = Some(dt))
+    }
+
+    /// The adaptive step at which the solve gives up.
+    pub fn dtmin(self, dt: f64) -> Self {
+        self.set(|settings| settings.dtmin = dt)
+    }
+
+    /// The longest adaptive step.
+    pub fn dtmax(self, dt: f64) -> Self {
+        self.set(|settings| settings.dtmax = Some(dt))
+    }
+
+    /// The most attempts in one invocation, or in a run without macro steps. The default is a million
+    /// adaptive ones, and any number of fixed ones.
+    pub fn maxiters(self, attempts: u64) -> Self {
+        self.set(|settings| settings.maxiters = Some(attempts))
+    }
+
+    /// Refuses a step that leaves one of these components negative.
+    pub fn reject_negative(self, components: impl IntoIterator<Item = usize>) -> Self {
+        self.set(|settings| {
+            (settings.nonnegative, settings.clips) = (Vec::from_iter(components), false)
+        })
+    }
+
+    /// Accepts such a step instead, and sets the component to zero.
+    pub fn clip_negative(self, components: impl IntoIterator<Item = usize>) -> Self {
+        self.reject_negative(components).set(|settings| settings.clips = true)
+    }
+
+    /// Has this leaf compute [`Problem::integrate`](crate::ode::Problem::integrate), rather than the
+    /// schedule's last.
+    pub fn carry_integral(self) -> Self {
+        Self { carries_integral: true, ..self }
+    }
+
+    fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        change(&mut self.settings);
+        self
+    }
+}
+
+impl Settings {
+    /// Whether a state has a component below zero that must not be.
+    #[inline]
+    pub(crate) fn strays(&self, state: impl Fn(usize) -> f64) -> bool {
+        self.nonnegative.iter().any(|&i| state(i) < 0.0)
+    }
+
+    /// Checks them for a state of this size, and puts them in the form that a run needs.
+    pub(crate) fn settle(&mut self, states: usize) -> Result<(), String> {
+        let Self { method, dt, rtol, dt0, dtmin, dtmax, .. } = *self;
+        if dt.is_none() && !method.is_adaptive() {
+            return Err(format!("{method} has no error estimate, so it needs `dt`, a fixed step"));
+        }
+        for (name, size) in [("dt", dt), ("dt0", dt0), ("dtmax", dtmax)] {
+            if let Some(size) = size.filter(|size| size.is_nan() || *size <= 0.0) {
+                return Err(format!("{name} is {size}, but must be positive"));
+            }
+        }
+        if !(0.0..dtmax.unwrap_or(f64::INFINITY)).contains(&dtmin) {
+            return Err(format!("dtmin is {dtmin}, but must be from 0 to under dtmax"));
+        }
+        if !(0.0..1.0).contains(&rtol) {
+            return Err(format!("the relative tolerance is {rtol}, but must be from 0 to under 1"));
+        }
+        if let Some(atol) = self.atol.iter().find(|atol| !(atol.is_finite() && **atol > 0.0)) {
+            return Err(format!(
+                "the absolute tolerance is {atol}, but must be positive and finite"
+            ));
+        }
+        match *self.atol {
+            [atol] => self.atol = vec![atol; states],
+            ref each if each.len() == states => {}
+            ref each => {
+                return Err(format!(
+                    "there are {} absolute tolerances for {states} components",
+                    each.len()
+                ));
+            }
+        }
+        self.nonnegative.sort_unstable();
+        self.nonnegative.dedup();
+        check_components(&self.nonnegative, states)
+    }
+}
+
+pub(crate) fn check_components(components: &[usize], states: usize) -> Result<(), String> {
+    match components.iter().find(|&&component| component >= states) {
+        Some(component) => Err(format!("there is no component {component} in a state of {states}")),
+        None => Ok(()),
+    }
+}
