@@ -56,6 +56,7 @@ pub mod ode;
 mod record;
 mod sample;
 mod simulate;
+mod solve_log;
 mod sweep;
 mod tape;
 #[cfg(feature = "ndarray")]

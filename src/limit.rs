@@ -2,12 +2,10 @@
 
 use std::fmt;
 
-use crate::{Error, Result};
-
 macro_rules! limits {
     ($($(#[$reason:meta])* $name:ident = $most:expr, $counted:literal;)*) => {
-        /// A limit on size. Work past one is an [`Error::TooLarge`], before its memory is taken. A
-        /// later version may raise a limit, but never lowers one.
+        /// A limit on size. Work past one is an [`Error::TooLarge`](crate::Error::TooLarge),
+        /// before its memory is taken. A later version may raise a limit, but never lowers one.
         ///
         /// ```
         /// use respool::{Error, Grid, Limit};
@@ -82,14 +80,5 @@ impl Limit {
     /// [`most`](Self::most), for those that count what is in memory.
     pub(crate) const fn len(self) -> usize {
         self.most() as usize
-    }
-
-    /// Refuses a `count` past it, which `what` would have.
-    #[inline]
-    pub(crate) fn check(self, count: impl TryInto<u64>, what: impl fmt::Display) -> Result<()> {
-        match count.try_into() {
-            Ok(count) if count <= self.most() => Ok(()),
-            _ => Err(Error::TooLarge { what: what.to_string(), limit: self }),
-        }
     }
 }

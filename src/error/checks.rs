@@ -3,6 +3,7 @@
 use std::{fmt, sync::OnceLock};
 
 use super::{Error, Result};
+use crate::Limit;
 
 /// The one of `all` that has this name.
 pub(crate) fn by_name<T: Copy>(
@@ -36,4 +37,15 @@ pub(crate) fn check_index(kind: &'static str, index: usize, len: usize) -> Resul
 
 pub(crate) fn check_finite(value: f64, what: impl FnOnce() -> String) -> Result<()> {
     if value.is_finite() { Ok(()) } else { Err(Error::NonFiniteInput { what: what(), value }) }
+}
+
+impl Limit {
+    /// Refuses a `count` that is past this limit. `what` names the thing that would be too large.
+    #[inline]
+    pub(crate) fn check(self, count: impl TryInto<u64>, what: impl fmt::Display) -> Result<()> {
+        match count.try_into() {
+            Ok(count) if count <= self.most() => Ok(()),
+            _ => Err(Error::TooLarge { what: what.to_string(), limit: self }),
+        }
+    }
 }

@@ -11,7 +11,7 @@ use std::{
 pub(crate) use checks::{by_name, cached, check_finite, check_index, check_length};
 pub use source::{Origin, SourceLine};
 
-use crate::Limit;
+use crate::{Limit, solve_log::Failure};
 
 /// The result of a call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -386,7 +386,7 @@ pub enum Error {
     #[non_exhaustive]
     SolveStopped {
         /// When and why, and its last good state.
-        failure: Box<crate::ode::Failure>,
+        failure: Box<Failure>,
     },
 
     /// A run tape or a checkpoint is damaged, or is not of this problem.

@@ -23,13 +23,13 @@ mod run_tape;
 mod solution;
 mod solver;
 
-pub use integrate::{Checkpoint, Failure, ReturnCode, Run};
+pub use integrate::{Checkpoint, Run};
 pub use methods::Method;
 pub use problem::{Leaf, Limits, Problem, Root, Schedule};
-pub use run_tape::RunTape;
 pub use solution::{Gradient, Results, Solution};
 pub use solver::Solver;
 
+pub use crate::solve_log::{Failure, ReturnCode, RunTape};
 use crate::{Result, Var};
 
 /// Solves u′ = `rhs(u, p, t)` over the span by [`Method::Tsit5`], with this relative and absolute

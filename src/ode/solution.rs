@@ -6,11 +6,11 @@ use super::{
     adjoint::Adjoint,
     integrate::{Fidelity, Machine},
     plan::Plan,
-    run_tape::RunTape,
 };
 use crate::{
     Dual, Error, Result,
     error::{check_finite, check_length},
+    solve_log::RunTape,
 };
 
 /// What a solve gave, and the choices that it made.

@@ -6,9 +6,9 @@ use super::{
     Results, Solution,
     integrate::{Checkpoint, Fidelity, Machine, Run},
     plan::{Bounds, LeafNode, Node, Plan},
-    run_tape::{Guide, RunTape},
+    run_tape::Guide,
 };
-use crate::{Error, Real, Result, num::demand_same_steps};
+use crate::{Error, Real, Result, num::demand_same_steps, solve_log::RunTape};
 
 /// A [`Problem`](super::Problem), recorded and checked. It solves from any initial state and
 /// parameters, and threads may share it.

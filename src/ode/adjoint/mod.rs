@@ -9,8 +9,8 @@ use crate::{
         integrate::Machine,
         methods::Equation,
         plan::{Node, Plan, Stop, Sweeps},
-        run_tape::{Cursor, Entry, Kind},
     },
+    solve_log::{Cursor, Entry, Kind},
 };
 
 /// The cotangents of a state and of the parameters, on their way back.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{controller_number::Unfused, failure::ReturnCode};
+use super::controller_number::Unfused;
 use crate::{
     Result,
     ode::{
@@ -10,6 +10,7 @@ use crate::{
         plan::{LeafNode, Sweeps, shortfall, spacing},
         problem::Settings,
     },
+    solve_log::ReturnCode,
 };
 
 const SAFETY: f64 = 0.9;

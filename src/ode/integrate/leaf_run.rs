@@ -3,15 +3,15 @@
 use super::{
     Invocation, Run,
     controller::{Attempt, Outcome, first_step},
-    failure::ReturnCode,
 };
 use crate::{
     Error, Result,
     ode::{
         methods::Step,
         plan::{LeafNode, Macro, tolerance},
-        run_tape::{Entry, Guide, Kind},
+        run_tape::Guide,
     },
+    solve_log::{Entry, Kind, ReturnCode},
 };
 
 /// A leaf's invocation in progress.

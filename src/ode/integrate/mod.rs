@@ -3,7 +3,6 @@
 mod checkpoint;
 mod controller;
 mod controller_number;
-mod failure;
 mod leaf_run;
 mod state;
 
@@ -18,7 +17,6 @@ use std::{
 pub use checkpoint::Checkpoint;
 pub(super) use controller::{Attempt, Course};
 pub(super) use controller_number::Unfused;
-pub use failure::{Failure, ReturnCode};
 pub(super) use leaf_run::LeafRun;
 pub(super) use state::{Fidelity, Machine};
 
@@ -29,8 +27,9 @@ use crate::{
         Solution,
         methods::Equation,
         plan::{Bounds, Macro, Node, Plan, Timeline, land, next_firing},
-        run_tape::{Entry, Guide, Kind, RunTape, path},
+        run_tape::Guide,
     },
+    solve_log::{Entry, Failure, Kind, ReturnCode, RunTape, path},
 };
 
 /// A solve that is between two macro steps, where it can give a [`Checkpoint`](crate::ode::Checkpoint).

@@ -6,8 +6,8 @@ use crate::{
         Results,
         methods::{Equation, Purpose, Step, Stepper},
         plan::{Node, Plan},
-        run_tape::{Entry, Kind},
     },
+    solve_log::{Entry, Kind},
 };
 
 /// How closely a machine keeps to the run that it repeats.

@@ -1,10 +1,7 @@
 //! Where intervals end: stops, landing, macro steps and firing times.
 
 use super::recorded_function::{Operator, Sweeps};
-use crate::{
-    Error, Result,
-    ode::integrate::{ReturnCode, Unfused},
-};
+use crate::{Error, Result, ode::integrate::Unfused, solve_log::ReturnCode};
 
 /// The spacing of floats at `t`.
 #[inline(always)]

@@ -1,7 +1,9 @@
 //! Following a given run tape, which is trusted in nothing.
 
-use super::{Cursor, Entry, Kind, RunTape};
-use crate::Result;
+use crate::{
+    Result,
+    solve_log::{Cursor, Entry, Kind, RunTape},
+};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Guide<'a> {

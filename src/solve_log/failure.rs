@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ode::run_tape::RunTape;
+use super::run_tape::RunTape;
 
 /// How an invocation ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -31,7 +31,7 @@ pub enum ReturnCode {
 }
 
 impl ReturnCode {
-    pub(in crate::ode) const ALL: [Self; 9] = [
+    pub(super) const ALL: [Self; 9] = [
         Self::Success,
         Self::MaxIters,
         Self::DtLessThanMin,
@@ -60,7 +60,7 @@ pub struct Failure {
     pub outputs: Vec<Vec<f64>>,
     /// The choices up to there.
     pub run_tape: RunTape,
-    pub(in crate::ode) explicit: bool,
+    pub(crate) explicit: bool,
 }
 
 impl fmt::Display for Failure {

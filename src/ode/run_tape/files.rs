@@ -1,0 +1,46 @@
+//! Saving, loading and parsing a run tape, with the crate's errors.
+
+use std::{
+    fs::File,
+    io::{BufReader, BufWriter, Write},
+    path::Path,
+    str::FromStr,
+};
+
+use crate::{
+    Error, Result,
+    io::StagedFile,
+    solve_log::{RunTape, parse_run_tape},
+};
+
+impl RunTape {
+    /// Writes it as JSON Lines. An old file is replaced only once the new one is whole.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let write = || {
+            let staged = StagedFile::new(path.as_ref())?;
+            let mut file = BufWriter::new(staged.file());
+            write!(file, "{self}")?;
+            file.into_inner()?;
+            staged.commit()
+        };
+        write().map_err(Error::writing(path.as_ref()))
+    }
+
+    /// Reads JSON Lines. A damaged line is an error that gives its number.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let parsed = File::open(path).and_then(|file| parse_run_tape(BufReader::new(file)));
+        parsed.map_err(Error::reading(path))?.map_err(Error::invalid_file(path))
+    }
+}
+
+impl FromStr for RunTape {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let parsed = parse_run_tape(text.as_bytes()).expect("a slice can always be read");
+        parsed.map_err(|reason| Error::RunMismatch {
+            reason: format!("the run tape is damaged: {reason}"),
+        })
+    }
+}

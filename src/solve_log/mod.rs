@@ -1,0 +1,14 @@
+//! What an ODE solve leaves behind: the tape of its choices and, if it stopped short, the failure.
+//!
+//! An `Error` holds these, so they are plain data that uses no other module. Their public paths are
+//! in `ode`.
+
+mod failure;
+mod json_lines;
+mod parser;
+mod run_tape;
+
+pub use failure::{Failure, ReturnCode};
+pub(crate) use parser::parse_run_tape;
+pub use run_tape::RunTape;
+pub(crate) use run_tape::{Cursor, Entry, Kind, path};

@@ -1,0 +1,264 @@
+//! The choices of one run, packed into a few bytes a step.
+
+use std::{fmt, sync::Arc};
+
+/// Every discrete choice that a solve made: its steps, clips, substeps, firings, masks and roots. It
+/// holds no stage or state, since [replay](crate::ode::Solver::replay) computes those again.
+///
+/// It prints as JSON Lines, and parses back from them to the same bits.
+///
+/// ```
+/// let solution = respool::ode::solve(|u, _, _| [-u[0]], &[1.0], (0.0, 1.0), &[], 1e-6)?;
+/// let text = solution.run_tape().to_string();
+/// assert!(text.starts_with(r#"{"path":"0/root","node":"leaf","t":0.0,"#));
+/// assert_eq!(&text.parse::<respool::ode::RunTape>()?, solution.run_tape());
+/// # Ok::<(), respool::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct RunTape {
+    /// Nodes' ids and reasons, which entries name by their places.
+    pub(crate) words: Arc<[String]>,
+    /// The index of its first macro step.
+    pub(crate) first: u64,
+    /// The fingerprint of the plan that made it, if that is known.
+    pub(crate) model: Option<u32>,
+    bytes: Vec<u8>,
+    last: Cursor,
+}
+
+/// A record of the serial form, or a smaller thing that a record or replay needs.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Entry {
+    pub(crate) kind: Kind,
+    /// The node, unless the kind says otherwise.
+    pub(crate) word: usize,
+    pub(crate) occurrence: u64,
+    pub(crate) t: f64,
+    pub(crate) dt: f64,
+    pub(crate) integers: Vec<u64>,
+    pub(crate) floats: Vec<f64>,
+}
+
+/// Each says what an entry's integers and floats are.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Kind {
+    /// An accepted step, before its leaf's entry. The clipped components; and the time of the first
+    /// evaluation, if that is not t.
+    #[default]
+    Step,
+    /// The rejections and the return code, unless both are zero.
+    Leaf,
+    /// The count, and then the substeps' reasons; their sizes.
+    Subcycle,
+    /// The length that the child covered, if it fired.
+    Every,
+    /// The mask.
+    Map,
+    /// The iterations; the root.
+    Solve,
+    /// Its word is the reason.
+    Macro,
+    /// The run is at a stop, whose number is the word. The serial form leaves it out.
+    Reach,
+}
+
+impl Entry {
+    pub(crate) fn new(kind: Kind, word: usize, t: f64, dt: f64) -> Self {
+        Self { kind, word, t, dt, ..Self::default() }
+    }
+}
+
+/// A place between entries. The times before it predict those after.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Cursor {
+    offset: usize,
+    /// The entries already read of the lone step there.
+    part: u8,
+    t: f64,
+    dt: f64,
+}
+
+impl Cursor {
+    fn end(self) -> f64 {
+        self.t + self.dt
+    }
+
+    /// What a step's length becomes in the interval that it covered.
+    fn rounded_dt(self) -> f64 {
+        self.end() - self.t
+    }
+
+    /// The next entry of a lone step of size `h`, which it moves past.
+    fn within_lone_step(&mut self, h: f64) -> Entry {
+        let (kind, word) = LONE_ENTRIES[usize::from(self.part)];
+        match kind {
+            Kind::Step => (self.t, self.dt, self.part) = (self.end(), h, 1),
+            Kind::Leaf => (self.dt, self.part) = (self.rounded_dt(), 2),
+            _ => (self.offset, self.part) = (self.offset + 1 + size_of::<f64>(), 0),
+        }
+        Entry::new(kind, word, self.t, self.dt)
+    }
+}
+
+// The bits of an entry's first byte, above its kind.
+const SAME_T: u8 = 1 << 3;
+const NEXT_T: u8 = 1 << 4;
+const SAME_DT: u8 = 1 << 5;
+const ROUNDED_DT: u8 = 1 << 6;
+const HAS_MORE: u8 = 1 << 7;
+
+/// A first byte that no entry has. With a step's size after it, it stands for [`LONE_ENTRIES`].
+const LONE_STEP: u8 = Kind::Reach as u8 | HAS_MORE;
+/// Their words are those of a plan of one node: the root, and the first reason.
+const LONE_ENTRIES: [(Kind, usize); 3] = [(Kind::Step, 0), (Kind::Leaf, 0), (Kind::Macro, 1)];
+
+impl RunTape {
+    /// The number of steps that its leaves accepted.
+    pub fn accepted(&self) -> u64 {
+        self.entries().filter(|entry| entry.kind == Kind::Step).count() as u64
+    }
+
+    /// The number that they rejected.
+    pub fn rejected(&self) -> u64 {
+        let leaves = self.entries().filter(|entry| entry.kind == Kind::Leaf);
+        leaves.filter_map(|leaf| leaf.integers.first().copied()).fold(0, u64::saturating_add)
+    }
+
+    /// The bytes that it takes.
+    pub fn memory(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub(crate) fn new(words: Arc<[String]>, first: u64, model: Option<u32>) -> Self {
+        Self { words, first, model, bytes: Vec::new(), last: Cursor::default() }
+    }
+
+    pub(crate) fn reserve(&mut self, bytes: usize) {
+        self.bytes.reserve(bytes);
+    }
+
+    pub(crate) fn push(&mut self, entry: &Entry) {
+        let Entry { kind, word, occurrence, t, dt, ref integers, ref floats } = *entry;
+        let (same, last) = (|a: f64, b: f64| a.to_bits() == b.to_bits(), self.last);
+        let flags = [
+            (SAME_T, same(t, last.t)),
+            (NEXT_T, same(t, last.end())),
+            (SAME_DT, same(dt, last.dt)),
+            (ROUNDED_DT, same(dt, last.rounded_dt())),
+            (HAS_MORE, occurrence > 0 || !integers.is_empty() || !floats.is_empty()),
+        ];
+        let head = flags
+            .iter()
+            .fold(kind as u8, |head, &(flag, holds)| head | if holds { flag } else { 0 });
+        self.bytes.push(head);
+        self.push_integer(word as u64);
+        for (time, flags) in [(t, SAME_T | NEXT_T), (dt, SAME_DT | ROUNDED_DT)] {
+            if head & flags == 0 {
+                self.bytes.extend(time.to_le_bytes());
+            }
+        }
+        if head & HAS_MORE != 0 {
+            let counts = [occurrence, integers.len() as u64, floats.len() as u64];
+            counts.iter().chain(integers).for_each(|&integer| self.push_integer(integer));
+            self.bytes.extend(floats.iter().flat_map(|float| float.to_le_bytes()));
+        }
+        self.last = Cursor { offset: self.bytes.len(), part: 0, t, dt };
+    }
+
+    /// Pushes a macro step that is one step of the root, taken at the first attempt and ending at
+    /// `t + h`. It reads back as the step, the leaf's entry and its own.
+    #[inline(always)]
+    pub(crate) fn push_lone_step(&mut self, t: f64, h: f64) {
+        let dt = (t + h) - t;
+        if t.to_bits() != self.last.end().to_bits() {
+            return self.push_in_full(t, [h, dt, dt]);
+        }
+        let mut bytes = [LONE_STEP; 9];
+        bytes[1..].copy_from_slice(&h.to_le_bytes());
+        self.bytes.extend_from_slice(&bytes);
+        (self.last.t, self.last.dt) = (t, dt);
+    }
+
+    #[cold]
+    fn push_in_full(&mut self, t: f64, lengths: [f64; 3]) {
+        for ((kind, word), dt) in LONE_ENTRIES.into_iter().zip(lengths) {
+            self.push(&Entry::new(kind, word, t, dt));
+        }
+    }
+
+    /// The entry at the cursor, which moves past it.
+    pub(crate) fn read(&self, cursor: &mut Cursor) -> Option<Entry> {
+        const KINDS: [Kind; 8] = [
+            Kind::Step,
+            Kind::Leaf,
+            Kind::Subcycle,
+            Kind::Every,
+            Kind::Map,
+            Kind::Solve,
+            Kind::Macro,
+            Kind::Reach,
+        ];
+        let (&head, mut rest) = self.bytes[cursor.offset..].split_first()?;
+        if head == LONE_STEP {
+            return Some(cursor.within_lone_step(take_float(&mut rest)?));
+        }
+        let (bytes, has) = (&mut rest, |flag: u8| head & flag != 0);
+        let word = take_integer(bytes)? as usize;
+        let t = match () {
+            () if has(SAME_T) => cursor.t,
+            () if has(NEXT_T) => cursor.end(),
+            () => take_float(bytes)?,
+        };
+        let dt = match () {
+            () if has(SAME_DT) => cursor.dt,
+            () if has(ROUNDED_DT) => cursor.rounded_dt(),
+            () => take_float(bytes)?,
+        };
+        let mut entry = Entry::new(KINDS[usize::from(head & 7)], word, t, dt);
+        if has(HAS_MORE) {
+            entry.occurrence = take_integer(bytes)?;
+            let (integers, floats) = (take_integer(bytes)?, take_integer(bytes)?);
+            entry.integers = (0..integers).map_while(|_| take_integer(bytes)).collect();
+            entry.floats = (0..floats).map_while(|_| take_float(bytes)).collect();
+        }
+        *cursor = Cursor { offset: self.bytes.len() - rest.len(), part: 0, t, dt };
+        Some(entry)
+    }
+
+    pub(crate) fn entries(&self) -> impl Iterator<Item = Entry> {
+        self.entries_from(Cursor::default())
+    }
+
+    pub(crate) fn entries_from(&self, mut cursor: Cursor) -> impl Iterator<Item = Entry> {
+        std::iter::from_fn(move || self.read(&mut cursor))
+    }
+
+    /// Seven bits to a byte, lowest first.
+    fn push_integer(&mut self, mut integer: u64) {
+        while integer >= 0x80 {
+            self.bytes.push(integer as u8 | 0x80);
+            integer >>= 7;
+        }
+        self.bytes.push(integer as u8);
+    }
+}
+
+fn take_integer(bytes: &mut &[u8]) -> Option<u64> {
+    let own = bytes.split_off(..=bytes.iter().position(|byte| byte & 0x80 == 0)?)?;
+    Some(own.iter().rev().fold(0, |integer, byte| integer << 7 | u64::from(byte & 0x7F)))
+}
+
+fn take_float(bytes: &mut &[u8]) -> Option<f64> {
+    Some(f64::from_le_bytes(bytes.split_off(..size_of::<f64>())?.try_into().ok()?))
+}
+
+/// The path of an invocation.
+pub(crate) fn path(index: u64, id: &str, occurrence: u64) -> String {
+    if occurrence == 0 { format!("{index}/{id}") } else { format!("{index}/{id}#{occurrence}") }
+}
+
+impl fmt::Debug for RunTape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RunTape").field("accepted", &self.accepted()).finish_non_exhaustive()
+    }
+}
