@@ -11,6 +11,7 @@ mod memory;
 mod parallel;
 mod scalar;
 mod simd;
+pub(crate) mod unfused;
 
 use std::ops::Range;
 

@@ -4,16 +4,10 @@
 //! in the lanes, and a member's run only notes a plain step. For anything else, such as a rejection
 //! or a landing, the run takes its state back and does as it would alone.
 
-use super::{
-    history::Logbook,
-    interpreter::{Block, Column, LaneSet, get, put},
-    member::Member,
-    next_step_sizes::Sequels,
-    program::Program,
-    recorded_step::Inputs,
-};
+use super::{history::Logbook, member::Member, next_step_sizes::Sequels, recorded_step::Inputs};
 use crate::{
     Result,
+    engines::unfused::{Block, Column, LaneSet, Program, get, put},
     lanes::Target,
     ode::{Gradient, Solution, Solver, integrate::Course, problem::Settings},
 };

@@ -1,7 +1,9 @@
 //! A batch's rounds, kept in lanes, and the way back over them.
 
-use super::interpreter::{Block, Column, LaneSet, get, put};
-use crate::ode::plan::{Plan, Sweeps};
+use crate::{
+    engines::unfused::{Block, Column, LaneSet, get, put},
+    ode::plan::{Plan, Sweeps},
+};
 
 pub(super) struct Logbook {
     /// For each round, the inputs that are its `start`. A last one has only the members' ends.

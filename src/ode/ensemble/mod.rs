@@ -1,12 +1,9 @@
 //! Many solves at once, on every core.
 
 mod batch;
-mod chaining;
 mod history;
-mod interpreter;
 mod member;
 mod next_step_sizes;
-mod program;
 mod recorded_step;
 
 use rayon::prelude::*;
@@ -15,11 +12,11 @@ pub(super) use recorded_step::Programs;
 
 use self::{
     batch::{Batch, MemberInputs},
-    interpreter::LANES,
     recorded_step::FEWEST_MEMBERS,
 };
 use crate::{
     InstructionSet, Result,
+    engines::unfused::LANES,
     lanes::Target,
     ode::{Gradient, Solution, Solver},
 };

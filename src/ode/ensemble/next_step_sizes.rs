@@ -2,8 +2,8 @@
 
 use fearless_simd::Simd;
 
-use super::interpreter::{Column, LANES};
 use crate::{
+    engines::unfused::{Column, LANES},
     lanes::{Pack, Vectorised},
     ode::{integrate::Course, problem::Settings},
 };

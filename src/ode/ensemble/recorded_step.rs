@@ -5,9 +5,9 @@
 
 use std::{ops::Range, sync::OnceLock};
 
-use super::program::Program;
 use crate::{
     Mask, Var,
+    engines::unfused::Program,
     ode::{
         methods::{Purpose, Step, Stepper},
         plan::{LeafNode, Node, Plan},

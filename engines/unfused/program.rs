@@ -12,11 +12,11 @@ pub(super) type Slot = u32;
 
 /// The first slots are the inputs and then the constants, and no instruction writes to those.
 #[derive(Debug)]
-pub(super) struct Program {
+pub(crate) struct Program {
     pub(super) instructions: Vec<Instruction>,
-    pub(super) num_inputs: usize,
+    pub(crate) num_inputs: usize,
     pub(super) constants: Vec<f64>,
-    pub(super) outputs: Vec<Slot>,
+    pub(crate) outputs: Vec<Slot>,
     pub(super) num_slots: usize,
 }
 
@@ -113,12 +113,12 @@ impl Formula {
 
 impl Program {
     /// A program has nowhere to report a guard, and an instruction reads no table.
-    pub(super) fn can_run(tape: &Tape) -> bool {
+    pub(crate) fn can_run(tape: &Tape) -> bool {
         tape.num_guards() == 0 && tape.num_draws() == 0 && !tape.ops().contains(&Op::Pick)
     }
 
     /// For a tape that it [can run](Self::can_run).
-    pub(super) fn new(tape: &Tape) -> Self {
+    pub(crate) fn new(tape: &Tape) -> Self {
         let tape = &tape.optimize();
         let mut instructions = chain_instructions(tape);
 

@@ -12,49 +12,49 @@ use crate::{
 };
 
 /// Enough to spread the cost of an instruction, and few enough that a chain stays in registers.
-pub(super) const LANES: usize = 32;
+pub(crate) const LANES: usize = 32;
 
 /// A number for each lane.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(align(64))]
-pub(super) struct Column(pub(super) [f64; LANES]);
+pub(crate) struct Column(pub(crate) [f64; LANES]);
 
 #[inline(always)]
-pub(super) fn put(all: &mut [Column], lane: usize, own: &[f64]) {
+pub(crate) fn put(all: &mut [Column], lane: usize, own: &[f64]) {
     all.iter_mut().zip(own).for_each(|(all, &own)| all.0[lane] = own);
 }
 
 #[inline(always)]
-pub(super) fn get(all: &[Column], lane: usize, own: &mut [f64]) {
+pub(crate) fn get(all: &[Column], lane: usize, own: &mut [f64]) {
     own.iter_mut().zip(all).for_each(|(own, all)| *own = all.0[lane]);
 }
 
 /// Some of the lanes. It yields them in order.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct LaneSet(u32);
+pub(crate) struct LaneSet(u32);
 
 const _: () = assert!(LANES == u32::BITS as usize);
 
 impl LaneSet {
-    pub(super) fn is_empty(self) -> bool {
+    pub(crate) fn is_empty(self) -> bool {
         self.0 == 0
     }
 
-    pub(super) fn contains(self, lane: usize) -> bool {
+    pub(crate) fn contains(self, lane: usize) -> bool {
         self.0 & 1 << lane != 0
     }
 
-    pub(super) fn and(self, other: Self) -> Self {
+    pub(crate) fn and(self, other: Self) -> Self {
         Self(self.0 & other.0)
     }
 
-    pub(super) fn mask(self) -> Column {
+    pub(crate) fn mask(self) -> Column {
         let mut mask = Column([1.0; LANES]);
         Self(!self.0).for_each(|lane| mask.0[lane] = 0.0);
         mask
     }
 
-    pub(super) fn set(&mut self, lane: usize, present: bool) {
+    pub(crate) fn set(&mut self, lane: usize, present: bool) {
         self.0 = self.0 & !(1 << lane) | u32::from(present) << lane;
     }
 }
@@ -71,15 +71,15 @@ impl Iterator for LaneSet {
 }
 
 /// A program, and a column for each of its slots.
-pub(super) struct Block<'p> {
+pub(crate) struct Block<'p> {
     program: &'p Program,
     target: Target,
     /// The inputs come first.
-    pub(super) slots: Vec<Column>,
+    pub(crate) slots: Vec<Column>,
 }
 
 impl<'p> Block<'p> {
-    pub(super) fn new(program: &'p Program, target: Target) -> Self {
+    pub(crate) fn new(program: &'p Program, target: Target) -> Self {
         let mut slots = vec![Column::default(); program.num_slots];
         let constants = slots[program.num_inputs..].iter_mut().zip(&program.constants);
         constants.for_each(|(column, &constant)| column.0.fill(constant));
@@ -87,17 +87,17 @@ impl<'p> Block<'p> {
     }
 
     #[inline(always)]
-    pub(super) fn output(&self, index: usize) -> &Column {
+    pub(crate) fn output(&self, index: usize) -> &Column {
         &self.slots[self.program.outputs[index] as usize]
     }
 
     /// Computes the outputs. In lanes that are not `live`, they mean nothing.
-    pub(super) fn run(&mut self, live: LaneSet) {
+    pub(crate) fn run(&mut self, live: LaneSet) {
         self.target.call(Pass { program: self.program, slots: &mut self.slots, live });
     }
 
     /// Copies the first outputs to these inputs. None may be another of those inputs, unchanged.
-    pub(super) fn feed_back(&mut self, inputs: Range<usize>) {
+    pub(crate) fn feed_back(&mut self, inputs: Range<usize>) {
         for (input, &output) in inputs.zip(&self.program.outputs) {
             self.slots[input] = self.slots[output as usize];
         }

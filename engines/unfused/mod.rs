@@ -1,0 +1,18 @@
+//! The unfused engine: it evaluates a tape at 32 independent points at once, with the bits of the
+//! scalar forward sweep.
+//!
+//! The Monte Carlo engines fuse products into sums and have their own elementary functions, so their
+//! last bits differ from that sweep's. This one rounds after every operation, in the tape's order,
+//! and calls the same functions as the sweep. It is for callers whose results must not depend on
+//! whether a point was computed alone or beside others.
+//!
+//! Compile a tape once into an [`UnfusedProgram`], and give each thread an [`UnfusedBlock`]. Write
+//! the block's inputs, run it, and read its outputs. It has no draws, sums or threads of its own, so
+//! it is not a [`Kernel`](super::Kernel), and no `Engine` chooses it.
+
+mod chaining;
+mod interpreter;
+mod program;
+
+pub(crate) use interpreter::{Block, Column, LANES, LaneSet, get, put};
+pub(crate) use program::Program;
