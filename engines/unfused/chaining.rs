@@ -1,16 +1,16 @@
 //! Gathering a tape's sums and products into chains, without changing the order of any rounding.
 
-use super::program::{Chain, Formula, Instruction, Link, Product, Slot, Term};
+use super::program::{Expression, Link, OpChain, ProductKind, SlotIndex, Term, UnfusedInstruction};
 use crate::{Op, Tape};
 
 /// Instructions whose slots are still the tape's nodes.
-pub(super) fn chain_instructions(tape: &Tape) -> Vec<Instruction> {
+pub(super) fn chain_instructions(tape: &Tape) -> Vec<UnfusedInstruction> {
     let nodes = 0..tape.num_nodes();
     let mut users = vec![0_u32; nodes.len()];
     nodes.clone().flat_map(|node| tape.operands(node)).for_each(|node| users[node] += 1);
     tape.output_nodes().for_each(|node| users[node] = u32::MAX);
 
-    let mut chains = Chains { tape, done: Vec::new(), open: vec![None; nodes.len()] };
+    let mut chains = ChainBuilder { tape, done: Vec::new(), open: vec![None; nodes.len()] };
     for node in nodes.filter(|&node| tape.op(node).arity() > 0) {
         let (op, operands) = (tape.op(node), tape.operand_table()[node]);
         let [mut x, mut y, _] = operands;
@@ -20,11 +20,11 @@ pub(super) fn chain_instructions(tape: &Tape) -> Vec<Instruction> {
         let chain = match op {
             Op::Add | Op::Sub => chains.add(x, y, op == Op::Sub),
             Op::Neg => Term::Scaled(chains.close(x), -1.0).into(),
-            Op::Mul => chains.multiply(Product::Plain, x, y),
-            Op::ChainMul => chains.multiply(Product::Absorbing, x, y),
+            Op::Mul => chains.multiply(ProductKind::Plain, x, y),
+            Op::ChainMul => chains.multiply(ProductKind::Absorbing, x, y),
             _ => {
-                let formula = Formula::Apply(op, operands.map(|operand| chains.close(operand)));
-                chains.done.push(Instruction { target: node as Slot, formula });
+                let formula = Expression::Apply(op, operands.map(|operand| chains.close(operand)));
+                chains.done.push(UnfusedInstruction { target: node as SlotIndex, formula });
                 continue;
             }
         };
@@ -32,25 +32,25 @@ pub(super) fn chain_instructions(tape: &Tape) -> Vec<Instruction> {
         let most_users = if chain.links.is_empty() { 2 } else { 1 };
         chains.open[node] = Some(chain);
         if users[node] > most_users {
-            chains.close(node as Slot);
+            chains.close(node as SlotIndex);
         }
     }
     chains.done
 }
 
-struct Chains<'t> {
+struct ChainBuilder<'t> {
     tape: &'t Tape,
-    done: Vec<Instruction>,
+    done: Vec<UnfusedInstruction>,
     /// By node: a chain that has no instruction yet, since a user may take it in.
-    open: Vec<Option<Chain>>,
+    open: Vec<Option<OpChain>>,
 }
 
-impl Chains<'_> {
-    fn length(&self, node: Slot) -> Option<usize> {
+impl ChainBuilder<'_> {
+    fn length(&self, node: SlotIndex) -> Option<usize> {
         self.open[node as usize].as_ref().map(|chain| chain.links.len())
     }
 
-    fn add(&mut self, x: Slot, y: Slot, negated: bool) -> Chain {
+    fn add(&mut self, x: SlotIndex, y: SlotIndex, negated: bool) -> OpChain {
         let link = match (self.term(y), negated) {
             (Term::Scaled(y, constant), false) => Link::AddScaled(y, constant),
             (Term::Scaled(y, constant), true) => Link::AddScaled(y, -constant),
@@ -61,33 +61,33 @@ impl Chains<'_> {
     }
 
     /// If either factor is an open chain, `x` is.
-    fn multiply(&mut self, product: Product, x: Slot, y: Slot) -> Chain {
+    fn multiply(&mut self, product: ProductKind, x: SlotIndex, y: SlotIndex) -> OpChain {
         let y = self.close(y);
         let constants = [x, y].map(|node| self.tape.constant(node as usize));
         match (self.length(x), product, constants) {
             (Some(_), ..) => self.extend(x, Link::Times(product, y)),
-            (_, Product::Plain, [_, Some(constant)]) => Term::Scaled(x, constant).into(),
-            (_, Product::Plain, [Some(constant), _]) => Term::Scaled(y, constant).into(),
+            (_, ProductKind::Plain, [_, Some(constant)]) => Term::Scaled(x, constant).into(),
+            (_, ProductKind::Plain, [Some(constant), _]) => Term::Scaled(y, constant).into(),
             _ => Term::Product(product, x, y).into(),
         }
     }
 
     /// The chain that gives a node, with one more link.
-    fn extend(&mut self, node: Slot, link: Link) -> Chain {
+    fn extend(&mut self, node: SlotIndex, link: Link) -> OpChain {
         let long = self.open[node as usize].take_if(|chain| !chain.links.is_empty());
         let mut chain = long.unwrap_or_else(|| self.term(node).into());
         chain.absorbs |= matches!(
             link,
-            Link::AddProduct(Product::Absorbing, ..)
-                | Link::SubProduct(Product::Absorbing, ..)
-                | Link::Times(Product::Absorbing, _)
+            Link::AddProduct(ProductKind::Absorbing, ..)
+                | Link::SubProduct(ProductKind::Absorbing, ..)
+                | Link::Times(ProductKind::Absorbing, _)
         );
         chain.links.push(link);
         chain
     }
 
     /// A node as one term. A longer chain is computed first.
-    fn term(&mut self, node: Slot) -> Term {
+    fn term(&mut self, node: SlotIndex) -> Term {
         match &self.open[node as usize] {
             Some(chain) if chain.links.is_empty() => chain.first,
             _ => Term::Scaled(self.close(node), 1.0),
@@ -95,17 +95,17 @@ impl Chains<'_> {
     }
 
     /// Sees that a node has been computed.
-    fn close(&mut self, node: Slot) -> Slot {
+    fn close(&mut self, node: SlotIndex) -> SlotIndex {
         if let Some(chain) = self.open[node as usize].take() {
-            self.done.push(Instruction { target: node, formula: Formula::Chain(chain) });
+            self.done.push(UnfusedInstruction { target: node, formula: Expression::Chain(chain) });
         }
         node
     }
 }
 
-impl From<Term> for Chain {
+impl From<Term> for OpChain {
     fn from(first: Term) -> Self {
-        let absorbs = matches!(first, Term::Product(Product::Absorbing, ..));
+        let absorbs = matches!(first, Term::Product(ProductKind::Absorbing, ..));
         Self { first, links: Vec::new(), absorbs }
     }
 }

@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use fearless_simd::Simd;
 
-use super::program::{Chain, Formula, Instruction, Link, Program, Slot, Term};
+use super::program::{
+    Expression, Link, OpChain, SlotIndex, Term, UnfusedInstruction, UnfusedProgram,
+};
 use crate::{
     Op,
     lanes::{Floats, Pack, Target, Vectorised},
@@ -17,15 +19,15 @@ pub(crate) const LANES: usize = 32;
 /// A number for each lane.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(align(64))]
-pub(crate) struct Column(pub(crate) [f64; LANES]);
+pub(crate) struct LaneColumn(pub(crate) [f64; LANES]);
 
 #[inline(always)]
-pub(crate) fn put(all: &mut [Column], lane: usize, own: &[f64]) {
+pub(crate) fn write_lane(all: &mut [LaneColumn], lane: usize, own: &[f64]) {
     all.iter_mut().zip(own).for_each(|(all, &own)| all.0[lane] = own);
 }
 
 #[inline(always)]
-pub(crate) fn get(all: &[Column], lane: usize, own: &mut [f64]) {
+pub(crate) fn read_lane(all: &[LaneColumn], lane: usize, own: &mut [f64]) {
     own.iter_mut().zip(all).for_each(|(own, all)| *own = all.0[lane]);
 }
 
@@ -48,8 +50,8 @@ impl LaneSet {
         Self(self.0 & other.0)
     }
 
-    pub(crate) fn mask(self) -> Column {
-        let mut mask = Column([1.0; LANES]);
+    pub(crate) fn mask(self) -> LaneColumn {
+        let mut mask = LaneColumn([1.0; LANES]);
         Self(!self.0).for_each(|lane| mask.0[lane] = 0.0);
         mask
     }
@@ -71,29 +73,29 @@ impl Iterator for LaneSet {
 }
 
 /// A program, and a column for each of its slots.
-pub(crate) struct Block<'p> {
-    program: &'p Program,
+pub(crate) struct UnfusedBlock<'p> {
+    program: &'p UnfusedProgram,
     target: Target,
     /// The inputs come first.
-    pub(crate) slots: Vec<Column>,
+    pub(crate) slots: Vec<LaneColumn>,
 }
 
-impl<'p> Block<'p> {
-    pub(crate) fn new(program: &'p Program, target: Target) -> Self {
-        let mut slots = vec![Column::default(); program.num_slots];
+impl<'p> UnfusedBlock<'p> {
+    pub(crate) fn new(program: &'p UnfusedProgram, target: Target) -> Self {
+        let mut slots = vec![LaneColumn::default(); program.num_slots];
         let constants = slots[program.num_inputs..].iter_mut().zip(&program.constants);
         constants.for_each(|(column, &constant)| column.0.fill(constant));
         Self { program, target, slots }
     }
 
     #[inline(always)]
-    pub(crate) fn output(&self, index: usize) -> &Column {
+    pub(crate) fn output(&self, index: usize) -> &LaneColumn {
         &self.slots[self.program.outputs[index] as usize]
     }
 
     /// Computes the outputs. In lanes that are not `live`, they mean nothing.
     pub(crate) fn run(&mut self, live: LaneSet) {
-        self.target.call(Pass { program: self.program, slots: &mut self.slots, live });
+        self.target.call(BlockRun { program: self.program, slots: &mut self.slots, live });
     }
 
     /// Copies the first outputs to these inputs. None may be another of those inputs, unchanged.
@@ -104,13 +106,13 @@ impl<'p> Block<'p> {
     }
 }
 
-struct Pass<'a> {
-    program: &'a Program,
-    slots: &'a mut [Column],
+struct BlockRun<'a> {
+    program: &'a UnfusedProgram,
+    slots: &'a mut [LaneColumn],
     live: LaneSet,
 }
 
-impl Vectorised for Pass<'_> {
+impl Vectorised for BlockRun<'_> {
     type Output = ();
 
     fn call<S: Simd>(self, simd: S) {
@@ -124,22 +126,22 @@ impl Vectorised for Pass<'_> {
     }
 }
 
-impl Pass<'_> {
+impl BlockRun<'_> {
     /// A chain is taken `N` vectors at a time.
     #[inline(always)]
     fn run<S: Simd, const N: usize>(self, simd: S) {
         let Self { program, slots, live } = self;
-        for instruction @ Instruction { target, formula } in &program.instructions {
+        for instruction @ UnfusedInstruction { target, formula } in &program.instructions {
             let target = *target as usize;
             match *formula {
-                Formula::Chain(ref chain) => {
+                Expression::Chain(ref chain) => {
                     let width = Pack::<S, N>::LANES;
                     for part in 0..LANES / width {
                         let lanes = part * width..(part + 1) * width;
                         let value =
-                            Part::<S, N> { simd, slots, first: lanes.start }.evaluate(chain);
+                            LaneSlice::<S, N> { simd, slots, first: lanes.start }.evaluate(chain);
                         if chain.absorbs && value.may_hold_nan() {
-                            let mut plain = Column::default();
+                            let mut plain = LaneColumn::default();
                             value.store(&mut plain.0[lanes.clone()]);
                             absorb(instruction, slots, &plain, lanes, live);
                         } else {
@@ -147,7 +149,7 @@ impl Pass<'_> {
                         }
                     }
                 }
-                Formula::Apply(op, [x, y, z]) => specialised!(
+                Expression::Apply(op, [x, y, z]) => specialised!(
                     op => {
                         let operands = [&slots[x as usize], &slots[y as usize], &slots[z as usize]];
                         slots[target] = each_lane(op, operands);
@@ -162,16 +164,16 @@ impl Pass<'_> {
 
 /// The lanes of `N` vectors, from the `first` on.
 #[derive(Clone, Copy)]
-struct Part<'a, S, const N: usize> {
+struct LaneSlice<'a, S, const N: usize> {
     simd: S,
-    slots: &'a [Column],
+    slots: &'a [LaneColumn],
     first: usize,
 }
 
-impl<S: Simd, const N: usize> Part<'_, S, N> {
+impl<S: Simd, const N: usize> LaneSlice<'_, S, N> {
     /// With plain products.
     #[inline(always)]
-    fn evaluate(self, chain: &Chain) -> Pack<S, N> {
+    fn evaluate(self, chain: &OpChain) -> Pack<S, N> {
         let mut value = match chain.first {
             Term::Scaled(x, constant) => self.load(x) * constant,
             Term::Product(_, x, y) => self.load(x) * self.load(y),
@@ -193,14 +195,14 @@ impl<S: Simd, const N: usize> Part<'_, S, N> {
     }
 
     #[inline(always)]
-    fn load(self, slot: Slot) -> Pack<S, N> {
+    fn load(self, slot: SlotIndex) -> Pack<S, N> {
         Pack::load(self.simd, &self.slots[slot as usize].0[self.first..])
     }
 }
 
 #[cfg_attr(not(debug_assertions), inline(always))]
-fn each_lane(op: Op, [x, y, z]: [&Column; 3]) -> Column {
-    let mut result = Column::default();
+fn each_lane(op: Op, [x, y, z]: [&LaneColumn; 3]) -> LaneColumn {
+    let mut result = LaneColumn::default();
     for lane in 0..LANES {
         result.0[lane] = op.evaluate([x.0[lane], y.0[lane], z.0[lane]]);
     }
@@ -211,9 +213,9 @@ fn each_lane(op: Op, [x, y, z]: [&Column; 3]) -> Column {
 /// must not slow the others.
 #[inline(never)]
 fn absorb(
-    Instruction { target, formula }: &Instruction,
-    slots: &mut [Column],
-    plain: &Column,
+    UnfusedInstruction { target, formula }: &UnfusedInstruction,
+    slots: &mut [LaneColumn],
+    plain: &LaneColumn,
     lanes: Range<usize>,
     live: LaneSet,
 ) {
@@ -226,7 +228,11 @@ fn absorb(
 }
 
 #[inline(never)]
-fn one_by_one(Instruction { target, formula }: &Instruction, slots: &mut [Column], lanes: LaneSet) {
+fn one_by_one(
+    UnfusedInstruction { target, formula }: &UnfusedInstruction,
+    slots: &mut [LaneColumn],
+    lanes: LaneSet,
+) {
     for lane in lanes {
         slots[*target as usize].0[lane] = formula.evaluate(|slot| slots[slot as usize].0[lane]);
     }
@@ -234,7 +240,7 @@ fn one_by_one(Instruction { target, formula }: &Instruction, slots: &mut [Column
 
 #[cfg(test)]
 mod tests {
-    use super::{Block, LANES, LaneSet, Program, put};
+    use super::{LANES, LaneSet, UnfusedBlock, UnfusedProgram, write_lane};
     use crate::{InstructionSet, Op, Var, num::Number, record_at};
 
     /// Every operation that it runs, and every pair of those that make chains, on every triple of odd numbers.
@@ -260,11 +266,11 @@ mod tests {
         let numbers = [0.0, -0.0, 0.1, -1.0, 7.3, 1e308, f64::NEG_INFINITY, f64::NAN];
         let points = Vec::from_iter((0..512).map(|i| [i / 64, i / 8, i].map(|i| numbers[i % 8])));
 
-        let (program, mut values) = (Program::new(&tape), Vec::new());
+        let (program, mut values) = (UnfusedProgram::new(&tape), Vec::new());
         for set in InstructionSet::available() {
-            let mut block = Block::new(&program, set.target().unwrap());
+            let mut block = UnfusedBlock::new(&program, set.target().unwrap());
             for points in points.chunks(LANES) {
-                (0..LANES).for_each(|lane| put(&mut block.slots, lane, &points[lane]));
+                (0..LANES).for_each(|lane| write_lane(&mut block.slots, lane, &points[lane]));
                 block.run(LaneSet(u32::MAX));
                 for (lane, point) in points.iter().enumerate() {
                     tape.sweep_forward(point, &[], &mut values);

@@ -14,5 +14,5 @@ mod chaining;
 mod interpreter;
 mod program;
 
-pub(crate) use interpreter::{Block, Column, LANES, LaneSet, get, put};
-pub(crate) use program::Program;
+pub(crate) use interpreter::{LANES, LaneColumn, LaneSet, UnfusedBlock, read_lane, write_lane};
+pub(crate) use program::UnfusedProgram;

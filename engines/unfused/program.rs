@@ -8,36 +8,36 @@ use super::chaining::chain_instructions;
 use crate::{Op, Tape};
 
 /// The place of a value. It is used again once the value is dead.
-pub(super) type Slot = u32;
+pub(super) type SlotIndex = u32;
 
 /// The first slots are the inputs and then the constants, and no instruction writes to those.
 #[derive(Debug)]
-pub(crate) struct Program {
-    pub(super) instructions: Vec<Instruction>,
+pub(crate) struct UnfusedProgram {
+    pub(super) instructions: Vec<UnfusedInstruction>,
     pub(crate) num_inputs: usize,
     pub(super) constants: Vec<f64>,
-    pub(crate) outputs: Vec<Slot>,
+    pub(crate) outputs: Vec<SlotIndex>,
     pub(super) num_slots: usize,
 }
 
 #[derive(Debug)]
-pub(super) struct Instruction {
+pub(super) struct UnfusedInstruction {
     /// It may be among those read.
-    pub(super) target: Slot,
-    pub(super) formula: Formula,
+    pub(super) target: SlotIndex,
+    pub(super) formula: Expression,
 }
 
 #[derive(Debug)]
-pub(super) enum Formula {
-    Chain(Chain),
-    Apply(Op, [Slot; 3]),
+pub(super) enum Expression {
+    Chain(OpChain),
+    Apply(Op, [SlotIndex; 3]),
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Chain {
+pub(super) struct OpChain {
     pub(super) first: Term,
     pub(super) links: Vec<Link>,
-    /// Whether a product in it is [`Product::Absorbing`].
+    /// Whether a product in it is [`ProductKind::Absorbing`].
     pub(super) absorbs: bool,
 }
 
@@ -45,37 +45,37 @@ pub(super) struct Chain {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Link {
     /// The constant is often 1 or −1, which rounds nothing and costs no time.
-    AddScaled(Slot, f64),
-    AddProduct(Product, Slot, Slot),
-    SubProduct(Product, Slot, Slot),
-    Times(Product, Slot),
+    AddScaled(SlotIndex, f64),
+    AddProduct(ProductKind, SlotIndex, SlotIndex),
+    SubProduct(ProductKind, SlotIndex, SlotIndex),
+    Times(ProductKind, SlotIndex),
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Term {
-    Scaled(Slot, f64),
-    Product(Product, Slot, Slot),
+    Scaled(SlotIndex, f64),
+    Product(ProductKind, SlotIndex, SlotIndex),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Product {
+pub(super) enum ProductKind {
     Plain,
     /// [`Op::ChainMul`].
     Absorbing,
 }
 
-impl Product {
+impl ProductKind {
     #[inline(always)]
     fn of(self, x: f64, y: f64) -> f64 {
         if self == Self::Plain { x * y } else { Op::ChainMul.evaluate([x, y, y]) }
     }
 }
 
-impl Formula {
+impl Expression {
     /// Its value, from those of the slots.
     #[inline(always)]
-    pub(super) fn evaluate(&self, value: impl Fn(Slot) -> f64) -> f64 {
-        let Chain { first, links, .. } = match self {
+    pub(super) fn evaluate(&self, value: impl Fn(SlotIndex) -> f64) -> f64 {
+        let OpChain { first, links, .. } = match self {
             Self::Chain(chain) => chain,
             Self::Apply(op, operands) => return op.evaluate(operands.map(value)),
         };
@@ -91,8 +91,8 @@ impl Formula {
         })
     }
 
-    fn for_each_read(&mut self, mut visit: impl FnMut(&mut Slot)) {
-        let Chain { first, links, .. } = match self {
+    fn for_each_read(&mut self, mut visit: impl FnMut(&mut SlotIndex)) {
+        let OpChain { first, links, .. } = match self {
             Self::Chain(chain) => chain,
             Self::Apply(_, operands) => return operands.iter_mut().for_each(visit),
         };
@@ -111,7 +111,7 @@ impl Formula {
     }
 }
 
-impl Program {
+impl UnfusedProgram {
     /// A program has nowhere to report a guard, and an instruction reads no table.
     pub(crate) fn can_run(tape: &Tape) -> bool {
         tape.num_guards() == 0 && tape.num_draws() == 0 && !tape.ops().contains(&Op::Pick)
@@ -125,7 +125,7 @@ impl Program {
         // For each node that is computed: the instruction after which its slot is free, if any.
         let (mut deaths, mut is_read) =
             (vec![None; tape.num_nodes()], vec![false; tape.num_nodes()]);
-        for (at, Instruction { formula, .. }) in instructions.iter_mut().enumerate() {
+        for (at, UnfusedInstruction { formula, .. }) in instructions.iter_mut().enumerate() {
             formula.for_each_read(|&mut node| {
                 is_read[node as usize] = true;
                 deaths[node as usize] = (tape.op(node as usize).arity() > 0).then_some(at);
@@ -138,13 +138,13 @@ impl Program {
         tape.input_nodes().zip(0..).for_each(|(node, slot)| slots[node] = slot);
         for node in (0..tape.num_nodes()).filter(|&node| is_read[node]) {
             if let Some(constant) = tape.constant(node) {
-                slots[node] = (num_inputs + constants.len()) as Slot;
+                slots[node] = (num_inputs + constants.len()) as SlotIndex;
                 constants.push(constant);
             }
         }
 
         let (mut num_slots, mut free) = (num_inputs + constants.len(), Vec::new());
-        for (at, Instruction { target, formula }) in instructions.iter_mut().enumerate() {
+        for (at, UnfusedInstruction { target, formula }) in instructions.iter_mut().enumerate() {
             formula.for_each_read(|read| {
                 let node = *read as usize;
                 *read = slots[node];
@@ -152,7 +152,7 @@ impl Program {
             });
             let slot = free.pop().unwrap_or_else(|| {
                 num_slots += 1;
-                num_slots as Slot - 1
+                num_slots as SlotIndex - 1
             });
             (slots[*target as usize], *target) = (slot, slot);
         }

@@ -3,9 +3,9 @@
 use std::{fmt, sync::Arc};
 
 use super::{
-    adjoint::Adjoint,
-    integrate::{Fidelity, Machine},
-    plan::Plan,
+    adjoint::AdjointSweep,
+    integrate::{Fidelity, RunState},
+    plan::SolvePlan,
 };
 use crate::{
     Dual, Error, Result,
@@ -21,7 +21,7 @@ use crate::{
 /// a checkpoint does not keep the steps before it.
 #[derive(Clone)]
 pub struct Solution {
-    pub(super) plan: Arc<Plan>,
+    pub(super) plan: Arc<SolvePlan>,
     pub(super) fidelity: Fidelity,
     pub(super) start: Vec<f64>,
     pub(super) resumed: bool,
@@ -78,13 +78,13 @@ impl Solution {
     pub fn gradient(&self, weights: &[f64]) -> Result<Gradient> {
         check_length("weights", self.start.len(), weights.len())?;
         (0..weights.len()).try_for_each(|i| check_finite(weights[i], || format!("weight {i}")))?;
-        Adjoint::new(self, [weights, &[0.0]].concat())?.sweep(self)
+        AdjointSweep::new(self, [weights, &[0.0]].concat())?.sweep(self)
     }
 
     /// The gradient of the [`functional`](Self::functional), which must have a term, and be finite.
     pub fn functional_gradient(&self) -> Result<Gradient> {
         self.check_functional()?;
-        Adjoint::new(self, [vec![0.0; self.start.len()], vec![1.0]].concat())?.sweep(self)
+        AdjointSweep::new(self, [vec![0.0; self.start.len()], vec![1.0]].concat())?.sweep(self)
     }
 
     /// The derivative of every result along a change of the initial state and the parameters.
@@ -94,14 +94,14 @@ impl Solution {
         let moving = |x: &[f64], dx: &[f64]| {
             Vec::from_iter(x.iter().zip(dx).map(|(&x, &dx)| Dual::new(x, [dx])))
         };
-        let mut machine = Machine::new(
+        let mut state = RunState::new(
             &self.plan,
             self.fidelity,
             &moving(&self.start, du0),
             &moving(&self.p, dp),
         );
-        self.tape.entries().for_each(|entry| _ = machine.apply(&entry));
-        Ok(machine.results(|dual| dual.tangents[0]))
+        self.tape.entries().for_each(|entry| _ = state.apply(&entry));
+        Ok(state.results(|dual| dual.tangents[0]))
     }
 
     pub(super) fn check_differentiable(&self) -> Result<()> {

@@ -4,9 +4,9 @@ use std::sync::{Arc, atomic::AtomicBool};
 
 use super::{
     Results, Solution,
-    integrate::{Checkpoint, Fidelity, Machine, Run},
-    plan::{Bounds, LeafNode, Node, Plan},
-    run_tape::Guide,
+    integrate::{Checkpoint, Fidelity, Run, RunState},
+    plan::{LeafNode, RecordedLimits, ScheduleNode, SolvePlan},
+    run_tape::TapeFollower,
 };
 use crate::{Error, Real, Result, num::demand_same_steps, solve_log::RunTape};
 
@@ -16,7 +16,7 @@ use crate::{Error, Real, Result, num::demand_same_steps, solve_log::RunTape};
 /// A solve that cannot go on is an [`Error::SolveStopped`], which has its last good state.
 #[derive(Clone, Debug)]
 pub struct Solver {
-    pub(super) plan: Arc<Plan>,
+    pub(super) plan: Arc<SolvePlan>,
     pub(super) cancelled: Option<Arc<AtomicBool>>,
 }
 
@@ -82,26 +82,26 @@ impl Solver {
     #[track_caller]
     pub fn unroll<T: Real>(&self, u0: &[T], p: &[T]) -> Result<Results<T>> {
         let plan = &*self.plan;
-        let iterates = |node: &Node| match node {
-            Node::Leaf(leaf) => leaf.settings.method.iterates(),
-            node => matches!(node, Node::Root(..)),
+        let iterates = |node: &ScheduleNode| match node {
+            ScheduleNode::Leaf(leaf) => leaf.settings.method.iterates(),
+            node => matches!(node, ScheduleNode::Root(..)),
         };
         if let Some(node) = plan.nodes.iter().position(iterates) {
             return Err(Error::setting(format!(
                 "the schedule's node `{}` cannot be unrolled, since it iterates by Newton's method; \
                  for a stiff problem, use `Method::Rodas5P`",
-                plan.words[node]
+                plan.labels[node]
             )));
         }
-        let adapts = |node: &Node| match node {
-            Node::Leaf(LeafNode { settings, .. }) => {
+        let adapts = |node: &ScheduleNode| match node {
+            ScheduleNode::Leaf(LeafNode { settings, .. }) => {
                 settings.dt.is_none() || !settings.clips && !settings.nonnegative.is_empty()
             }
-            Node::Limited(bounds, _) => bounds.depend_on_state(),
+            ScheduleNode::Limited(bounds, _) => bounds.depend_on_state(),
             _ => false,
         };
         if plan.nodes.iter().any(adapts)
-            || plan.timeline.bounds().is_some_and(Bounds::depend_on_state)
+            || plan.timeline.bounds().is_some_and(RecordedLimits::depend_on_state)
         {
             for &number in u0.iter().chain(p) {
                 demand_same_steps(number);
@@ -111,10 +111,10 @@ impl Solver {
         let [start, parameters] =
             [u0, p].map(|numbers| Vec::from_iter(numbers.iter().copied().map(T::primal)));
         let solution = self.solve(&start, &parameters)?;
-        let mut machine = Machine::new(plan, Fidelity::Unrolled, u0, p);
-        solution.tape.entries().for_each(|entry| _ = machine.apply(&entry));
-        machine.stepper.sweeps.check_guards()?;
-        Ok(machine.results(|number| number))
+        let mut state = RunState::new(plan, Fidelity::Unrolled, u0, p);
+        solution.tape.entries().for_each(|entry| _ = state.apply(&entry));
+        state.stepper.sweeps.check_guards()?;
+        Ok(state.results(|number| number))
     }
 
     /// The times at which the state is kept.
@@ -148,7 +148,7 @@ impl Solver {
             _ => {}
         }
         let mut run = Run::new(&self.plan, fidelity, u0, p)?;
-        run.guide = tape.map(Guide::new);
+        run.follower = tape.map(TapeFollower::new);
         run.cancelled = self.cancelled.as_deref();
         run.reach(run.time)?;
         Ok(run)

@@ -6,19 +6,19 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::{
     failure::ReturnCode,
-    run_tape::{Entry, Kind, RunTape, path},
+    run_tape::{EntryKind, RunEntry, RunTape, invocation_path},
 };
 
 /// One line. Which of the optional fields it has goes by its `node`.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Record {
+pub(super) struct JsonRecord {
     pub(super) path: String,
     pub(super) node: String,
-    pub(super) t: Float,
-    pub(super) dt: Float,
+    pub(super) t: JsonFloat,
+    pub(super) dt: JsonFloat,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) steps: Option<Vec<[Float; 2]>>,
+    pub(super) steps: Option<Vec<[JsonFloat; 2]>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) accepted: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -30,15 +30,15 @@ pub(super) struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) n: Option<u64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) substeps: Vec<(Float, String)>,
+    pub(super) substeps: Vec<(JsonFloat, String)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) fired: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) dt_fired: Option<Float>,
+    pub(super) dt_fired: Option<JsonFloat>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) mask: Option<Vec<u64>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) z: Option<Vec<Float>>,
+    pub(super) z: Option<Vec<JsonFloat>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) iterations: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -50,20 +50,20 @@ pub(super) struct Record {
     pub(super) model: Option<u32>,
 }
 
-pub(super) const NODES: [(Kind, &str); 6] = [
-    (Kind::Leaf, "leaf"),
-    (Kind::Subcycle, "subcycle"),
-    (Kind::Every, "every"),
-    (Kind::Map, "map"),
-    (Kind::Solve, "solve"),
-    (Kind::Macro, "macro"),
+pub(super) const NODES: [(EntryKind, &str); 6] = [
+    (EntryKind::Leaf, "leaf"),
+    (EntryKind::Subcycle, "subcycle"),
+    (EntryKind::Every, "every"),
+    (EntryKind::Map, "map"),
+    (EntryKind::Solve, "solve"),
+    (EntryKind::Macro, "macro"),
 ];
 
 impl RunTape {
     /// The first way in which two runs differ by their paths and counts, if they do. Unlike `==`, it
     /// looks at no time or size, so it can compare runs from other machines.
     pub fn difference(&self, other: &Self) -> Option<String> {
-        let outline = |record: Record| {
+        let outline = |record: JsonRecord| {
             let counts = [
                 ("accepted", record.accepted),
                 ("rejected", record.rejected),
@@ -81,28 +81,28 @@ impl RunTape {
         Some(format!("line {line}: {mine} against {theirs}"))
     }
 
-    fn records(&self) -> impl Iterator<Item = Record> {
+    fn records(&self) -> impl Iterator<Item = JsonRecord> {
         let (mut index, mut steps, mut clips) = (self.first, Vec::new(), Vec::new());
         self.entries().filter_map(
-            move |Entry { kind, word, occurrence, t, dt, integers, floats }| {
-                if kind == Kind::Step {
+            move |RunEntry { kind, label, occurrence, t, dt, integers, floats }| {
+                if kind == EntryKind::Step {
                     clips.extend((!integers.is_empty()).then_some((steps.len(), integers)));
-                    steps.push([Float(t), Float(dt)]);
+                    steps.push([JsonFloat(t), JsonFloat(dt)]);
                     return None;
                 }
-                let (node, word) =
-                    (NODES.iter().find(|(own, _)| *own == kind)?.1.into(), &self.words[word]);
-                let mut record = Record {
-                    path: path(index, word, occurrence),
+                let (node, label) =
+                    (NODES.iter().find(|(own, _)| *own == kind)?.1.into(), &self.labels[label]);
+                let mut record = JsonRecord {
+                    path: invocation_path(index, label, occurrence),
                     node,
-                    t: Float(t),
-                    dt: Float(dt),
-                    ..Record::default()
+                    t: JsonFloat(t),
+                    dt: JsonFloat(dt),
+                    ..JsonRecord::default()
                 };
                 let (first, mut floats) =
-                    (integers.first().copied(), floats.into_iter().map(Float));
+                    (integers.first().copied(), floats.into_iter().map(JsonFloat));
                 match kind {
-                    Kind::Leaf => {
+                    EntryKind::Leaf => {
                         (record.accepted, record.rejected) =
                             (Some(steps.len() as u64), first.or(Some(0)));
                         record.retcode =
@@ -110,21 +110,22 @@ impl RunTape {
                         (record.steps, record.clips) =
                             (Some(std::mem::take(&mut steps)), std::mem::take(&mut clips));
                     }
-                    Kind::Subcycle => {
-                        let reasons =
-                            integers[1..].iter().map(|&reason| self.words[reason as usize].clone());
+                    EntryKind::Subcycle => {
+                        let reasons = integers[1..]
+                            .iter()
+                            .map(|&reason| self.labels[reason as usize].clone());
                         (record.n, record.substeps) = (first, floats.zip(reasons).collect());
                     }
-                    Kind::Every => {
+                    EntryKind::Every => {
                         (record.fired, record.dt_fired) = (Some(floats.len() > 0), floats.next())
                     }
-                    Kind::Map => record.mask = Some(integers),
-                    Kind::Solve => {
+                    EntryKind::Map => record.mask = Some(integers),
+                    EntryKind::Solve => {
                         (record.z, record.iterations, record.recover) =
                             (Some(floats.collect()), first, Some([]))
                     }
                     _ => {
-                        (record.path, record.reason) = (index.to_string(), Some(word.clone()));
+                        (record.path, record.reason) = (index.to_string(), Some(label.clone()));
                         record.model = self.model.filter(|_| index == self.first);
                         index = index.wrapping_add(1);
                     }
@@ -146,26 +147,26 @@ impl fmt::Display for RunTape {
 /// Record by record, and bit by bit.
 impl PartialEq for RunTape {
     fn eq(&self, other: &Self) -> bool {
-        let [mine, theirs] =
-            [self, other].map(|tape| tape.records().map(|record| Record { model: None, ..record }));
+        let [mine, theirs] = [self, other]
+            .map(|tape| tape.records().map(|record| JsonRecord { model: None, ..record }));
         mine.eq(theirs)
     }
 }
 
 /// A number that JSON holds as a string if it is not finite.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Float(pub(super) f64);
+pub(super) struct JsonFloat(pub(super) f64);
 
 const NOT_FINITE: [(&str, f64); 3] =
     [("NaN", f64::NAN), ("Infinity", f64::INFINITY), ("-Infinity", f64::NEG_INFINITY)];
 
-impl PartialEq for Float {
+impl PartialEq for JsonFloat {
     fn eq(&self, other: &Self) -> bool {
         self.0.to_bits() == other.0.to_bits() || self.0.is_nan() && other.0.is_nan()
     }
 }
 
-impl Serialize for Float {
+impl Serialize for JsonFloat {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match NOT_FINITE.iter().find(|&&(_, value)| Self(value) == *self) {
             Some((name, _)) => serializer.serialize_str(name),
@@ -174,7 +175,7 @@ impl Serialize for Float {
     }
 }
 
-impl<'de> Deserialize<'de> for Float {
+impl<'de> Deserialize<'de> for JsonFloat {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(FloatVisitor)
     }
@@ -184,28 +185,28 @@ impl<'de> Deserialize<'de> for Float {
 struct FloatVisitor;
 
 impl de::Visitor<'_> for FloatVisitor {
-    type Value = Float;
+    type Value = JsonFloat;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a number")
     }
 
-    fn visit_f64<E>(self, number: f64) -> Result<Float, E> {
-        Ok(Float(number))
+    fn visit_f64<E>(self, number: f64) -> Result<JsonFloat, E> {
+        Ok(JsonFloat(number))
     }
 
-    fn visit_i64<E>(self, number: i64) -> Result<Float, E> {
-        Ok(Float(number as f64))
+    fn visit_i64<E>(self, number: i64) -> Result<JsonFloat, E> {
+        Ok(JsonFloat(number as f64))
     }
 
-    fn visit_u64<E>(self, number: u64) -> Result<Float, E> {
-        Ok(Float(number as f64))
+    fn visit_u64<E>(self, number: u64) -> Result<JsonFloat, E> {
+        Ok(JsonFloat(number as f64))
     }
 
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Float, E> {
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<JsonFloat, E> {
         let named = NOT_FINITE.iter().find(|&&(name, _)| text == name);
         named
-            .map(|&(_, number)| Float(number))
+            .map(|&(_, number)| JsonFloat(number))
             .ok_or_else(|| E::custom(format!("\"{text:.32}\" is not a number")))
     }
 }

@@ -11,4 +11,4 @@ mod run_tape;
 pub use failure::{Failure, ReturnCode};
 pub(crate) use parser::parse_run_tape;
 pub use run_tape::RunTape;
-pub(crate) use run_tape::{Cursor, Entry, Kind, path};
+pub(crate) use run_tape::{EntryCursor, EntryKind, RunEntry, invocation_path};

@@ -5,16 +5,16 @@ use std::io::{self, BufRead, Read};
 use rustc_hash::FxHashMap;
 
 use super::{
-    json_lines::{Float, NODES, Record},
-    run_tape::{Entry, Kind, RunTape},
+    json_lines::{JsonFloat, JsonRecord, NODES},
+    run_tape::{EntryKind, RunEntry, RunTape},
 };
 
 /// The inner error is what is wrong with the text.
 pub(crate) fn parse_run_tape(mut text: impl BufRead) -> io::Result<Result<RunTape, String>> {
-    let mut reader = Reader {
+    let mut reader = JsonLinesReader {
         tape: RunTape::new([].into(), 0, None),
-        words: Vec::new(),
-        places: FxHashMap::default(),
+        labels: Vec::new(),
+        label_indices: FxHashMap::default(),
         index: None,
     };
     let mut buffer = Vec::new();
@@ -29,7 +29,7 @@ pub(crate) fn parse_run_tape(mut text: impl BufRead) -> io::Result<Result<RunTap
             return Ok(Err(format!("line {number}: {reason}")));
         }
     }
-    reader.tape.words = reader.words.into();
+    reader.tape.labels = reader.labels.into();
     Ok(reader.index.map(|_| reader.tape).ok_or("it has no records".into()))
 }
 
@@ -54,17 +54,17 @@ fn read_line<'b>(
     Ok(Some(&buffer[start..]))
 }
 
-struct Reader {
+struct JsonLinesReader {
     tape: RunTape,
-    words: Vec<String>,
-    places: FxHashMap<String, usize>,
+    labels: Vec<String>,
+    label_indices: FxHashMap<String, usize>,
     /// Of the macro step that the next record must be in.
     index: Option<u64>,
 }
 
-impl Reader {
-    fn push(&mut self, record: Record) -> Result<(), String> {
-        let Record { path: ref own, ref node, t: Float(t), dt: Float(dt), .. } = record;
+impl JsonLinesReader {
+    fn push(&mut self, record: JsonRecord) -> Result<(), String> {
+        let JsonRecord { path: ref own, ref node, t: JsonFloat(t), dt: JsonFloat(dt), .. } = record;
         let &(kind, _) = NODES
             .iter()
             .find(|(_, name)| name == node)
@@ -75,7 +75,7 @@ impl Reader {
             .parse()
             .ok()
             .zip(occurrence.parse().ok())
-            .filter(|_| id.is_empty() == (kind == Kind::Macro));
+            .filter(|_| id.is_empty() == (kind == EntryKind::Macro));
         let (index, occurrence) = numbers.ok_or(format!("`{own}` is not the path of a {node}"))?;
         match self.index {
             None => self.tape.first = index,
@@ -84,26 +84,30 @@ impl Reader {
             }
             Some(_) => {}
         }
-        self.index = Some(index.wrapping_add(u64::from(kind == Kind::Macro)));
+        self.index = Some(index.wrapping_add(u64::from(kind == EntryKind::Macro)));
 
         let lacks = |field: &str| format!("the {node} `{own}` lacks `{field}`");
-        let word = if kind == Kind::Macro {
+        let label = if kind == EntryKind::Macro {
             record.reason.as_deref().ok_or_else(|| lacks("reason"))?
         } else {
             id
         };
-        let mut entry = Entry { occurrence, ..Entry::new(kind, self.place(word), t, dt) };
+        let mut entry =
+            RunEntry { occurrence, ..RunEntry::new(kind, self.label_index(label), t, dt) };
         match kind {
-            Kind::Leaf => {
+            EntryKind::Leaf => {
                 let (steps, mut clips) = (
                     record.steps.ok_or_else(|| lacks("steps"))?,
                     record.clips.into_iter().peekable(),
                 );
-                for (number, &[Float(t), Float(h)]) in steps.iter().enumerate() {
+                for (number, &[JsonFloat(t), JsonFloat(h)]) in steps.iter().enumerate() {
                     let integers = clips
                         .next_if(|&(step, _)| step == number)
                         .map_or(Vec::new(), |(_, clips)| clips);
-                    self.tape.push(&Entry { integers, ..Entry::new(Kind::Step, entry.word, t, h) });
+                    self.tape.push(&RunEntry {
+                        integers,
+                        ..RunEntry::new(EntryKind::Step, entry.label, t, h)
+                    });
                 }
                 if record.accepted != Some(steps.len() as u64) || clips.peek().is_some() {
                     return Err(format!(
@@ -116,18 +120,18 @@ impl Reader {
                     vec![record.rejected.ok_or_else(|| lacks("rejected"))?, code as u64];
                 entry.integers.truncate(if entry.integers == [0, 0] { 0 } else { 2 });
             }
-            Kind::Subcycle => {
+            EntryKind::Subcycle => {
                 entry.integers.push(record.n.ok_or_else(|| lacks("n"))?);
-                for (Float(size), reason) in &record.substeps {
-                    entry.integers.push(self.place(reason) as u64);
+                for (JsonFloat(size), reason) in &record.substeps {
+                    entry.integers.push(self.label_index(reason) as u64);
                     entry.floats.push(*size);
                 }
             }
-            Kind::Every if record.fired.ok_or_else(|| lacks("fired"))? => {
+            EntryKind::Every if record.fired.ok_or_else(|| lacks("fired"))? => {
                 entry.floats.push(record.dt_fired.ok_or_else(|| lacks("dt_fired"))?.0);
             }
-            Kind::Map => entry.integers = record.mask.ok_or_else(|| lacks("mask"))?,
-            Kind::Solve => {
+            EntryKind::Map => entry.integers = record.mask.ok_or_else(|| lacks("mask"))?,
+            EntryKind::Solve => {
                 entry.integers.push(record.iterations.ok_or_else(|| lacks("iterations"))?);
                 entry.floats.extend(record.z.ok_or_else(|| lacks("z"))?.iter().map(|z| z.0));
             }
@@ -137,10 +141,10 @@ impl Reader {
         Ok(())
     }
 
-    fn place(&mut self, word: &str) -> usize {
-        *self.places.entry(word.into()).or_insert_with(|| {
-            self.words.push(word.into());
-            self.words.len() - 1
+    fn label_index(&mut self, label: &str) -> usize {
+        *self.label_indices.entry(label.into()).or_insert_with(|| {
+            self.labels.push(label.into());
+            self.labels.len() - 1
         })
     }
 }

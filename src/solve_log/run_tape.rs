@@ -17,21 +17,21 @@ use std::{fmt, sync::Arc};
 #[derive(Clone)]
 pub struct RunTape {
     /// Nodes' ids and reasons, which entries name by their places.
-    pub(crate) words: Arc<[String]>,
+    pub(crate) labels: Arc<[String]>,
     /// The index of its first macro step.
     pub(crate) first: u64,
     /// The fingerprint of the plan that made it, if that is known.
     pub(crate) model: Option<u32>,
     bytes: Vec<u8>,
-    last: Cursor,
+    last: EntryCursor,
 }
 
 /// A record of the serial form, or a smaller thing that a record or replay needs.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Entry {
-    pub(crate) kind: Kind,
+pub(crate) struct RunEntry {
+    pub(crate) kind: EntryKind,
     /// The node, unless the kind says otherwise.
-    pub(crate) word: usize,
+    pub(crate) label: usize,
     pub(crate) occurrence: u64,
     pub(crate) t: f64,
     pub(crate) dt: f64,
@@ -41,7 +41,7 @@ pub(crate) struct Entry {
 
 /// Each says what an entry's integers and floats are.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Kind {
+pub(crate) enum EntryKind {
     /// An accepted step, before its leaf's entry. The clipped components; and the time of the first
     /// evaluation, if that is not t.
     #[default]
@@ -59,18 +59,18 @@ pub(crate) enum Kind {
     /// Its word is the reason.
     Macro,
     /// The run is at a stop, whose number is the word. The serial form leaves it out.
-    Reach,
+    Stop,
 }
 
-impl Entry {
-    pub(crate) fn new(kind: Kind, word: usize, t: f64, dt: f64) -> Self {
-        Self { kind, word, t, dt, ..Self::default() }
+impl RunEntry {
+    pub(crate) fn new(kind: EntryKind, label: usize, t: f64, dt: f64) -> Self {
+        Self { kind, label, t, dt, ..Self::default() }
     }
 }
 
 /// A place between entries. The times before it predict those after.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Cursor {
+pub(crate) struct EntryCursor {
     offset: usize,
     /// The entries already read of the lone step there.
     part: u8,
@@ -78,7 +78,7 @@ pub(crate) struct Cursor {
     dt: f64,
 }
 
-impl Cursor {
+impl EntryCursor {
     fn end(self) -> f64 {
         self.t + self.dt
     }
@@ -89,14 +89,14 @@ impl Cursor {
     }
 
     /// The next entry of a lone step of size `h`, which it moves past.
-    fn within_lone_step(&mut self, h: f64) -> Entry {
-        let (kind, word) = LONE_ENTRIES[usize::from(self.part)];
+    fn within_lone_step(&mut self, h: f64) -> RunEntry {
+        let (kind, label) = LONE_ENTRIES[usize::from(self.part)];
         match kind {
-            Kind::Step => (self.t, self.dt, self.part) = (self.end(), h, 1),
-            Kind::Leaf => (self.dt, self.part) = (self.rounded_dt(), 2),
+            EntryKind::Step => (self.t, self.dt, self.part) = (self.end(), h, 1),
+            EntryKind::Leaf => (self.dt, self.part) = (self.rounded_dt(), 2),
             _ => (self.offset, self.part) = (self.offset + 1 + size_of::<f64>(), 0),
         }
-        Entry::new(kind, word, self.t, self.dt)
+        RunEntry::new(kind, label, self.t, self.dt)
     }
 }
 
@@ -108,19 +108,20 @@ const ROUNDED_DT: u8 = 1 << 6;
 const HAS_MORE: u8 = 1 << 7;
 
 /// A first byte that no entry has. With a step's size after it, it stands for [`LONE_ENTRIES`].
-const LONE_STEP: u8 = Kind::Reach as u8 | HAS_MORE;
+const LONE_STEP: u8 = EntryKind::Stop as u8 | HAS_MORE;
 /// Their words are those of a plan of one node: the root, and the first reason.
-const LONE_ENTRIES: [(Kind, usize); 3] = [(Kind::Step, 0), (Kind::Leaf, 0), (Kind::Macro, 1)];
+const LONE_ENTRIES: [(EntryKind, usize); 3] =
+    [(EntryKind::Step, 0), (EntryKind::Leaf, 0), (EntryKind::Macro, 1)];
 
 impl RunTape {
     /// The number of steps that its leaves accepted.
     pub fn accepted(&self) -> u64 {
-        self.entries().filter(|entry| entry.kind == Kind::Step).count() as u64
+        self.entries().filter(|entry| entry.kind == EntryKind::Step).count() as u64
     }
 
     /// The number that they rejected.
     pub fn rejected(&self) -> u64 {
-        let leaves = self.entries().filter(|entry| entry.kind == Kind::Leaf);
+        let leaves = self.entries().filter(|entry| entry.kind == EntryKind::Leaf);
         leaves.filter_map(|leaf| leaf.integers.first().copied()).fold(0, u64::saturating_add)
     }
 
@@ -129,16 +130,16 @@ impl RunTape {
         self.bytes.len()
     }
 
-    pub(crate) fn new(words: Arc<[String]>, first: u64, model: Option<u32>) -> Self {
-        Self { words, first, model, bytes: Vec::new(), last: Cursor::default() }
+    pub(crate) fn new(labels: Arc<[String]>, first: u64, model: Option<u32>) -> Self {
+        Self { labels, first, model, bytes: Vec::new(), last: EntryCursor::default() }
     }
 
     pub(crate) fn reserve(&mut self, bytes: usize) {
         self.bytes.reserve(bytes);
     }
 
-    pub(crate) fn push(&mut self, entry: &Entry) {
-        let Entry { kind, word, occurrence, t, dt, ref integers, ref floats } = *entry;
+    pub(crate) fn push(&mut self, entry: &RunEntry) {
+        let RunEntry { kind, label, occurrence, t, dt, ref integers, ref floats } = *entry;
         let (same, last) = (|a: f64, b: f64| a.to_bits() == b.to_bits(), self.last);
         let flags = [
             (SAME_T, same(t, last.t)),
@@ -151,7 +152,7 @@ impl RunTape {
             .iter()
             .fold(kind as u8, |head, &(flag, holds)| head | if holds { flag } else { 0 });
         self.bytes.push(head);
-        self.push_integer(word as u64);
+        self.push_integer(label as u64);
         for (time, flags) in [(t, SAME_T | NEXT_T), (dt, SAME_DT | ROUNDED_DT)] {
             if head & flags == 0 {
                 self.bytes.extend(time.to_le_bytes());
@@ -162,7 +163,7 @@ impl RunTape {
             counts.iter().chain(integers).for_each(|&integer| self.push_integer(integer));
             self.bytes.extend(floats.iter().flat_map(|float| float.to_le_bytes()));
         }
-        self.last = Cursor { offset: self.bytes.len(), part: 0, t, dt };
+        self.last = EntryCursor { offset: self.bytes.len(), part: 0, t, dt };
     }
 
     /// Pushes a macro step that is one step of the root, taken at the first attempt and ending at
@@ -181,29 +182,29 @@ impl RunTape {
 
     #[cold]
     fn push_in_full(&mut self, t: f64, lengths: [f64; 3]) {
-        for ((kind, word), dt) in LONE_ENTRIES.into_iter().zip(lengths) {
-            self.push(&Entry::new(kind, word, t, dt));
+        for ((kind, label), dt) in LONE_ENTRIES.into_iter().zip(lengths) {
+            self.push(&RunEntry::new(kind, label, t, dt));
         }
     }
 
     /// The entry at the cursor, which moves past it.
-    pub(crate) fn read(&self, cursor: &mut Cursor) -> Option<Entry> {
-        const KINDS: [Kind; 8] = [
-            Kind::Step,
-            Kind::Leaf,
-            Kind::Subcycle,
-            Kind::Every,
-            Kind::Map,
-            Kind::Solve,
-            Kind::Macro,
-            Kind::Reach,
+    pub(crate) fn read(&self, cursor: &mut EntryCursor) -> Option<RunEntry> {
+        const KINDS: [EntryKind; 8] = [
+            EntryKind::Step,
+            EntryKind::Leaf,
+            EntryKind::Subcycle,
+            EntryKind::Every,
+            EntryKind::Map,
+            EntryKind::Solve,
+            EntryKind::Macro,
+            EntryKind::Stop,
         ];
         let (&head, mut rest) = self.bytes[cursor.offset..].split_first()?;
         if head == LONE_STEP {
             return Some(cursor.within_lone_step(take_float(&mut rest)?));
         }
         let (bytes, has) = (&mut rest, |flag: u8| head & flag != 0);
-        let word = take_integer(bytes)? as usize;
+        let label = take_integer(bytes)? as usize;
         let t = match () {
             () if has(SAME_T) => cursor.t,
             () if has(NEXT_T) => cursor.end(),
@@ -214,22 +215,22 @@ impl RunTape {
             () if has(ROUNDED_DT) => cursor.rounded_dt(),
             () => take_float(bytes)?,
         };
-        let mut entry = Entry::new(KINDS[usize::from(head & 7)], word, t, dt);
+        let mut entry = RunEntry::new(KINDS[usize::from(head & 7)], label, t, dt);
         if has(HAS_MORE) {
             entry.occurrence = take_integer(bytes)?;
             let (integers, floats) = (take_integer(bytes)?, take_integer(bytes)?);
             entry.integers = (0..integers).map_while(|_| take_integer(bytes)).collect();
             entry.floats = (0..floats).map_while(|_| take_float(bytes)).collect();
         }
-        *cursor = Cursor { offset: self.bytes.len() - rest.len(), part: 0, t, dt };
+        *cursor = EntryCursor { offset: self.bytes.len() - rest.len(), part: 0, t, dt };
         Some(entry)
     }
 
-    pub(crate) fn entries(&self) -> impl Iterator<Item = Entry> {
-        self.entries_from(Cursor::default())
+    pub(crate) fn entries(&self) -> impl Iterator<Item = RunEntry> {
+        self.entries_from(EntryCursor::default())
     }
 
-    pub(crate) fn entries_from(&self, mut cursor: Cursor) -> impl Iterator<Item = Entry> {
+    pub(crate) fn entries_from(&self, mut cursor: EntryCursor) -> impl Iterator<Item = RunEntry> {
         std::iter::from_fn(move || self.read(&mut cursor))
     }
 
@@ -253,7 +254,7 @@ fn take_float(bytes: &mut &[u8]) -> Option<f64> {
 }
 
 /// The path of an invocation.
-pub(crate) fn path(index: u64, id: &str, occurrence: u64) -> String {
+pub(crate) fn invocation_path(index: u64, id: &str, occurrence: u64) -> String {
     if occurrence == 0 { format!("{index}/{id}") } else { format!("{index}/{id}#{occurrence}") }
 }
 

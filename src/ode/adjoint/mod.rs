@@ -6,16 +6,16 @@ use crate::{
     Error, Result,
     ode::{
         Gradient, Solution,
-        integrate::Machine,
-        methods::Equation,
-        plan::{Node, Plan, Stop, Sweeps},
+        integrate::RunState,
+        methods::RootEquation,
+        plan::{FunctionSweeps, ScheduleNode, SolvePlan, StopTime},
     },
-    solve_log::{Cursor, Entry, Kind},
+    solve_log::{EntryCursor, EntryKind, RunEntry},
 };
 
 /// The cotangents of a state and of the parameters, on their way back.
-pub(crate) struct Adjoint<'s> {
-    machine: Machine<'s, f64>,
+pub(crate) struct AdjointSweep<'s> {
+    state: RunState<'s, f64>,
     /// Its last entry is the weight of the functional.
     lambda: Vec<f64>,
     dp: Vec<f64>,
@@ -23,28 +23,28 @@ pub(crate) struct Adjoint<'s> {
 
 /// Where a kept state belongs.
 #[derive(Clone, Copy)]
-struct Mark {
+struct Snapshot {
     /// The actions before it.
     done: u64,
-    cursor: Cursor,
+    cursor: EntryCursor,
 }
 
-impl Plan {
+impl SolvePlan {
     pub(crate) fn bytes_per_state(&self) -> usize {
-        size_of::<Mark>() + self.num_states * size_of::<f64>()
+        size_of::<Snapshot>() + self.num_states * size_of::<f64>()
     }
 
     /// Whether the way back has anything to do at this entry.
-    fn is_action(&self, entry: &Entry) -> bool {
+    fn is_action(&self, entry: &RunEntry) -> bool {
         entry.changes_state()
-            || entry.kind == Kind::Reach && !self.timeline.stops[entry.word].terms.is_empty()
+            || entry.kind == EntryKind::Stop && !self.timeline.stops[entry.label].terms.is_empty()
     }
 
     /// Refuses derivatives of this order, if some recorded function lacks them.
     pub(crate) fn check_order(&self, order: usize) -> Result<()> {
         for node in &self.nodes {
             match node {
-                Node::Leaf(leaf) => {
+                ScheduleNode::Leaf(leaf) => {
                     let method = leaf.settings.method;
                     // A Rosenbrock step has the Jacobian in it, and an iteration only converges by it.
                     let own = if method.iterates() {
@@ -54,8 +54,8 @@ impl Plan {
                     };
                     leaf.rhs.check_order(own)
                 }
-                Node::Map(map) => map.check_order(order),
-                Node::Root(_, residual) => residual.check_order(order.max(1)),
+                ScheduleNode::Map(map) => map.check_order(order),
+                ScheduleNode::Root(_, residual) => residual.check_order(order.max(1)),
                 _ => Ok(()),
             }?;
         }
@@ -67,13 +67,13 @@ impl Plan {
     }
 }
 
-impl<'s> Adjoint<'s> {
+impl<'s> AdjointSweep<'s> {
     /// `seeds` weigh the final state, and then the functional.
     pub(crate) fn new(solution: &'s Solution, seeds: Vec<f64>) -> Result<Self> {
         let Solution { plan, fidelity, start, p, .. } = solution;
         solution.check_differentiable()?;
         Ok(Self {
-            machine: Machine::new(plan, *fidelity, start, p),
+            state: RunState::new(plan, *fidelity, start, p),
             lambda: seeds,
             dp: vec![0.0; p.len()],
         })
@@ -81,8 +81,7 @@ impl<'s> Adjoint<'s> {
 
     /// Goes back over the whole run, on Griewank's binomial schedule.
     pub(crate) fn sweep(mut self, solution: &Solution) -> Result<Gradient> {
-        let (plan, tape, states) =
-            (self.machine.plan, &solution.tape, self.machine.plan.num_states);
+        let (plan, tape, states) = (self.state.plan, &solution.tape, self.state.plan.num_states);
         let mut end = tape.entries().filter(|entry| plan.is_action(entry)).count() as u64;
         let (budget, each) = (plan.memory_budget, plan.bytes_per_state());
         if budget < each {
@@ -90,33 +89,35 @@ impl<'s> Adjoint<'s> {
                 "the memory budget is {budget} bytes, but one state takes {each}"
             )));
         }
-        let room = (budget / each).min(end as usize).max(1);
-        let (mut marks, mut kept) = (Vec::with_capacity(room), Vec::with_capacity(room * states));
-        marks.push(Mark { done: 0, cursor: Cursor::default() });
-        kept.extend(&solution.start);
+        let capacity = (budget / each).min(end as usize).max(1);
+        let (mut snapshots, mut states_kept) =
+            (Vec::with_capacity(capacity), Vec::with_capacity(capacity * states));
+        snapshots.push(Snapshot { done: 0, cursor: EntryCursor::default() });
+        states_kept.extend(&solution.start);
 
-        let next_action = |cursor: &mut Cursor| {
+        let next_action = |cursor: &mut EntryCursor| {
             std::iter::from_fn(|| tape.read(cursor)).find(|entry| plan.is_action(entry))
         };
-        while let Some(&Mark { done, mut cursor }) = marks.last().filter(|_| end > 0) {
-            self.machine.u[..states].copy_from_slice(&kept[kept.len() - states..]);
-            let (left, free) = (end - done, (room - marks.len()) as u64);
-            let ahead = if free == 0 || left == 1 { left - 1 } else { split(left, free + 1) };
+        while let Some(&Snapshot { done, mut cursor }) = snapshots.last().filter(|_| end > 0) {
+            self.state.u[..states].copy_from_slice(&states_kept[states_kept.len() - states..]);
+            let (left, free) = (end - done, (capacity - snapshots.len()) as u64);
+            let ahead =
+                if free == 0 || left == 1 { left - 1 } else { binomial_split(left, free + 1) };
             for entry in
-                (0..ahead).filter_map(|_| next_action(&mut cursor)).filter(Entry::changes_state)
+                (0..ahead).filter_map(|_| next_action(&mut cursor)).filter(RunEntry::changes_state)
             {
-                self.machine.apply(&entry);
+                self.state.apply(&entry);
             }
             if done + ahead + 1 < end {
-                marks.push(Mark { done: done + ahead, cursor });
-                kept.extend(self.machine.state());
+                snapshots.push(Snapshot { done: done + ahead, cursor });
+                states_kept.extend(self.state.state());
                 continue;
             }
             next_action(&mut cursor).iter().for_each(|entry| self.undo(entry));
             end -= 1;
             if end == done {
-                marks.pop();
-                kept.truncate(kept.len() - states);
+                snapshots.pop();
+                states_kept.truncate(states_kept.len() - states);
             }
         }
         self.lambda.pop();
@@ -124,39 +125,43 @@ impl<'s> Adjoint<'s> {
     }
 
     /// Goes back over one action, from the state before it.
-    fn undo(&mut self, entry: &Entry) {
-        let (plan, purpose, times) =
-            (self.machine.plan, self.machine.purpose(), [entry.t, entry.dt]);
+    fn undo(&mut self, entry: &RunEntry) {
+        let (plan, purpose, times) = (self.state.plan, self.state.purpose(), [entry.t, entry.dt]);
         let states = plan.num_states;
-        let Self { machine: Machine { stepper, u, .. }, lambda, dp } = self;
-        match (entry.kind, plan.nodes.get(entry.word)) {
-            (Kind::Step, Some(Node::Leaf(leaf))) => {
+        let Self { state: RunState { stepper, u, .. }, lambda, dp } = self;
+        match (entry.kind, plan.nodes.get(entry.label)) {
+            (EntryKind::Step, Some(ScheduleNode::Leaf(leaf))) => {
                 // A component that the step clipped does not depend on what came before.
                 entry.integers.iter().for_each(|&i| lambda[i as usize] = 0.0);
                 stepper.step_back(leaf, u, entry.step(), purpose, [lambda, dp])
             }
-            (Kind::Map, Some(Node::Map(map))) => {
+            (EntryKind::Map, Some(ScheduleNode::Map(map))) => {
                 stepper.sweeps.forward_along(map, u, times, &entry.integers);
-                stepper.sweeps.pull(map, 0, &lambda.clone(), &mut lambda[..states], dp);
+                stepper.sweeps.pull_back(map, 0, &lambda.clone(), &mut lambda[..states], dp);
             }
-            (Kind::Solve, Some(Node::Root(settings, residual))) => {
-                let equation = Equation { settings, residual, times };
+            (EntryKind::Solve, Some(ScheduleNode::Root(settings, residual))) => {
+                let equation = RootEquation { settings, residual, times };
                 equation.unknowns().zip(&entry.floats).for_each(|(i, &z)| u[i] = z);
-                equation.pull(stepper, u, [lambda, dp]);
+                equation.pull_back(stepper, u, [lambda, dp]);
             }
-            _ => plan.timeline.stops[entry.word].pull(&mut stepper.sweeps, u, [lambda, dp]),
+            _ => plan.timeline.stops[entry.label].pull_back(&mut stepper.sweeps, u, [lambda, dp]),
         }
     }
 }
 
-impl Stop {
+impl StopTime {
     /// Adds the gradients of its terms at `u`, by the weight that is `lambda`'s last entry.
-    pub(crate) fn pull(&self, sweeps: &mut Sweeps<f64>, u: &[f64], [lambda, dp]: [&mut [f64]; 2]) {
+    pub(crate) fn pull_back(
+        &self,
+        sweeps: &mut FunctionSweeps<f64>,
+        u: &[f64],
+        [lambda, dp]: [&mut [f64]; 2],
+    ) {
         let (lambda, weight) = lambda.split_at_mut(lambda.len() - 1);
         let mut pulled = vec![0.0; lambda.len()];
         for term in &self.terms {
             sweeps.forward(term, 0, u, [self.time, 0.0]);
-            sweeps.pull(term, 0, weight, &mut pulled, dp);
+            sweeps.pull_back(term, 0, weight, &mut pulled, dp);
             lambda.iter_mut().zip(&pulled).for_each(|(to, from)| *to += from);
         }
     }
@@ -164,7 +169,7 @@ impl Stop {
 
 /// How far to go before keeping a state, so that `length` actions are reversed in the fewest steps
 /// with `states` kept at once. There are at least two of each.
-fn split(length: u64, states: u64) -> u64 {
+fn binomial_split(length: u64, states: u64) -> u64 {
     // With s states, and each action taken at most r times, C(s + r, r) can be reversed.
     let (length, states) = (u128::from(length), u128::from(states));
     let (mut times, mut before, mut reach) = (0, 0, 1);
@@ -178,7 +183,7 @@ fn split(length: u64, states: u64) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use super::split;
+    use super::binomial_split;
 
     /// Against the least cost by dynamic programming.
     #[test]
@@ -195,7 +200,7 @@ mod tests {
                 (1..length).map(cost).min().unwrap()
             };
             assert!(
-                states == 1 || cost(split(length as u64, states as u64) as usize) == best,
+                states == 1 || cost(binomial_split(length as u64, states as u64) as usize) == best,
                 "{length} {states}"
             );
             least[length][states] = best;

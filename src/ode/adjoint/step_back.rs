@@ -3,7 +3,10 @@
 use crate::{
     Real,
     ode::{
-        methods::{Form, Purpose, Step, Stepper, Tableau, add, add_unless_zero, combine, set},
+        methods::{
+            MethodFamily, StepPurpose, Stepper, Tableau, TimeStep, add, add_unless_zero, combine,
+            set,
+        },
         plan::LeafNode,
     },
 };
@@ -15,62 +18,69 @@ impl<T: Real> Stepper<T> {
         &mut self,
         leaf: &LeafNode,
         u: &[T],
-        step: Step<T>,
-        purpose: Purpose,
+        step: TimeStep<T>,
+        purpose: StepPurpose,
         [lambda, dp]: [&mut [T]; 2],
     ) {
         self.step(leaf, u, step, purpose);
-        let (Step { t, h, .. }, f, one) = (step, &leaf.rhs, T::from(1.0));
+        let (TimeStep { t, h, .. }, f, one) = (step, &leaf.rhs, T::from(1.0));
         let (states, lambda) = (self.num_states, &mut lambda[..f.len()]);
-        self.pulled.iter_mut().for_each(|pulled| pulled.resize(f.len(), T::from(0.0)));
+        self.stage_cotangents
+            .iter_mut()
+            .for_each(|stage_cotangents| stage_cotangents.resize(f.len(), T::from(0.0)));
 
-        let stages = match leaf.settings.method.form() {
-            Form::Explicit(tableau) => {
+        let stages = match leaf.settings.method.family() {
+            MethodFamily::Explicit(tableau) => {
                 let stages = tableau.b.iter().rposition(|&b| b != 0.0).map_or(0, |last| last + 1);
                 for i in (0..stages).rev() {
                     self.gather(tableau, i..stages, h, lambda);
-                    self.pull(leaf, i, dp);
+                    self.pull_back(leaf, i, dp);
                 }
                 stages
             }
-            Form::ShuOsher { alpha, beta, c } => {
+            MethodFamily::ShuOsher { alpha, beta, c } => {
                 // `pulled` has each state's cotangent, and the last state is the result.
-                set(&mut self.pulled[c.len()], lambda);
+                set(&mut self.stage_cotangents[c.len()], lambda);
                 for j in (0..c.len()).rev() {
                     set(&mut self.seeds[j], lambda);
                     self.seeds[j].fill(T::from(-0.0));
                     (j..c.len()).for_each(|i| {
-                        add_unless_zero(&mut self.seeds[j], h, beta[i][j], &self.pulled[i + 1])
+                        add_unless_zero(
+                            &mut self.seeds[j],
+                            h,
+                            beta[i][j],
+                            &self.stage_cotangents[i + 1],
+                        )
                     });
-                    self.pull(leaf, j, dp);
-                    let (own, later) = self.pulled.split_at_mut(j + 1);
+                    self.pull_back(leaf, j, dp);
+                    let (own, later) = self.stage_cotangents.split_at_mut(j + 1);
                     (j..c.len()).for_each(|i| {
                         add_unless_zero(&mut own[j], one, alpha[i][j], &later[i - j])
                     });
                 }
-                return lambda[..states].copy_from_slice(&self.pulled[0][..states]);
+                return lambda[..states].copy_from_slice(&self.stage_cotangents[0][..states]);
             }
-            &Form::Rosenbrock23 { d, .. } => {
+            &MethodFamily::Rosenbrock23 { d, .. } => {
                 let [first, second, ..] = &mut self.seeds;
                 set(second, lambda);
                 second.iter_mut().for_each(|entry| *entry *= h);
                 set(first, second);
                 self.lu.solve_transposed(second);
-                self.sweeps.pull(f, 1, second, &mut self.pulled[1], dp);
+                self.sweeps.pull_back(f, 1, second, &mut self.stage_cotangents[1], dp);
                 add(first, -one, second);
-                add(first, h * 0.5, &self.pulled[1]);
+                add(first, h * 0.5, &self.stage_cotangents[1]);
                 self.lu.solve_transposed(first);
-                self.sweeps.pull(f, 0, first, &mut self.pulled[0], dp);
+                self.sweeps.pull_back(f, 0, first, &mut self.stage_cotangents[0], dp);
 
                 let [k1, k2, ..] = &mut self.k;
                 add(k2, -one, k1);
                 for (seeds, k, tau) in [(first, k1, one), (second, k2, T::from(0.0))] {
                     seeds.iter_mut().for_each(|entry| *entry *= h * d);
-                    self.sweeps.pull_tangent(f, (u, t), (k, tau), seeds, [lambda, dp]);
+                    self.sweeps.pull_back_tangent(f, (u, t), (k, tau), seeds, [lambda, dp]);
                 }
                 2
             }
-            Form::Rosenbrock { tableau, coupling, d, .. } => {
+            MethodFamily::Rosenbrock { tableau, coupling, d, .. } => {
                 let (stages, rate) = (tableau.b.len(), h.recip());
                 for i in (0..stages).rev() {
                     self.gather(tableau, i..stages, one, lambda);
@@ -78,12 +88,12 @@ impl<T: Real> Stepper<T> {
                     (i + 1..stages)
                         .for_each(|j| add(&mut own[i], rate * coupling[j][i], &later[j - i - 1]));
                     self.lu.solve_transposed(&mut own[i]);
-                    self.pull(leaf, i, dp);
+                    self.pull_back(leaf, i, dp);
                 }
-                self.pull_matrix(leaf, u, step, d, [lambda, dp]);
+                self.pull_back_jacobian(leaf, u, step, d, [lambda, dp]);
                 stages
             }
-            Form::Esdirk { tableau, gamma } => {
+            MethodFamily::Esdirk { tableau, gamma } => {
                 let stages = tableau.b.len();
                 for i in (0..stages).rev() {
                     self.gather(tableau, i..stages, h, lambda);
@@ -94,32 +104,32 @@ impl<T: Real> Stepper<T> {
                         self.factor(leaf, one, h * *gamma);
                         self.lu.solve_transposed(&mut self.seeds[i]);
                     }
-                    self.pull(leaf, i, dp);
+                    self.pull_back(leaf, i, dp);
                 }
                 stages
             }
         };
-        for pulled in &self.pulled[..stages] {
-            lambda[..states].iter_mut().zip(pulled).for_each(|(to, &from)| *to += from);
+        for stage_cotangents in &self.stage_cotangents[..stages] {
+            lambda[..states].iter_mut().zip(stage_cotangents).for_each(|(to, &from)| *to += from);
         }
     }
 
     /// Adds what a Rosenbrock step owes to the Jacobian's own slopes: the gradient of the sum over
     /// its stages of seed · (J·k + h·d·∂f/∂t).
-    fn pull_matrix(
+    fn pull_back_jacobian(
         &mut self,
         leaf: &LeafNode,
         u: &[T],
-        Step { t, h, .. }: Step<T>,
+        TimeStep { t, h, .. }: TimeStep<T>,
         d: &[f64],
         [lambda, dp]: [&mut [T]; 2],
     ) {
         let (f, states, stages) = (&leaf.rhs, self.num_states, 0..d.len());
-        let inputs = states + usize::from(f.ages);
+        let inputs = states + usize::from(f.depends_on_time);
         if inputs >= stages.len() {
             for i in stages {
                 let direction = (&self.k[i][..], h * d[i]);
-                self.sweeps.pull_tangent(f, (u, t), direction, &self.seeds[i], [lambda, dp]);
+                self.sweeps.pull_back_tangent(f, (u, t), direction, &self.seeds[i], [lambda, dp]);
             }
             return;
         }
@@ -136,7 +146,7 @@ impl<T: Real> Stepper<T> {
                     &self.seeds[i],
                 );
             }
-            self.sweeps.pull_tangent(f, (u, t), (axis, along(states)), seeds, [lambda, dp]);
+            self.sweeps.pull_back_tangent(f, (u, t), (axis, along(states)), seeds, [lambda, dp]);
         }
     }
 
@@ -149,13 +159,19 @@ impl<T: Real> Stepper<T> {
         lambda: &[T],
     ) {
         let (i, seeds) = (stages.start, &mut self.seeds[stages.start]);
-        let others = stages.skip(1).map(|j| (tableau.a[j][i], &self.pulled[j][..]));
+        let others = stages.skip(1).map(|j| (tableau.a[j][i], &self.stage_cotangents[j][..]));
         seeds.resize(lambda.len(), T::from(0.0));
         combine(seeds, std::iter::once((tableau.b[i], lambda)).chain(others));
         seeds.iter_mut().for_each(|entry| *entry *= scale);
     }
 
-    fn pull(&mut self, leaf: &LeafNode, stage: usize, dp: &mut [T]) {
-        self.sweeps.pull(&leaf.rhs, stage, &self.seeds[stage], &mut self.pulled[stage], dp);
+    fn pull_back(&mut self, leaf: &LeafNode, stage: usize, dp: &mut [T]) {
+        self.sweeps.pull_back(
+            &leaf.rhs,
+            stage,
+            &self.seeds[stage],
+            &mut self.stage_cotangents[stage],
+            dp,
+        );
     }
 }

@@ -4,41 +4,44 @@
 //! in the lanes, and a member's run only notes a plain step. For anything else, such as a rejection
 //! or a landing, the run takes its state back and does as it would alone.
 
-use super::{history::Logbook, member::Member, next_step_sizes::Sequels, recorded_step::Inputs};
+use super::{
+    history::RoundHistory, member::Member, next_step_sizes::NextStepSizes,
+    recorded_step::StepLayout,
+};
 use crate::{
     Result,
-    engines::unfused::{Block, Column, LaneSet, Program, get, put},
+    engines::unfused::{LaneColumn, LaneSet, UnfusedBlock, UnfusedProgram, read_lane, write_lane},
     lanes::Target,
-    ode::{Gradient, Solution, Solver, integrate::Course, problem::Settings},
+    ode::{Gradient, Solution, Solver, integrate::ControllerInputs, problem::LeafSettings},
 };
 
 /// An initial state, and parameters.
 pub(super) type MemberInputs<'a> = [&'a [f64]; 2];
 
 /// What a thread needs to solve a block of members at a time.
-pub(super) struct Batch<'s> {
+pub(super) struct LaneBatch<'s> {
     solver: &'s Solver,
-    at: Inputs,
+    at: StepLayout,
     target: Target,
-    attempt: Block<'s>,
-    step_back: Option<Block<'s>>,
+    attempt: UnfusedBlock<'s>,
+    step_back: Option<UnfusedBlock<'s>>,
     /// The states that the last round started from.
-    before: Vec<Column>,
-    /// By lane: the fields of a [`Course`] that are no inputs.
-    last_errors: Column,
-    stops: Column,
-    longest: Column,
-    logbook: Logbook,
+    before: Vec<LaneColumn>,
+    /// By lane: the fields of a [`ControllerInputs`] that are no inputs.
+    last_errors: LaneColumn,
+    stops: LaneColumn,
+    longest: LaneColumn,
+    history: RoundHistory,
     /// The bytes that a run tape is likely to need.
     tape_size: usize,
 }
 
-impl<'s> Batch<'s> {
+impl<'s> LaneBatch<'s> {
     /// With a program for the `step_back`, it keeps what the gradients need.
     pub(super) fn new(
         solver: &'s Solver,
-        attempt: &'s Program,
-        step_back: Option<&'s Program>,
+        attempt: &'s UnfusedProgram,
+        step_back: Option<&'s UnfusedProgram>,
         target: Target,
     ) -> Self {
         let at = solver.plan.inputs();
@@ -46,34 +49,38 @@ impl<'s> Batch<'s> {
             solver,
             at,
             target,
-            attempt: Block::new(attempt, target),
-            step_back: step_back.map(|program| Block::new(program, target)),
-            before: vec![Column::default(); at.u().len()],
-            last_errors: Column::default(),
-            stops: Column::default(),
-            longest: Column::default(),
-            logbook: Logbook::new(if step_back.is_some() { solver.plan.memory_budget } else { 0 }),
+            attempt: UnfusedBlock::new(attempt, target),
+            step_back: step_back.map(|program| UnfusedBlock::new(program, target)),
+            before: vec![LaneColumn::default(); at.u().len()],
+            last_errors: LaneColumn::default(),
+            stops: LaneColumn::default(),
+            longest: LaneColumn::default(),
+            history: RoundHistory::new(if step_back.is_some() {
+                solver.plan.memory_budget
+            } else {
+                0
+            }),
             tape_size: 0,
         }
     }
 
     pub(super) fn solve(&mut self, points: &[MemberInputs]) -> Vec<Result<Solution>> {
-        self.logbook.clear();
+        self.history.clear();
         let mut live = LaneSet::default();
         let mut members = Vec::with_capacity(points.len());
         for (lane, [u0, p]) in points.iter().enumerate() {
             members.push(self.solver.start(u0, p).and_then(Member::new));
             if let Ok(member) = &mut members[lane] {
                 member.run.tape.reserve(self.tape_size);
-                put(&mut self.attempt.slots[self.at.parameters()], lane, p);
-                self.hand_over(lane, member, 0);
+                write_lane(&mut self.attempt.slots[self.at.parameters()], lane, p);
+                self.load_lane(lane, member, 0);
                 live.set(lane, member.attempt.is_some());
             }
         }
         while !live.is_empty() {
             live = self.round(&mut members, live);
         }
-        self.logbook.open_round(&self.attempt.slots[self.at.start()]);
+        self.history.open_round(&self.attempt.slots[self.at.start()]);
 
         let solutions = Vec::from_iter(members.into_iter().map(|member| member?.run.finish()));
         let shortest = solutions.iter().flatten().map(|solution| solution.tape.memory()).min();
@@ -86,18 +93,18 @@ impl<'s> Batch<'s> {
         points: &[MemberInputs],
     ) -> Vec<Result<(Solution, Gradient)>> {
         let (solutions, at) = (self.solve(points), self.at);
-        let Some(block) = self.step_back.as_mut().filter(|_| self.logbook.is_whole()) else {
+        let Some(block) = self.step_back.as_mut().filter(|_| self.history.is_complete()) else {
             return solutions.into_iter().map(|one| one?.with_functional_gradient()).collect();
         };
         block.slots[at.parameters()].copy_from_slice(&self.attempt.slots[at.parameters()]);
         let mut solved = LaneSet::default();
         solutions.iter().enumerate().for_each(|(lane, one)| solved.set(lane, one.is_ok()));
-        self.logbook.sweep_back(&self.solver.plan, block, solved);
+        self.history.sweep_back(&self.solver.plan, block, solved);
 
         let pair = |(lane, solution): (usize, Result<Solution>)| {
             let solution = solution?;
             solution.check_functional()?;
-            let own = |all: &[Column]| all.iter().map(|column| column.0[lane]).collect();
+            let own = |all: &[LaneColumn]| all.iter().map(|column| column.0[lane]).collect();
             let u0 = own(&block.slots[at.lambda()][..at.num_states]);
             Ok((solution, Gradient { u0, p: own(&block.slots[at.dp()]) }))
         };
@@ -108,21 +115,21 @@ impl<'s> Batch<'s> {
     fn round(&mut self, members: &mut [Result<Member>], mut live: LaneSet) -> LaneSet {
         let leaf = self.solver.plan.leaf(self.solver.plan.root());
         let (at, results) = (self.at, leaf.rhs.len());
-        self.logbook.open_round(&self.attempt.slots[at.start()]);
+        self.history.open_round(&self.attempt.slots[at.start()]);
         self.before.copy_from_slice(&self.attempt.slots[at.u()]);
         self.attempt.run(live);
         self.attempt.feed_back(0..results);
 
         let (errors, mut taken) = (*self.attempt.output(results), live);
-        for lane in self.coast(&leaf.settings, members, live, &errors) {
+        for lane in self.accept_fast(&leaf.settings, members, live, &errors) {
             let Ok(member) = &mut members[lane] else { continue };
-            let (machine, reached) = (&mut member.run.machine, member.run.next_stop);
-            machine.stepper.next.resize(results, 0.0);
-            get(&self.attempt.slots[at.u()], lane, &mut machine.stepper.next);
-            get(&self.before, lane, &mut machine.u);
+            let (state, reached) = (&mut member.run.state, member.run.next_stop);
+            state.stepper.next.resize(results, 0.0);
+            read_lane(&self.attempt.slots[at.u()], lane, &mut state.stepper.next);
+            read_lane(&self.before, lane, &mut state.u);
             match member.conclude(errors.0[lane]) {
                 Ok(accepted) => {
-                    self.hand_over(lane, member, reached);
+                    self.load_lane(lane, member, reached);
                     taken.set(lane, accepted);
                     live.set(lane, member.attempt.is_some());
                 }
@@ -132,32 +139,35 @@ impl<'s> Batch<'s> {
                 }
             }
         }
-        self.logbook.close_round(taken);
+        self.history.close_round(taken);
         live
     }
 
     /// Takes the `live` members whose steps were plain to their next attempts, and gives the others.
-    fn coast(
+    fn accept_fast(
         &mut self,
-        settings: &Settings,
+        settings: &LeafSettings,
         members: &mut [Result<Member>],
         live: LaneSet,
-        errors: &Column,
+        errors: &LaneColumn,
     ) -> LaneSet {
         let (at, mut others) = (self.at, LaneSet::default());
         let (u, step) = self.attempt.slots[at.start()].split_at_mut(at.u().len());
         let (last_error, stop, longest) = (&self.last_errors, &self.stops, &self.longest);
-        let course = Course { t: &step[0], h: &step[1], error: errors, last_error, stop, longest };
-        let sequels = self.target.call(Sequels { settings, course });
+        let course =
+            ControllerInputs { t: &step[0], h: &step[1], error: errors, last_error, stop, longest };
+        let next_sizes = self.target.call(NextStepSizes { settings, course });
 
         for lane in live {
             let Ok(Member { run, leaf, attempt: Some(attempt), .. }) = &mut members[lane] else {
                 continue;
             };
-            let (error, next) = (errors.0[lane], sequels.0[lane]);
-            let is_plain = !next.is_nan() && !settings.strays(|i| u[i].0[lane]);
-            if is_plain && run.coast(leaf, attempt, [error, next], &mut u[at.num_states].0[lane]) {
-                put(step, lane, &[attempt.step.t, attempt.step.h, attempt.step.first]);
+            let (error, next) = (errors.0[lane], next_sizes.0[lane]);
+            let is_plain = !next.is_nan() && !settings.violates_domain(|i| u[i].0[lane]);
+            if is_plain
+                && run.accept_fast(leaf, attempt, [error, next], &mut u[at.num_states].0[lane])
+            {
+                write_lane(step, lane, &[attempt.step.t, attempt.step.h, attempt.step.first]);
                 self.last_errors.0[lane] = attempt.last_error;
             } else {
                 others.set(lane, true);
@@ -167,17 +177,17 @@ impl<'s> Batch<'s> {
     }
 
     /// Puts a member's state and next attempt in its lane. It had `reached` that many stops before.
-    fn hand_over(
+    fn load_lane(
         &mut self,
         lane: usize,
         Member { run, leaf, attempt, .. }: &Member,
         reached: usize,
     ) {
-        put(&mut self.attempt.slots[self.at.u()], lane, &run.machine.u);
-        (reached..run.next_stop).for_each(|stop| self.logbook.arrive(lane, stop));
+        write_lane(&mut self.attempt.slots[self.at.u()], lane, &run.state.u);
+        (reached..run.next_stop).for_each(|stop| self.history.arrive(lane, stop));
         let Some(attempt) = attempt else { return };
         let step = [attempt.step.t, attempt.step.h, attempt.step.first];
-        put(&mut self.attempt.slots[self.at.step()], lane, &step);
+        write_lane(&mut self.attempt.slots[self.at.step()], lane, &step);
         self.last_errors.0[lane] = attempt.last_error;
         (self.stops.0[lane], self.longest.0[lane]) = (leaf.stop, leaf.longest);
     }
@@ -185,7 +195,7 @@ impl<'s> Batch<'s> {
 
 #[cfg(test)]
 mod tests {
-    use super::Batch;
+    use super::LaneBatch;
     use crate::{
         InstructionSet,
         ode::{Leaf, Method, Problem},
@@ -202,7 +212,8 @@ mod tests {
             let solver = problem.observe(3.0, |u, _, _| u[0]).build().unwrap();
             let (attempt, back) = (solver.plan.attempt_program(), solver.plan.step_back_program());
             for set in InstructionSet::available() {
-                let mut batch = Batch::new(&solver, attempt.unwrap(), back, set.target().unwrap());
+                let mut batch =
+                    LaneBatch::new(&solver, attempt.unwrap(), back, set.target().unwrap());
                 for (found, [u0, p]) in batch.solve_with_gradients(&points).into_iter().zip(&points)
                 {
                     let ((solution, gradient), alone) =
@@ -210,7 +221,7 @@ mod tests {
                     assert_eq!(solution.run_tape(), alone.run_tape(), "{method}, {set}");
                     assert_eq!(gradient, alone.functional_gradient().unwrap(), "{method}, {set}");
                 }
-                assert!(back.is_some() && batch.logbook.is_whole());
+                assert!(back.is_some() && batch.history.is_complete());
             }
         }
     }

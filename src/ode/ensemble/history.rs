@@ -1,13 +1,13 @@
 //! A batch's rounds, kept in lanes, and the way back over them.
 
 use crate::{
-    engines::unfused::{Block, Column, LaneSet, get, put},
-    ode::plan::{Plan, Sweeps},
+    engines::unfused::{LaneColumn, LaneSet, UnfusedBlock, read_lane, write_lane},
+    ode::plan::{FunctionSweeps, SolvePlan},
 };
 
-pub(super) struct Logbook {
+pub(super) struct RoundHistory {
     /// For each round, the inputs that are its `start`. A last one has only the members' ends.
-    starts: Vec<Column>,
+    starts: Vec<LaneColumn>,
     /// For each round, the lanes whose attempts were accepted.
     taken: Vec<LaneSet>,
     /// In order of their rounds.
@@ -15,7 +15,7 @@ pub(super) struct Logbook {
     /// The most bytes that it may keep.
     budget: usize,
     /// Whether it has kept within them. If not, it takes no more.
-    is_whole: bool,
+    is_complete: bool,
 }
 
 /// A member is at a stop when a round starts.
@@ -25,36 +25,36 @@ struct Arrival {
     stop: usize,
 }
 
-impl Logbook {
+impl RoundHistory {
     pub(super) fn new(budget: usize) -> Self {
         let (starts, taken, arrivals) = Default::default();
-        Self { starts, taken, arrivals, budget, is_whole: true }
+        Self { starts, taken, arrivals, budget, is_complete: true }
     }
 
     pub(super) fn clear(&mut self) {
         self.starts.clear();
         self.taken.clear();
         self.arrivals.clear();
-        self.is_whole = true;
+        self.is_complete = true;
     }
 
-    pub(super) fn is_whole(&self) -> bool {
-        self.is_whole
+    pub(super) fn is_complete(&self) -> bool {
+        self.is_complete
     }
 
     /// Notes a stop that a member has reached before the next round.
     pub(super) fn arrive(&mut self, lane: usize, stop: usize) {
-        if self.is_whole {
+        if self.is_complete {
             self.arrivals.push(Arrival { round: self.taken.len(), lane, stop });
         }
     }
 
-    pub(super) fn open_round(&mut self, start: &[Column]) {
+    pub(super) fn open_round(&mut self, start: &[LaneColumn]) {
         let kept = size_of_val(&*self.starts) + size_of_val(&*self.arrivals);
         if kept + size_of_val(start) > self.budget {
             // The gradients will be taken one at a time, and each may need the whole budget.
-            *self = Self { is_whole: false, ..Self::new(self.budget) };
-        } else if self.is_whole {
+            *self = Self { is_complete: false, ..Self::new(self.budget) };
+        } else if self.is_complete {
             self.starts.extend_from_slice(start);
             self.taken.push(LaneSet::default());
         }
@@ -68,14 +68,19 @@ impl Logbook {
 
     /// Leaves the gradients of the `solved` members' functionals in the cotangents of `block`, which
     /// steps back and has their parameters.
-    pub(super) fn sweep_back(&mut self, plan: &Plan, block: &mut Block, solved: LaneSet) {
+    pub(super) fn sweep_back(
+        &mut self,
+        plan: &SolvePlan,
+        block: &mut UnfusedBlock,
+        solved: LaneSet,
+    ) {
         let at = plan.inputs();
-        block.slots[at.cotangents()].fill(Column::default());
+        block.slots[at.cotangents()].fill(LaneColumn::default());
         block.slots[at.lambda()][at.num_states].0.fill(1.0);
 
         // One lane's inputs, for the terms at a stop.
         let mut own = vec![0.0; at.cotangents().end];
-        let mut sweeps = Sweeps::new(at.num_states, &own[at.parameters()]);
+        let mut sweeps = FunctionSweeps::new(at.num_states, &own[at.parameters()]);
         for (round, start) in self.starts.chunks(at.start().len()).enumerate().rev() {
             block.slots[at.start()].copy_from_slice(start);
             let taken = self.taken[round].and(solved);
@@ -91,12 +96,12 @@ impl Logbook {
                 if stop.terms.is_empty() || !solved.contains(lane) {
                     continue;
                 }
-                get(&block.slots, lane, &mut own);
+                read_lane(&block.slots, lane, &mut own);
                 let (point, cotangents) = own.split_at_mut(at.cotangents().start);
                 sweeps.set_parameters(&point[at.parameters()]);
                 let (lambda, dp) = cotangents.split_at_mut(at.lambda().len());
-                stop.pull(&mut sweeps, &point[at.u()], [lambda, dp]);
-                put(&mut block.slots[at.cotangents()], lane, cotangents);
+                stop.pull_back(&mut sweeps, &point[at.u()], [lambda, dp]);
+                write_lane(&mut block.slots[at.cotangents()], lane, cotangents);
             }
         }
     }

@@ -8,11 +8,11 @@ mod recorded_step;
 
 use rayon::prelude::*;
 
-pub(super) use recorded_step::Programs;
+pub(super) use recorded_step::StepPrograms;
 
 use self::{
-    batch::{Batch, MemberInputs},
-    recorded_step::FEWEST_MEMBERS,
+    batch::{LaneBatch, MemberInputs},
+    recorded_step::MIN_MEMBERS,
 };
 use crate::{
     InstructionSet, Result,
@@ -71,25 +71,24 @@ impl Solver {
     fn in_batches<T: Send>(
         &self,
         points: &[MemberInputs],
-        goes_back: bool,
-        together: impl Fn(&mut Batch, &[MemberInputs]) -> Vec<T> + Sync,
+        with_gradients: bool,
+        together: impl Fn(&mut LaneBatch, &[MemberInputs]) -> Vec<T> + Sync,
         alone: impl Fn(&MemberInputs) -> T + Sync,
     ) -> Vec<T> {
         let plan = &*self.plan;
         let Some(attempt) =
-            plan.gains_by_lanes(points.len()).then(|| plan.attempt_program()).flatten()
+            plan.lanes_pay_off(points.len()).then(|| plan.attempt_program()).flatten()
         else {
             return points.par_iter().map(&alone).collect();
         };
-        let step_back = goes_back.then(|| plan.step_back_program()).flatten();
+        let step_back = with_gradients.then(|| plan.step_back_program()).flatten();
         let target = InstructionSet::best().target().unwrap_or(Target::Portable);
         // Narrower batches rather than idle threads.
-        let width =
-            points.len().div_ceil(rayon::current_num_threads()).clamp(FEWEST_MEMBERS, LANES);
+        let width = points.len().div_ceil(rayon::current_num_threads()).clamp(MIN_MEMBERS, LANES);
         // Written in place: fresh pages for a second copy would cost as much as several steps each.
         let mut results = Vec::from_iter(points.iter().map(|_| None));
         results.par_chunks_mut(width).zip(points.par_chunks(width)).for_each_init(
-            || Batch::new(self, attempt, step_back, target),
+            || LaneBatch::new(self, attempt, step_back, target),
             |batch, (results, points)| {
                 results
                     .iter_mut()

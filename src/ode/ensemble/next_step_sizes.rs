@@ -3,40 +3,40 @@
 use fearless_simd::Simd;
 
 use crate::{
-    engines::unfused::{Column, LANES},
+    engines::unfused::{LANES, LaneColumn},
     lanes::{Pack, Vectorised},
-    ode::{integrate::Course, problem::Settings},
+    ode::{integrate::ControllerInputs, problem::LeafSettings},
 };
 
-/// Gives each lane's [`Course::sequel`].
-pub(super) struct Sequels<'a> {
-    pub(super) settings: &'a Settings,
-    pub(super) course: Course<&'a Column>,
+/// Gives each lane's [`ControllerInputs::next_step_size`].
+pub(super) struct NextStepSizes<'a> {
+    pub(super) settings: &'a LeafSettings,
+    pub(super) course: ControllerInputs<&'a LaneColumn>,
 }
 
 /// Enough vectors that their latencies overlap.
-type Part<S> = Pack<S, 4>;
+type ControllerPack<S> = Pack<S, 4>;
 
-impl Vectorised for Sequels<'_> {
-    type Output = Column;
+impl Vectorised for NextStepSizes<'_> {
+    type Output = LaneColumn;
 
-    fn call<S: Simd>(self, simd: S) -> Column {
+    fn call<S: Simd>(self, simd: S) -> LaneColumn {
         simd.vectorize(
             #[inline(always)]
             || {
-                let (Self { settings, course }, mut sequels) = (self, Column::default());
-                for first in (0..LANES).step_by(Part::<S>::LANES) {
-                    let part = Course {
-                        t: Part::load(simd, &course.t.0[first..]),
-                        h: Part::load(simd, &course.h.0[first..]),
-                        error: Part::load(simd, &course.error.0[first..]),
-                        last_error: Part::load(simd, &course.last_error.0[first..]),
-                        stop: Part::load(simd, &course.stop.0[first..]),
-                        longest: Part::load(simd, &course.longest.0[first..]),
+                let (Self { settings, course }, mut next_sizes) = (self, LaneColumn::default());
+                for first in (0..LANES).step_by(ControllerPack::<S>::LANES) {
+                    let part = ControllerInputs {
+                        t: ControllerPack::load(simd, &course.t.0[first..]),
+                        h: ControllerPack::load(simd, &course.h.0[first..]),
+                        error: ControllerPack::load(simd, &course.error.0[first..]),
+                        last_error: ControllerPack::load(simd, &course.last_error.0[first..]),
+                        stop: ControllerPack::load(simd, &course.stop.0[first..]),
+                        longest: ControllerPack::load(simd, &course.longest.0[first..]),
                     };
-                    part.sequel(settings).store(&mut sequels.0[first..]);
+                    part.next_step_size(settings).store(&mut next_sizes.0[first..]);
                 }
-                sequels
+                next_sizes
             },
         )
     }

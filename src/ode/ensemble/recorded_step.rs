@@ -7,36 +7,36 @@ use std::{ops::Range, sync::OnceLock};
 
 use crate::{
     Mask, Var,
-    engines::unfused::Program,
+    engines::unfused::UnfusedProgram,
     ode::{
-        methods::{Purpose, Step, Stepper},
-        plan::{LeafNode, Node, Plan},
+        methods::{StepPurpose, Stepper, TimeStep},
+        plan::{LeafNode, ScheduleNode, SolvePlan},
     },
     record_at,
 };
 
 /// Fewer go faster one at a time.
-pub(super) const FEWEST_MEMBERS: usize = 4;
+pub(super) const MIN_MEMBERS: usize = 4;
 /// A recorded step has some thirty nodes for each of the right-hand side's.
-const MOST_NODES: usize = 1 << 17;
+const MAX_NODES: usize = 1 << 17;
 /// A recorded factorisation selects at every exchange of rows that might be made, so it has about
 /// twice the cube of this many nodes.
-const MOST_IMPLICIT_STATES: usize = 100;
+const MAX_IMPLICIT_STATES: usize = 100;
 
 /// Where the programs' inputs are. The attempt has only the `start` and the `parameters`.
 #[derive(Clone, Copy)]
-pub(crate) struct Inputs {
+pub(crate) struct StepLayout {
     pub(crate) num_states: usize,
     pub(crate) num_parameters: usize,
 }
 
-impl Inputs {
+impl StepLayout {
     /// The state, and then the integral.
     pub(crate) fn u(self) -> Range<usize> {
         0..self.num_states + 1
     }
 
-    /// The fields of a [`Step`], in order.
+    /// The fields of a [`TimeStep`], in order.
     pub(crate) fn step(self) -> Range<usize> {
         after(self.u(), 3)
     }
@@ -76,58 +76,57 @@ fn after(before: Range<usize>, len: usize) -> Range<usize> {
 
 /// The root's programs, each recorded when an ensemble first asks for it.
 #[derive(Debug, Default)]
-pub(crate) struct Programs {
-    attempt: OnceLock<Option<Program>>,
-    step_back: OnceLock<Option<Program>>,
+pub(crate) struct StepPrograms {
+    attempt: OnceLock<Option<UnfusedProgram>>,
+    step_back: OnceLock<Option<UnfusedProgram>>,
 }
 
-impl Plan {
-    pub(crate) fn inputs(&self) -> Inputs {
-        Inputs { num_states: self.num_states, num_parameters: self.num_parameters }
+impl SolvePlan {
+    pub(crate) fn inputs(&self) -> StepLayout {
+        StepLayout { num_states: self.num_states, num_parameters: self.num_parameters }
     }
 
     /// Whether the programs, and making them, cost less than solving so many members one at a time.
-    pub(super) fn gains_by_lanes(&self, members: usize) -> bool {
-        let factors =
-            matches!(&self.nodes[..], [Node::Leaf(leaf)] if leaf.settings.method.is_implicit());
-        members >= FEWEST_MEMBERS && !(factors && members < (self.num_states / 8).pow(2))
+    pub(super) fn lanes_pay_off(&self, members: usize) -> bool {
+        let factors = matches!(&self.nodes[..], [ScheduleNode::Leaf(leaf)] if leaf.settings.method.is_implicit());
+        members >= MIN_MEMBERS && !(factors && members < (self.num_states / 8).pow(2))
     }
 
     /// Its outputs are the result, and then the size of the error.
-    pub(super) fn attempt_program(&self) -> Option<&Program> {
-        let [Node::Leaf(leaf)] = &self.nodes[..] else { return None };
+    pub(super) fn attempt_program(&self) -> Option<&UnfusedProgram> {
+        let [ScheduleNode::Leaf(leaf)] = &self.nodes[..] else { return None };
         self.programs.attempt.get_or_init(|| leaf.record_attempt(self.inputs())).as_ref()
     }
 
     /// Its outputs are the new `cotangents`.
-    pub(super) fn step_back_program(&self) -> Option<&Program> {
-        let [Node::Leaf(leaf)] = &self.nodes[..] else { return None };
+    pub(super) fn step_back_program(&self) -> Option<&UnfusedProgram> {
+        let [ScheduleNode::Leaf(leaf)] = &self.nodes[..] else { return None };
         self.check_order(1).ok()?;
         self.programs.step_back.get_or_init(|| leaf.record_step_back(self.inputs())).as_ref()
     }
 }
 
 impl LeafNode {
-    fn record_attempt(&self, at: Inputs) -> Option<Program> {
+    fn record_attempt(&self, at: StepLayout) -> Option<UnfusedProgram> {
         self.record(at, at.parameters().end, |stepper, step, x| {
             let error = stepper.attempt(self, &x[at.u()], step, false);
             stepper.next.iter().copied().chain(error).collect()
         })
     }
 
-    fn record_step_back(&self, at: Inputs) -> Option<Program> {
+    fn record_step_back(&self, at: StepLayout) -> Option<UnfusedProgram> {
         self.record(at, at.taken() + 1, |stepper, step, x| {
             let (u, old) = (&x[at.u()], &x[at.cotangents()]);
             let mut new = old.to_vec();
             let (lambda, dp) = new.split_at_mut(u.len());
             if self.settings.clips {
                 // The result has the bits that it had, so it shows what was clipped.
-                stepper.step(self, u, step, Purpose::Replay);
+                stepper.step(self, u, step, StepPurpose::Replay);
                 for &i in &self.settings.nonnegative {
                     lambda[i] = stepper.next[i].lt(0.0).select(0.0, lambda[i]);
                 }
             }
-            stepper.step_back(self, u, step, Purpose::Replay, [lambda, dp]);
+            stepper.step_back(self, u, step, StepPurpose::Replay, [lambda, dp]);
             new.iter().zip(old).map(|(&new, &old)| Mask(x[at.taken()]).select(new, old)).collect()
         })
     }
@@ -135,14 +134,14 @@ impl LeafNode {
     /// `None` if what a step does depends on the numbers, no program runs it, or it is too long.
     fn record(
         &self,
-        at: Inputs,
+        at: StepLayout,
         num_inputs: usize,
-        outputs: impl FnOnce(&mut Stepper<Var>, Step<Var>, &[Var]) -> Vec<Var>,
-    ) -> Option<Program> {
+        outputs: impl FnOnce(&mut Stepper<Var>, TimeStep<Var>, &[Var]) -> Vec<Var>,
+    ) -> Option<UnfusedProgram> {
         let (method, tape) = (self.settings.method, &self.rhs.tape);
-        let too_large = tape.num_nodes() > MOST_NODES
-            || method.is_implicit() && at.num_states > MOST_IMPLICIT_STATES;
-        if method.iterates() || !Program::can_run(tape) || too_large {
+        let too_large = tape.num_nodes() > MAX_NODES
+            || method.is_implicit() && at.num_states > MAX_IMPLICIT_STATES;
+        if method.iterates() || !UnfusedProgram::can_run(tape) || too_large {
             return None;
         }
         // A short step from where the problem was recorded, since custom operations are called.
@@ -153,8 +152,12 @@ impl LeafNode {
 
         let tape = record_at(&example, |x| {
             let [t, h, first] = std::array::from_fn(|i| x[at.step()][i]);
-            outputs(&mut Stepper::new(at.num_states, &x[at.parameters()]), Step { t, h, first }, x)
+            outputs(
+                &mut Stepper::new(at.num_states, &x[at.parameters()]),
+                TimeStep { t, h, first },
+                x,
+            )
         });
-        Some(Program::new(&tape.ok()?))
+        Some(UnfusedProgram::new(&tape.ok()?))
     }
 }

@@ -4,11 +4,11 @@ use std::{path::Path, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Run, controller::Control, state::Fidelity};
+use super::{Run, controller::StepController, state::Fidelity};
 use crate::{
     Error, Result,
     io::{Format, Refusal, words},
-    ode::plan::{Macro, Plan, tolerance},
+    ode::plan::{MacroStepping, SolvePlan, time_tolerance},
 };
 
 /// A run at a boundary of its macro steps. [`Solver::resume`](crate::ode::Solver::resume) goes on from it
@@ -25,21 +25,21 @@ use crate::{
 /// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Checkpoint {
-    header: Header,
+    header: CheckpointHeader,
     /// The functional's two sums, the state, the parameters, and the outputs so far.
     numbers: Vec<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Header {
+struct CheckpointHeader {
     model: u32,
     index: u64,
     time: f64,
     states: usize,
     parameters: usize,
     /// By node.
-    controls: Vec<Control>,
+    controls: Vec<StepController>,
     firings: Vec<f64>,
 }
 
@@ -80,36 +80,37 @@ impl Checkpoint {
         self.numbers.iter().flat_map(|number| number.to_le_bytes()).collect()
     }
 
-    fn decode(header: Header, body: &[u8]) -> Result<Self, Refusal> {
+    fn decode(header: CheckpointHeader, body: &[u8]) -> Result<Self, Refusal> {
         let least = header.states.saturating_add(header.parameters).saturating_add(SUMS);
         if !body.len().is_multiple_of(size_of::<f64>()) || body.len() / size_of::<f64>() < least {
             return Err("its numbers do not fit its header".into());
         }
-        let mut proposals = header.controls.iter().filter_map(|control| control.proposal);
+        let mut proposals = header.controls.iter().filter_map(|controller| controller.proposal);
         if let Some(size) = proposals.find(|&size| size <= 0.0) {
             return Err(format!("it proposes a step of {size}, which is not positive").into());
         }
         Ok(Self { header, numbers: words(body, f64::from_le_bytes) })
     }
 
-    pub(in crate::ode) fn resume<'s>(&self, plan: &'s Arc<Plan>) -> Result<Run<'s>> {
-        let Header { model, index, time, states, parameters, ref controls, ref firings } =
+    pub(in crate::ode) fn resume<'s>(&self, plan: &'s Arc<SolvePlan>) -> Result<Run<'s>> {
+        let CheckpointHeader { model, index, time, states, parameters, ref controls, ref firings } =
             self.header;
         let ((sums, rest), timeline) = (self.numbers.split_at(SUMS), &plan.timeline);
         let (u, rest) = rest.split_at(states);
         let (p, outputs) = rest.split_at(parameters);
         let reached = timeline.stops.partition_point(|stop| stop.time <= time);
         let in_step = match timeline.mode {
-            Macro::Fixed(dt) if index > 0 && time < timeline.end => {
+            MacroStepping::Fixed(dt) if index > 0 && time < timeline.end => {
                 timeline.boundary(dt, index - 1, 0).0 == time
             }
-            Macro::Fixed(_) => time == timeline.end || time == timeline.start,
+            MacroStepping::Fixed(_) => time == timeline.end || time == timeline.start,
             // Only a leaf that makes the macro steps goes on from its last evaluation.
-            Macro::Leaf => controls
-                .iter()
-                .filter_map(|control| control.carry)
-                .all(|carry| (carry - time).abs() <= 2.0 * tolerance(timeline.start, timeline.end)),
-            Macro::Limited(_) => true,
+            MacroStepping::Leaf => {
+                controls.iter().filter_map(|controller| controller.fsal_time).all(|fsal_time| {
+                    (fsal_time - time).abs() <= 2.0 * time_tolerance(timeline.start, timeline.end)
+                })
+            }
+            MacroStepping::Limited(_) => true,
         };
         let fits = model == plan.fingerprint
             && [states, parameters, controls.len(), firings.len()]
@@ -129,7 +130,7 @@ impl Checkpoint {
         let mut run = Run::new(plan, Fidelity::Exact, u, p)?;
         (run.index, run.tape.first, run.time, run.next_stop) = (index, index, time, reached);
         (run.controls, run.firings, run.resumed) = (controls.clone(), firings.clone(), true);
-        (run.machine.sums, run.machine.outputs) = ([sums[0], sums[1]], outputs.to_vec());
+        (run.state.sums, run.state.outputs) = ([sums[0], sums[1]], outputs.to_vec());
         Ok(run)
     }
 }
@@ -137,8 +138,8 @@ impl Checkpoint {
 impl Run<'_> {
     /// What it takes to go on from here.
     pub fn checkpoint(&self) -> Checkpoint {
-        let (plan, machine) = (self.plan, &self.machine);
-        let header = Header {
+        let (plan, state) = (self.plan, &self.state);
+        let header = CheckpointHeader {
             model: plan.fingerprint,
             index: self.index,
             time: self.time,
@@ -148,7 +149,7 @@ impl Run<'_> {
             firings: self.firings.clone(),
         };
         let numbers =
-            [&machine.sums, machine.state(), machine.stepper.sweeps.parameters(), &machine.outputs]
+            [&state.sums, state.state(), state.stepper.sweeps.parameters(), &state.outputs]
                 .concat();
         Checkpoint { header, numbers }
     }

@@ -2,30 +2,30 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::controller_number::Unfused;
+use super::controller_number::ControllerNumber;
 use crate::{
     Result,
     ode::{
-        methods::{Step, norm},
-        plan::{LeafNode, Sweeps, shortfall, spacing},
-        problem::Settings,
+        methods::{TimeStep, norm},
+        plan::{FunctionSweeps, LeafNode, shortfall, ulp},
+        problem::LeafSettings,
     },
     solve_log::ReturnCode,
 };
 
 const SAFETY: f64 = 0.9;
 /// The most that a step shrinks, and grows. After a leaf's first it may grow much more.
-const SHRINK: f64 = 5.0;
-const GROW: f64 = 10.0;
-const GROW_AT_FIRST: f64 = 1e4;
+const MAX_SHRINK: f64 = 5.0;
+const MAX_GROWTH: f64 = 10.0;
+const MAX_FIRST_GROWTH: f64 = 1e4;
 /// An implicit method keeps its step rather than shrink it by less than this.
-const STEADY: f64 = 1.2;
-const LEAST_ERROR: f64 = 1e-4;
+const DEAD_BAND: f64 = 1.2;
+const MIN_ERROR: f64 = 1e-4;
 
 /// What a leaf remembers from one attempt to the next, through all its invocations.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Control {
+pub(crate) struct StepController {
     pub(super) proposal: Option<f64>,
     /// That of the last accepted step, if there was one.
     last_error: Option<f64>,
@@ -33,12 +33,13 @@ pub(crate) struct Control {
     /// Since the count for `maxiters` began.
     pub(super) attempts: u64,
     /// The time of an evaluation that the next step starts from.
-    pub(super) carry: Option<f64>,
+    #[serde(rename = "carry")]
+    pub(super) fsal_time: Option<f64>,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Attempt {
-    pub(crate) step: Step<f64>,
+    pub(crate) step: TimeStep<f64>,
     /// The time that it reaches.
     pub(crate) end: f64,
     /// The size that the next proposal is made from.
@@ -50,7 +51,7 @@ pub(crate) struct Attempt {
 
 /// An attempt that has been made, by a leaf that has had a step accepted.
 #[derive(Clone, Copy)]
-pub(crate) struct Course<T> {
+pub(crate) struct ControllerInputs<T> {
     pub(crate) t: T,
     pub(crate) h: T,
     pub(crate) error: T,
@@ -60,32 +61,32 @@ pub(crate) struct Course<T> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Outcome {
+pub(super) enum AttemptOutcome {
     /// The size of the error. At a fixed step, only whether it is finite matters.
     Error(f64),
     OutOfDomain,
     NotConverged,
 }
 
-impl Step<f64> {
+impl TimeStep<f64> {
     /// Whether it is too short to change anything but the time.
-    pub(super) fn is_idle(&self) -> bool {
-        self.h < spacing(self.t)
+    pub(super) fn is_negligible(&self) -> bool {
+        self.h < ulp(self.t)
     }
 }
 
-impl Control {
+impl StepController {
     /// The next attempt from `t`, which goes no further than `stop`.
     pub(crate) fn attempt(
         &mut self,
-        settings: &Settings,
+        settings: &LeafSettings,
         t: f64,
         stop: f64,
         longest: f64,
     ) -> Result<Attempt, ReturnCode> {
         let adaptive = settings.dt.is_none();
         self.attempts = self.attempts.saturating_add(1);
-        if self.attempts > most_attempts(settings) {
+        if self.attempts > max_attempts(settings) {
             return Err(ReturnCode::MaxIters);
         }
         let wanted =
@@ -96,114 +97,122 @@ impl Control {
         let excused = lands && self.after_acceptance;
         if adaptive && settings.dtmin > 0.0 && h <= settings.dtmin && !excused {
             return Err(ReturnCode::DtLessThanMin);
-        } else if !lands && h < spacing(t) {
+        } else if !lands && h < ulp(t) {
             return Err(ReturnCode::Unstable);
         }
-        let base = if excused { h.max(settings.dtmin).max(spacing(t)) } else { wanted };
-        let step = Step { t, h, first: self.carry.unwrap_or(t) };
-        Ok(Attempt { step, end, base, longest, last_error: self.last_error.unwrap_or(LEAST_ERROR) })
+        let base = if excused { h.max(settings.dtmin).max(ulp(t)) } else { wanted };
+        let step = TimeStep { t, h, first: self.fsal_time.unwrap_or(t) };
+        Ok(Attempt { step, end, base, longest, last_error: self.last_error.unwrap_or(MIN_ERROR) })
     }
 
     /// Whether the attempt is accepted.
     pub(super) fn judge(
         &mut self,
-        settings: &Settings,
+        settings: &LeafSettings,
         attempt: &Attempt,
-        outcome: Outcome,
+        outcome: AttemptOutcome,
     ) -> Result<bool, ReturnCode> {
         if settings.dt.is_some() {
             return match outcome {
-                Outcome::Error(error) if error.is_finite() => Ok(true),
-                Outcome::Error(_) => Err(ReturnCode::Unstable),
-                Outcome::OutOfDomain => Err(ReturnCode::DomainViolation),
-                Outcome::NotConverged => Err(ReturnCode::ConvergenceFailure),
+                AttemptOutcome::Error(error) if error.is_finite() => Ok(true),
+                AttemptOutcome::Error(_) => Err(ReturnCode::Unstable),
+                AttemptOutcome::OutOfDomain => Err(ReturnCode::DomainViolation),
+                AttemptOutcome::NotConverged => Err(ReturnCode::ConvergenceFailure),
             };
         }
         let &Attempt { step, end, base, longest, last_error } = attempt;
         let shrink = match outcome {
-            Outcome::Error(error) if error <= 1.0 => {
-                let most = if self.last_error.is_some() { GROW } else { GROW_AT_FIRST };
-                let q = shrinkage(settings, error, last_error).max(1.0 / most);
+            AttemptOutcome::Error(error) if error <= 1.0 => {
+                let most = if self.last_error.is_some() { MAX_GROWTH } else { MAX_FIRST_GROWTH };
+                let q = step_divisor(settings, error, last_error).max(1.0 / most);
                 self.remember(error, proposal(settings, base, q, end, longest));
                 return Ok(true);
             }
-            Outcome::Error(error) if error.is_finite() => shrinkage(settings, error, 1.0),
-            Outcome::Error(_) | Outcome::OutOfDomain => SHRINK,
-            Outcome::NotConverged => 2.0,
+            AttemptOutcome::Error(error) if error.is_finite() => step_divisor(settings, error, 1.0),
+            AttemptOutcome::Error(_) | AttemptOutcome::OutOfDomain => MAX_SHRINK,
+            AttemptOutcome::NotConverged => 2.0,
         };
         (self.proposal, self.after_acceptance) = (Some(base / shrink), false);
-        if base / shrink <= spacing(step.t) { Err(ReturnCode::Unstable) } else { Ok(false) }
+        if base / shrink <= ulp(step.t) { Err(ReturnCode::Unstable) } else { Ok(false) }
     }
 
     /// Accepts an attempt with this `error`, and replaces it with the next, whose size `h` is its
-    /// [`Course::sequel`]. That is what [`judge`](Self::judge) and [`attempt`](Self::attempt) would
+    /// [`ControllerInputs::next_step_size`]. That is what [`judge`](Self::judge) and [`attempt`](Self::attempt) would
     /// do. Where it might not be, this does nothing and says so.
     #[inline(always)]
-    pub(crate) fn coast(
+    pub(crate) fn accept_fast(
         &mut self,
-        settings: &Settings,
+        settings: &LeafSettings,
         attempt: &mut Attempt,
         [error, h]: [f64; 2],
     ) -> bool {
         let (t, adaptive) = (attempt.end, settings.dt.is_none());
-        if self.attempts >= most_attempts(settings) || adaptive && self.last_error.is_none() {
+        if self.attempts >= max_attempts(settings) || adaptive && self.last_error.is_none() {
             return false;
         } else if adaptive {
             self.remember(error, h);
         }
         self.attempts += 1;
-        let (step, last_error) = (Step { t, h, first: t }, self.last_error.unwrap_or(LEAST_ERROR));
+        let (step, last_error) =
+            (TimeStep { t, h, first: t }, self.last_error.unwrap_or(MIN_ERROR));
         *attempt = Attempt { step, end: t + h, base: h, last_error, ..*attempt };
         true
     }
 
     #[inline(always)]
     fn remember(&mut self, error: f64, proposal: f64) {
-        (self.last_error, self.proposal) = (Some(error.max(LEAST_ERROR)), Some(proposal));
+        (self.last_error, self.proposal) = (Some(error.max(MIN_ERROR)), Some(proposal));
         self.after_acceptance = true;
     }
 }
 
 #[inline(always)]
-fn most_attempts(settings: &Settings) -> u64 {
+fn max_attempts(settings: &LeafSettings) -> u64 {
     settings.maxiters.unwrap_or(if settings.dt.is_none() { 1_000_000 } else { u64::MAX })
 }
 
 /// What the PI controller would divide a step by, after a finite `error`.
 #[inline(always)]
-fn shrinkage<T: Unfused>(settings: &Settings, error: T, last_error: T) -> T {
+fn step_divisor<T: ControllerNumber>(settings: &LeafSettings, error: T, last_error: T) -> T {
     let order = f64::from(settings.method.order());
-    let exponent = error.rough_log2() * (0.7 / order) - last_error.rough_log2() * (0.4 / order);
-    (exponent.rough_exp2() * (1.0 / SAFETY)).lesser(error.constant(SHRINK))
+    let exponent = error.approx_log2() * (0.7 / order) - last_error.approx_log2() * (0.4 / order);
+    (exponent.approx_exp2() * (1.0 / SAFETY)).lesser(error.constant(MAX_SHRINK))
 }
 
 /// The step to try after one that was accepted, and reached `end`: about `base` over `q`.
 #[inline(always)]
-fn proposal<T: Unfused>(settings: &Settings, base: T, mut q: T, end: T, longest: T) -> T {
+fn proposal<T: ControllerNumber>(
+    settings: &LeafSettings,
+    base: T,
+    mut q: T,
+    end: T,
+    longest: T,
+) -> T {
     let (one, dtmin) = (q.constant(1.0), q.constant(settings.dtmin));
     if settings.method.is_implicit() {
-        q = q.if_below(q.constant(STEADY), q.lesser(one), q);
+        q = q.if_below(q.constant(DEAD_BAND), q.lesser(one), q);
     }
     // A sliver of an interval between two stops must not fail the next one.
     let longest = dtmin.if_below(longest, longest, q.constant(f64::INFINITY));
-    ((end + base / q) - end).lesser(longest).greater(dtmin).greater(spacing(end))
+    ((end + base / q) - end).lesser(longest).greater(dtmin).greater(ulp(end))
 }
 
-impl<T: Unfused> Course<T> {
+impl<T: ControllerNumber> ControllerInputs<T> {
     /// The size of the next attempt, if this one is accepted and neither lands or nears the least
     /// step. Otherwise NaN.
     #[inline(always)]
-    pub(crate) fn sequel(self, settings: &Settings) -> T {
+    pub(crate) fn next_step_size(self, settings: &LeafSettings) -> T {
         let Self { t, h, error, last_error, stop, longest } = self;
         let (end, nan) = (t + h, t.constant(f64::NAN));
         let next = match settings.dt {
             Some(dt) => t.constant(dt),
             None => {
-                let q = shrinkage(settings, error, last_error).greater(t.constant(1.0 / GROW));
+                let q =
+                    step_divisor(settings, error, last_error).greater(t.constant(1.0 / MAX_GROWTH));
                 proposal(settings, h, q, end, longest).lesser(longest)
             }
         };
-        let least = spacing(end).greater(t.constant(settings.dtmin));
+        let least = ulp(end).greater(t.constant(settings.dtmin));
         let margin = shortfall(t, h, stop).lesser(shortfall(end, next, stop)).lesser(next - least);
         error.if_below(t.constant(1.0), t.constant(0.0).if_below(margin, next, nan), nan)
     }
@@ -211,15 +220,15 @@ impl<T: Unfused> Course<T> {
 
 /// A first step of at most `longest`, after Hairer, Nørsett and Wanner, "Solving Ordinary
 /// Differential Equations I", section II.4.
-pub(super) fn first_step(
+pub(super) fn initial_step_size(
     leaf: &LeafNode,
-    sweeps: &mut Sweeps<f64>,
+    sweeps: &mut FunctionSweeps<f64>,
     u: &[f64],
     t: f64,
     longest: f64,
 ) -> f64 {
     let LeafNode { settings, rhs } = leaf;
-    let (u, least) = (&u[..settings.atol.len()], settings.dtmin.max(spacing(t)).next_up());
+    let (u, least) = (&u[..settings.atol.len()], settings.dtmin.max(ulp(t)).next_up());
     let (small, size) = (least.max(1e-6), |vector: &[f64]| norm(settings, vector, u, u));
     let (mut slope, mut later) = (u.to_vec(), u.to_vec());
     sweeps.evaluate(rhs, 0, u, t, &mut slope);

@@ -20,7 +20,7 @@ const FRACTION_BITS: u32 = Precision::F64.fraction_bits();
 const ROUNDER: f64 = Precision::F64.rounder();
 
 /// The methods of [`Lanes`] that are built on `fused` must not be used on these.
-pub(crate) trait Unfused:
+pub(crate) trait ControllerNumber:
     Lanes + Add<f64, Output = Self> + Sub<f64, Output = Self> + Mul<f64, Output = Self>
 {
     #[inline(always)]
@@ -31,7 +31,7 @@ pub(crate) trait Unfused:
     /// The logarithm to base 2, to nine places, of a finite number that is not negative. At and near
     /// zero it stays about −1023.
     #[inline(always)]
-    fn rough_log2(self) -> Self {
+    fn approx_log2(self) -> Self {
         // It is 2ᵏ·m, with m from √½ to √2.
         let shifted = self.add_bits(self.pattern(1_f64.to_bits() - FRAC_1_SQRT_2.to_bits()));
         let k = shifted.exponent().add_bits(self.constant(ROUNDER)) - (ROUNDER + 1023.0);
@@ -45,7 +45,7 @@ pub(crate) trait Unfused:
 
     /// 2 to a power under 1000 in size, to nine digits.
     #[inline(always)]
-    fn rough_exp2(self) -> Self {
+    fn approx_exp2(self) -> Self {
         let rounded = self + ROUNDER;
         let r = (self - (rounded - ROUNDER)) * LN_2;
         let low = cubic(r, [1.0, 1.0 / 2.0, 1.0 / 6.0, 1.0 / 24.0]);
@@ -56,25 +56,25 @@ pub(crate) trait Unfused:
 
 /// For coefficients from the lowest power up, by Estrin's scheme, whose latency is short.
 #[inline(always)]
-fn cubic<T: Unfused>(x: T, [a, b, c, d]: [f64; 4]) -> T {
+fn cubic<T: ControllerNumber>(x: T, [a, b, c, d]: [f64; 4]) -> T {
     (x * b + a) + (x * d + c) * (x * x)
 }
 
-impl<S: Simd, const N: usize> Unfused for Pack<S, N> {}
+impl<S: Simd, const N: usize> ControllerNumber for Pack<S, N> {}
 
-impl Unfused for f64 {}
+impl ControllerNumber for f64 {}
 
 #[cfg(test)]
 mod tests {
-    use super::Unfused;
+    use super::ControllerNumber;
 
     #[test]
     fn the_logarithm_and_the_power_have_nine_digits() {
         for x in (-99_000..99_000).map(|i| f64::from(i) * 0.0101) {
-            assert!((x.rough_exp2() / x.exp2() - 1.0).abs() < 1e-9, "{x}");
-            assert!((x.exp2().rough_log2() - x).abs() < 2e-9, "{x}");
+            assert!((x.approx_exp2() / x.exp2() - 1.0).abs() < 1e-9, "{x}");
+            assert!((x.exp2().approx_log2() - x).abs() < 2e-9, "{x}");
         }
-        assert_eq!([0.0, 1.0].map(f64::rough_log2), [-1023.0, 0.0]);
-        assert!((f64::MAX.rough_log2() - 1024.0).abs() < 2e-9);
+        assert_eq!([0.0, 1.0].map(f64::approx_log2), [-1023.0, 0.0]);
+        assert!((f64::MAX.approx_log2() - 1024.0).abs() < 2e-9);
     }
 }

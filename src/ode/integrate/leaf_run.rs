@@ -2,16 +2,16 @@
 
 use super::{
     Invocation, Run,
-    controller::{Attempt, Outcome, first_step},
+    controller::{Attempt, AttemptOutcome, initial_step_size},
 };
 use crate::{
     Error, Result,
     ode::{
-        methods::Step,
-        plan::{LeafNode, Macro, tolerance},
-        run_tape::Guide,
+        methods::TimeStep,
+        plan::{LeafNode, MacroStepping, time_tolerance},
+        run_tape::TapeFollower,
     },
-    solve_log::{Entry, Kind, ReturnCode},
+    solve_log::{EntryKind, ReturnCode, RunEntry},
 };
 
 /// A leaf's invocation in progress.
@@ -25,37 +25,37 @@ pub(crate) struct LeafRun<'s> {
     pub(crate) longest: f64,
     rejected: u64,
     /// Whether each of its steps is a macro step.
-    leads: bool,
+    sets_macro_steps: bool,
     /// Whether its method [reuses](crate::ode::Method::reuses_last) a step's last evaluation.
-    reuses: bool,
+    is_fsal: bool,
 }
 
 impl<'s> Run<'s> {
     pub(in crate::ode) fn leaf(&mut self, at: Invocation) -> Result<f64> {
         let mut leaf = self.open_leaf(at);
-        if self.guide.is_some() {
+        if self.follower.is_some() {
             self.follow(&mut leaf)?;
         }
         while let Some(attempt) = self.next_attempt(&mut leaf)? {
-            let (stepper, u) = (&mut self.machine.stepper, &self.machine.u);
-            let error = stepper.attempt(leaf.node, u, attempt.step, self.warm);
+            let (stepper, u) = (&mut self.state.stepper, &self.state.u);
+            let error = stepper.attempt(leaf.node, u, attempt.step, self.fsal_ready);
             self.conclude(&mut leaf, &attempt, error)?;
         }
         self.close_leaf(&leaf)
     }
 
     pub(in crate::ode) fn open_leaf(&mut self, at: Invocation) -> LeafRun<'s> {
-        let (timeline, leads) =
-            (&self.plan.timeline, matches!(self.plan.timeline.mode, Macro::Leaf));
-        if !leads {
-            let control = &mut self.controls[at.node];
-            (control.attempts, control.carry, self.warm) = (0, None, false);
+        let (timeline, sets_macro_steps) =
+            (&self.plan.timeline, matches!(self.plan.timeline.mode, MacroStepping::Leaf));
+        if !sets_macro_steps {
+            let controller = &mut self.controls[at.node];
+            (controller.attempts, controller.fsal_time, self.fsal_ready) = (0, None, false);
         }
-        let length = if leads { timeline.end - timeline.start } else { at.end - at.t };
+        let length = if sets_macro_steps { timeline.end - timeline.start } else { at.end - at.t };
         let (node, stop) = (self.plan.leaf(at.node), self.stop_for(at));
         let longest = node.settings.dtmax.unwrap_or(length);
-        let reuses = node.settings.method.reuses_last();
-        LeafRun { node, at, t: at.t, stop, longest, rejected: 0, leads, reuses }
+        let is_fsal = node.settings.method.is_fsal();
+        LeafRun { node, at, t: at.t, stop, longest, rejected: 0, sets_macro_steps, is_fsal }
     }
 
     /// Gives the time that it reached.
@@ -67,18 +67,19 @@ impl<'s> Run<'s> {
     /// The step to try next, unless the invocation is done.
     pub(in crate::ode) fn next_attempt(&mut self, run: &mut LeafRun) -> Result<Option<Attempt>> {
         let settings = &run.node.settings;
-        while run.t < run.at.end && !(run.leads && run.t > run.at.t) {
-            let (longest, control) = (run.longest, &mut self.controls[run.at.node]);
-            if settings.dt.is_none() && control.proposal.is_none() {
+        while run.t < run.at.end && !(run.sets_macro_steps && run.t > run.at.t) {
+            let (longest, controller) = (run.longest, &mut self.controls[run.at.node]);
+            if settings.dt.is_none() && controller.proposal.is_none() {
                 let (sweeps, most) =
-                    (&mut self.machine.stepper.sweeps, longest.min(run.stop - run.t));
-                let estimate = || first_step(run.node, sweeps, &self.machine.u, run.t, most);
-                control.proposal = Some(settings.dt0.map_or_else(estimate, |dt| dt.min(longest)));
+                    (&mut self.state.stepper.sweeps, longest.min(run.stop - run.t));
+                let estimate = || initial_step_size(run.node, sweeps, &self.state.u, run.t, most);
+                controller.proposal =
+                    Some(settings.dt0.map_or_else(estimate, |dt| dt.min(longest)));
             }
-            let attempt = control
+            let attempt = controller
                 .attempt(settings, run.t, run.stop, longest)
                 .map_err(|code| self.fail(run, code))?;
-            if !attempt.step.is_idle() {
+            if !attempt.step.is_negligible() {
                 self.check_cancelled()?;
                 return Ok(Some(attempt));
             }
@@ -95,23 +96,27 @@ impl<'s> Run<'s> {
         attempt: &Attempt,
         error: Option<f64>,
     ) -> Result<bool> {
-        self.machine.stepper.sweeps.check_guards()?;
-        let (settings, next) = (&run.node.settings, &self.machine.stepper.next);
+        self.state.stepper.sweeps.check_guards()?;
+        let (settings, next) = (&run.node.settings, &self.state.stepper.next);
         let outcome = match error {
-            None => Outcome::NotConverged,
-            Some(error) if error.is_finite() && !settings.clips && settings.strays(|i| next[i]) => {
-                Outcome::OutOfDomain
+            None => AttemptOutcome::NotConverged,
+            Some(error)
+                if error.is_finite()
+                    && !settings.clips
+                    && settings.violates_domain(|i| next[i]) =>
+            {
+                AttemptOutcome::OutOfDomain
             }
-            Some(error) => Outcome::Error(error),
+            Some(error) => AttemptOutcome::Error(error),
         };
-        self.warm = self.controls[run.at.node]
+        self.fsal_ready = self.controls[run.at.node]
             .judge(settings, attempt, outcome)
             .map_err(|code| self.fail(run, code))?;
-        if !self.warm {
+        if !self.fsal_ready {
             run.rejected += 1;
             return Ok(false);
         }
-        let (next, u) = (&self.machine.stepper.next, &mut self.machine.u);
+        let (next, u) = (&self.state.stepper.next, &mut self.state.u);
         u[..next.len()].copy_from_slice(next);
         let negative = settings.nonnegative.iter().filter(|&&i| next[i] < 0.0);
         let clips = Vec::from_iter(negative.map(|&i| i as u64));
@@ -123,7 +128,7 @@ impl<'s> Run<'s> {
     /// `integral`. The result must be in its domain, and `next` the [sequel](super::control::Course::sequel)
     /// to the `error`. If the run needs more than that, it does nothing and says so.
     #[inline(always)]
-    pub(in crate::ode) fn coast(
+    pub(in crate::ode) fn accept_fast(
         &mut self,
         run: &mut LeafRun,
         attempt: &mut Attempt,
@@ -134,15 +139,15 @@ impl<'s> Run<'s> {
             return false;
         }
         let Attempt { step, end, .. } = *attempt;
-        let (settings, control) = (&run.node.settings, &mut self.controls[run.at.node]);
-        let is_plain = step.first == step.t && !(run.leads && run.rejected > 0);
-        if !(is_plain && control.coast(settings, attempt, [error, next])) {
+        let (settings, controller) = (&run.node.settings, &mut self.controls[run.at.node]);
+        let is_plain = step.first == step.t && !(run.sets_macro_steps && run.rejected > 0);
+        if !(is_plain && controller.accept_fast(settings, attempt, [error, next])) {
             return false;
         }
-        (run.t, control.carry) = (end, run.reuses.then_some(end));
-        if run.leads {
+        (run.t, controller.fsal_time) = (end, run.is_fsal.then_some(end));
+        if run.sets_macro_steps {
             self.tape.push_lone_step(step.t, step.h);
-            self.machine.sums[1] += std::mem::take(integral);
+            self.state.sums[1] += std::mem::take(integral);
             (self.index, self.time, run.at.t) = (self.index + 1, end, end);
         } else {
             self.tape.push(&step_entry(run.at.node, step, Vec::new()));
@@ -153,34 +158,36 @@ impl<'s> Run<'s> {
     /// Takes all the steps from the guide.
     fn follow(&mut self, run: &mut LeafRun) -> Result<()> {
         let (at, settings) = (run.at, &run.node.settings);
-        let peek = |guide: Option<Guide>| {
-            guide.and_then(|guide| guide.ahead().next()).unwrap_or(at.entry(Kind::Macro))
+        let peek = |follower: Option<TapeFollower>| {
+            follower
+                .and_then(|follower| follower.ahead().next())
+                .unwrap_or(at.entry(EntryKind::Macro))
         };
-        while peek(self.guide).kind == Kind::Step {
-            let Entry { t, dt: h, integers: clips, .. } =
-                self.guide.as_mut().and_then(Guide::take).unwrap_or_default();
-            let next = peek(self.guide);
-            let end = if next.kind == Kind::Step { next.t } else { at.end };
+        while peek(self.follower).kind == EntryKind::Step {
+            let RunEntry { t, dt: h, integers: clips, .. } =
+                self.follower.as_mut().and_then(TapeFollower::take).unwrap_or_default();
+            let next = peek(self.follower);
+            let end = if next.kind == EntryKind::Step { next.t } else { at.end };
             let joins = t == run.t
                 && t < end
                 && end <= run.stop
                 && h > 0.0
-                && (t + h - end).abs() <= 2.0 * tolerance(t, end);
+                && (t + h - end).abs() <= 2.0 * time_tolerance(t, end);
             let may_clip =
                 |&i: &u64| settings.clips && settings.nonnegative.contains(&(i as usize));
-            if !joins || !clips.iter().all(may_clip) || run.leads && t > at.t {
+            if !joins || !clips.iter().all(may_clip) || run.sets_macro_steps && t > at.t {
                 return Err(self.mismatch(
                     at,
                     format!("it cannot take its record's step of {h} from t = {t}"),
                 ));
             }
             let (step, before) = (
-                Step { t, h, first: self.controls[at.node].carry.unwrap_or(t) },
-                self.machine.u.clone(),
+                TimeStep { t, h, first: self.controls[at.node].fsal_time.unwrap_or(t) },
+                self.state.u.clone(),
             );
-            let converged = self.machine.apply(&step_entry(at.node, step, clips.clone()));
+            let converged = self.state.apply(&step_entry(at.node, step, clips.clone()));
             if !converged || !self.state().iter().all(|x| x.is_finite()) {
-                self.machine.u = before;
+                self.state.u = before;
                 return Err(self.fail(
                     run,
                     if converged { ReturnCode::Unstable } else { ReturnCode::ConvergenceFailure },
@@ -188,9 +195,9 @@ impl<'s> Run<'s> {
             }
             self.accept(run, step, end, clips)?;
         }
-        let record = peek(self.guide);
+        let record = peek(self.follower);
         if run.t != at.end
-            || record.kind != Kind::Leaf
+            || record.kind != EntryKind::Leaf
             || record.integers.get(1).is_some_and(|&code| code != 0)
         {
             return Err(self.mismatch(at, "its record is missing, or does not reach its end"));
@@ -203,13 +210,13 @@ impl<'s> Run<'s> {
     fn accept(
         &mut self,
         run: &mut LeafRun,
-        step: Step<f64>,
+        step: TimeStep<f64>,
         end: f64,
         clips: Vec<u64>,
     ) -> Result<()> {
-        let reuses = run.reuses && clips.is_empty() && !step.is_idle();
-        self.controls[run.at.node].carry = reuses.then_some(step.t + step.h);
-        self.warm &= reuses;
+        let is_fsal = run.is_fsal && clips.is_empty() && !step.is_negligible();
+        self.controls[run.at.node].fsal_time = is_fsal.then_some(step.t + step.h);
+        self.fsal_ready &= is_fsal;
         self.tape.push(&step_entry(run.at.node, step, clips));
         run.t = end;
         // A stop at the invocation's end waits for the end of the macro step.
@@ -233,8 +240,8 @@ impl<'s> Run<'s> {
 }
 
 impl LeafRun<'_> {
-    fn record(&self, code: ReturnCode) -> Entry {
-        let mut entry = Invocation { end: self.t, ..self.at }.entry(Kind::Leaf);
+    fn record(&self, code: ReturnCode) -> RunEntry {
+        let mut entry = Invocation { end: self.t, ..self.at }.entry(EntryKind::Leaf);
         if self.rejected > 0 || code != ReturnCode::Success {
             entry.integers = vec![self.rejected, code as u64];
         }
@@ -242,7 +249,7 @@ impl LeafRun<'_> {
     }
 }
 
-fn step_entry(node: usize, Step { t, h, first }: Step<f64>, clips: Vec<u64>) -> Entry {
+fn step_entry(node: usize, TimeStep { t, h, first }: TimeStep<f64>, clips: Vec<u64>) -> RunEntry {
     let floats = Vec::from_iter((first != t).then_some(first));
-    Entry { integers: clips, floats, ..Entry::new(Kind::Step, node, t, h) }
+    RunEntry { integers: clips, floats, ..RunEntry::new(EntryKind::Step, node, t, h) }
 }

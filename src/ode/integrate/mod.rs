@@ -15,46 +15,48 @@ use std::{
 };
 
 pub use checkpoint::Checkpoint;
-pub(super) use controller::{Attempt, Course};
-pub(super) use controller_number::Unfused;
+pub(super) use controller::{Attempt, ControllerInputs};
+pub(super) use controller_number::ControllerNumber;
 pub(super) use leaf_run::LeafRun;
-pub(super) use state::{Fidelity, Machine};
+pub(super) use state::{Fidelity, RunState};
 
-use self::controller::Control;
+use self::controller::StepController;
 use crate::{
     Error, Result,
     ode::{
         Solution,
-        methods::Equation,
-        plan::{Bounds, Macro, Node, Plan, Timeline, land, next_firing},
-        run_tape::Guide,
+        methods::RootEquation,
+        plan::{
+            MacroStepping, RecordedLimits, ScheduleNode, SolvePlan, Timeline, land, next_firing,
+        },
+        run_tape::TapeFollower,
     },
-    solve_log::{Entry, Failure, Kind, ReturnCode, RunTape, path},
+    solve_log::{EntryKind, Failure, ReturnCode, RunEntry, RunTape, invocation_path},
 };
 
 /// A solve that is between two macro steps, where it can give a [`Checkpoint`](crate::ode::Checkpoint).
 #[must_use]
 pub struct Run<'s> {
-    pub(super) plan: &'s Arc<Plan>,
-    pub(super) machine: Machine<'s, f64>,
+    pub(super) plan: &'s Arc<SolvePlan>,
+    pub(super) state: RunState<'s, f64>,
     /// The state that the tape starts from.
     pub(super) start: Vec<f64>,
     /// Whether that is a checkpoint's.
     pub(super) resumed: bool,
     pub(super) tape: RunTape,
     /// The tape that makes its choices, if it is a replay.
-    pub(super) guide: Option<Guide<'s>>,
+    pub(super) follower: Option<TapeFollower<'s>>,
     /// Of the macro step to come, or in progress.
     pub(super) index: u64,
     pub(super) time: f64,
     pub(super) next_stop: usize,
     /// By node: a leaf's controller, and the end of an `every`'s last firing.
-    pub(super) controls: Vec<Control>,
+    pub(super) controls: Vec<StepController>,
     pub(super) firings: Vec<f64>,
     /// By node, in this macro step.
     occurrences: Vec<u64>,
     /// Whether the stepper's last evaluation is the one that the next step starts with.
-    pub(super) warm: bool,
+    pub(super) fsal_ready: bool,
     pub(super) cancelled: Option<&'s AtomicBool>,
 }
 
@@ -68,10 +70,10 @@ pub(super) struct Invocation {
 }
 
 impl Invocation {
-    pub(super) fn entry(self, kind: Kind) -> Entry {
-        Entry {
+    pub(super) fn entry(self, kind: EntryKind) -> RunEntry {
+        RunEntry {
             occurrence: self.occurrence,
-            ..Entry::new(kind, self.node, self.t, self.end - self.t)
+            ..RunEntry::new(kind, self.node, self.t, self.end - self.t)
         }
     }
 }
@@ -84,7 +86,7 @@ impl<'s> Run<'s> {
 
     /// The state then.
     pub fn state(&self) -> &[f64] {
-        self.machine.state()
+        self.state.state()
     }
 
     /// Whether it has reached the span's end.
@@ -111,16 +113,16 @@ impl<'s> Run<'s> {
     /// Goes on to the end.
     pub fn finish(self) -> Result<Solution> {
         let mut run = self.until(f64::INFINITY)?;
-        if run.guide.as_mut().and_then(Guide::take).is_some() {
+        if run.follower.as_mut().and_then(TapeFollower::take).is_some() {
             return Err(Error::RunMismatch {
                 reason: "the run tape goes on past the end of the span".into(),
             });
         }
-        let Self { plan, machine, start, resumed, tape, .. } = run;
-        let (results, p) = (machine.results(|x| x), machine.stepper.sweeps.parameters().to_vec());
+        let Self { plan, state, start, resumed, tape, .. } = run;
+        let (results, p) = (state.results(|x| x), state.stepper.sweeps.parameters().to_vec());
         Ok(Solution {
             plan: Arc::clone(plan),
-            fidelity: machine.fidelity,
+            fidelity: state.fidelity,
             start,
             resumed,
             p,
@@ -131,7 +133,7 @@ impl<'s> Run<'s> {
 
     /// At the span's start, before any stop there.
     pub(super) fn new(
-        plan: &'s Arc<Plan>,
+        plan: &'s Arc<SolvePlan>,
         fidelity: Fidelity,
         u0: &[f64],
         p: &[f64],
@@ -140,18 +142,18 @@ impl<'s> Run<'s> {
         let (nodes, time) = (plan.nodes.len(), plan.timeline.start);
         Ok(Self {
             plan,
-            machine: Machine::new(plan, fidelity, u0, p),
+            state: RunState::new(plan, fidelity, u0, p),
             start: u0.into(),
             resumed: false,
-            tape: RunTape::new(Arc::clone(&plan.words), 0, Some(plan.fingerprint)),
-            guide: None,
+            tape: RunTape::new(Arc::clone(&plan.labels), 0, Some(plan.fingerprint)),
+            follower: None,
             index: 0,
             time,
             next_stop: 0,
-            controls: vec![Control::default(); nodes],
+            controls: vec![StepController::default(); nodes],
             firings: vec![time; nodes],
             occurrences: vec![0; nodes],
-            warm: false,
+            fsal_ready: false,
             cancelled: None,
         })
     }
@@ -164,14 +166,14 @@ impl<'s> Run<'s> {
     /// Takes the outputs and the terms at `time`, if it is the next stop.
     pub(super) fn reach(&mut self, time: f64) -> Result<()> {
         if self.plan.timeline.stops.get(self.next_stop).is_none_or(|stop| stop.time != time) {
-            return self.machine.stepper.sweeps.check_guards();
+            return self.state.stepper.sweeps.check_guards();
         }
-        let entry = Entry::new(Kind::Reach, self.next_stop, time, 0.0);
-        self.machine.apply(&entry);
+        let entry = RunEntry::new(EntryKind::Stop, self.next_stop, time, 0.0);
+        self.state.apply(&entry);
         self.tape.push(&entry);
         self.next_stop += 1;
-        self.machine.stepper.sweeps.check_guards()?;
-        if self.machine.sums[0].is_finite() {
+        self.state.stepper.sweeps.check_guards()?;
+        if self.state.sums[0].is_finite() {
             return Ok(());
         }
         let root = Invocation { node: self.plan.root(), occurrence: 0, t: time, end: time };
@@ -185,13 +187,15 @@ impl<'s> Run<'s> {
             (&plan.timeline, Invocation { node: plan.root(), occurrence: 0, t, end: t });
         self.occurrences.fill(0);
         let firings = plan.nodes.iter().filter_map(|node| match *node {
-            Node::Every { period, phase, .. } => Some(next_firing(period, phase, t.next_up())),
+            ScheduleNode::Every { period, phase, .. } => {
+                Some(next_firing(period, phase, t.next_up()))
+            }
             _ => None,
         });
         let stop = firings.fold(timeline.stops[self.next_stop].time, f64::min);
-        let (end, reason) = match (&timeline.mode, self.guide) {
-            (&Macro::Fixed(dt), _) => timeline.boundary(dt, self.index, self.next_stop),
-            (_, Some(guide)) => match guide
+        let (end, reason) = match (&timeline.mode, self.follower) {
+            (&MacroStepping::Fixed(dt), _) => timeline.boundary(dt, self.index, self.next_stop),
+            (_, Some(follower)) => match follower
                 .macro_step()
                 .map(|(reason, next)| (next.unwrap_or(timeline.end), reason))
             {
@@ -204,18 +208,18 @@ impl<'s> Run<'s> {
                 }
                 None => return Err(self.mismatch(root, "its macro step's record is missing")),
             },
-            (Macro::Limited(bounds), _) => {
+            (MacroStepping::Limited(bounds), _) => {
                 let (size, reason) = self.limit(bounds, root, t, stop)?;
                 (land(t, size, stop), reason)
             }
-            (Macro::Leaf, _) => (stop, Timeline::LEAF),
+            (MacroStepping::Leaf, _) => (stop, Timeline::LEAF),
         };
-        Ok((end, plan.word(reason)))
+        Ok((end, plan.label(reason)))
     }
 
     pub(super) fn close_macro_step(&mut self, end: f64, reason: usize) -> Result<()> {
         let root = Invocation { node: self.plan.root(), occurrence: 0, t: self.time, end };
-        self.commit(root, &Entry { word: reason, ..root.entry(Kind::Macro) })?;
+        self.commit(root, &RunEntry { label: reason, ..root.entry(EntryKind::Macro) })?;
         self.reach(end)?;
         (self.index, self.time) = (self.index + 1, end);
         Ok(())
@@ -231,11 +235,11 @@ impl<'s> Run<'s> {
         self.check_cancelled()?;
         let (plan, at) = (self.plan, self.invocation(node, t, end));
         match plan.nodes[node] {
-            Node::Leaf(_) => return self.leaf(at),
-            Node::Sequence(ref children) => {
+            ScheduleNode::Leaf(_) => return self.leaf(at),
+            ScheduleNode::Sequence(ref children) => {
                 children.iter().try_for_each(|&child| self.invoke(child, t, end).map(drop))?
             }
-            Node::Strang(ref children) => {
+            ScheduleNode::Strang(ref children) => {
                 let ((outer, inner), middle) =
                     (children.split_at(children.len() - 1), t + (end - t) / 2.0);
                 let first = outer.iter().map(|&child| (child, t, middle));
@@ -244,7 +248,7 @@ impl<'s> Run<'s> {
                     self.invoke(child, t, end)?;
                 }
             }
-            Node::Subcycle(count, child) => {
+            ScheduleNode::Subcycle(count, child) => {
                 let start = |i: u32| {
                     if i == count {
                         end
@@ -256,12 +260,12 @@ impl<'s> Run<'s> {
                     .try_for_each(|i| self.invoke(child, start(i), start(i + 1)).map(drop))?;
                 self.commit(
                     at,
-                    &Entry { integers: vec![count.into()], ..at.entry(Kind::Subcycle) },
+                    &RunEntry { integers: vec![count.into()], ..at.entry(EntryKind::Subcycle) },
                 )?;
             }
-            Node::Limited(ref bounds, child) => self.limited(at, bounds, child)?,
-            Node::Every { period, phase, child } => {
-                let mut entry = at.entry(Kind::Every);
+            ScheduleNode::Limited(ref bounds, child) => self.limited(at, bounds, child)?,
+            ScheduleNode::Every { period, phase, child } => {
+                let mut entry = at.entry(EntryKind::Every);
                 if next_firing(period, phase, t) < end {
                     let since = std::mem::replace(&mut self.firings[node], end);
                     self.invoke(child, since, end)?;
@@ -269,10 +273,12 @@ impl<'s> Run<'s> {
                 }
                 self.commit(at, &entry)?;
             }
-            Node::Map(ref map) => {
-                let (mut entry, sweeps) = (at.entry(Kind::Map), &mut self.machine.stepper.sweeps);
-                if let Some(guide) = self.guide {
-                    entry.integers = guide.ahead().next().map_or(Vec::new(), |next| next.integers);
+            ScheduleNode::Map(ref map) => {
+                let (mut entry, sweeps) =
+                    (at.entry(EntryKind::Map), &mut self.state.stepper.sweeps);
+                if let Some(follower) = self.follower {
+                    entry.integers =
+                        follower.ahead().next().map_or(Vec::new(), |next| next.integers);
                     if entry.integers.len() != map.comparisons().count()
                         || entry.integers.iter().any(|&bit| bit > 1)
                     {
@@ -280,33 +286,34 @@ impl<'s> Run<'s> {
                             .mismatch(at, "its record is missing, or has a mask for another map"));
                     }
                 } else {
-                    sweeps.forward(map, 0, &self.machine.u, [t, end - t]);
+                    sweeps.forward(map, 0, &self.state.u, [t, end - t]);
                     entry
                         .integers
                         .extend(map.comparisons().map(|node| sweeps.value(0, node) as u64));
                 }
                 self.commit_state(at, &entry)?;
             }
-            Node::Root(ref settings, ref residual) => {
-                self.root(at, Equation { settings, residual, times: [t, end - t] })?
+            ScheduleNode::Root(ref settings, ref residual) => {
+                self.root(at, RootEquation { settings, residual, times: [t, end - t] })?
             }
         }
         Ok(end)
     }
 
-    fn limited(&mut self, at: Invocation, bounds: &'s Bounds, child: usize) -> Result<()> {
-        let id = &self.plan.words[at.node];
-        let given = self.guide.map(|guide| {
-            (guide, guide.find(Kind::Subcycle, id, at.occurrence).unwrap_or_default())
+    fn limited(&mut self, at: Invocation, bounds: &'s RecordedLimits, child: usize) -> Result<()> {
+        let id = &self.plan.labels[at.node];
+        let given = self.follower.map(|follower| {
+            (follower, follower.find(EntryKind::Subcycle, id, at.occurrence).unwrap_or_default())
         });
-        let (mut entry, mut t) = (Entry { integers: vec![0], ..at.entry(Kind::Subcycle) }, at.t);
+        let (mut entry, mut t) =
+            (RunEntry { integers: vec![0], ..at.entry(EntryKind::Subcycle) }, at.t);
         while t < at.end {
             let done = entry.floats.len();
             let (size, reason) = match &given {
                 None => self.limit(bounds, at, t, at.end)?,
-                Some((guide, given)) => match given.floats.get(done) {
+                Some((follower, given)) => match given.floats.get(done) {
                     Some(&size) if t + size > t => {
-                        (size, guide.word(given.integers[1 + done] as usize))
+                        (size, follower.label(given.integers[1 + done] as usize))
                     }
                     _ => {
                         return Err(self.mismatch(
@@ -318,7 +325,7 @@ impl<'s> Run<'s> {
             };
             t = self.invoke(child, t, land(t, size, at.end))?;
             entry.integers[0] += 1;
-            entry.integers.push(self.plan.word(reason) as u64);
+            entry.integers.push(self.plan.label(reason) as u64);
             entry.floats.push(size);
         }
         self.commit(at, &entry)
@@ -326,21 +333,21 @@ impl<'s> Run<'s> {
 
     fn limit(
         &mut self,
-        bounds: &'s Bounds,
+        bounds: &'s RecordedLimits,
         at: Invocation,
         t: f64,
         stop: f64,
     ) -> Result<(f64, &'s str)> {
-        let length = bounds.length(&mut self.machine.stepper.sweeps, &self.machine.u, t, stop);
-        self.machine.stepper.sweeps.check_guards()?;
+        let length = bounds.length(&mut self.state.stepper.sweeps, &self.state.u, t, stop);
+        self.state.stepper.sweeps.check_guards()?;
         length.map_err(|code| self.failure(at, t, code))
     }
 
-    fn root(&mut self, at: Invocation, equation: Equation) -> Result<()> {
-        let (mut entry, mut u) = (at.entry(Kind::Solve), self.machine.u.clone());
-        if let Some(guide) = self.guide {
-            let given = guide.ahead().next().filter(|next| {
-                next.kind == Kind::Solve && next.floats.len() == equation.residual.len()
+    fn root(&mut self, at: Invocation, equation: RootEquation) -> Result<()> {
+        let (mut entry, mut u) = (at.entry(EntryKind::Solve), self.state.u.clone());
+        if let Some(follower) = self.follower {
+            let given = follower.ahead().next().filter(|next| {
+                next.kind == EntryKind::Solve && next.floats.len() == equation.residual.len()
             });
             let given = given.ok_or_else(|| {
                 self.mismatch(at, "its record is missing, or has another number of unknowns")
@@ -349,8 +356,8 @@ impl<'s> Run<'s> {
             entry.integers = given.integers;
         }
         let (reconverges, stepper) =
-            (self.machine.fidelity == Fidelity::Reconverged, &mut self.machine.stepper);
-        if self.guide.is_none() || reconverges {
+            (self.state.fidelity == Fidelity::Reconverged, &mut self.state.stepper);
+        if self.follower.is_none() || reconverges {
             let iterations = equation.solve(stepper, &mut u);
             (0..if reconverges { 2 } else { 0 })
                 .for_each(|_| equation.correct(stepper, &mut u, true));
@@ -363,32 +370,32 @@ impl<'s> Run<'s> {
     }
 
     /// Checks a record against the guide's, applies it, and writes it.
-    pub(super) fn commit(&mut self, at: Invocation, entry: &Entry) -> Result<()> {
+    pub(super) fn commit(&mut self, at: Invocation, entry: &RunEntry) -> Result<()> {
         if let Some(Err(reason)) =
-            self.guide.as_mut().map(|guide| guide.expect(entry, &self.plan.words))
+            self.follower.as_mut().map(|follower| follower.expect(entry, &self.plan.labels))
         {
             return Err(self.mismatch(at, reason));
         }
-        self.machine.apply(entry);
+        self.state.apply(entry);
         self.tape.push(entry);
-        self.machine.stepper.sweeps.check_guards()
+        self.state.stepper.sweeps.check_guards()
     }
 
     /// Likewise for one that changes the state, which must stay finite.
-    fn commit_state(&mut self, at: Invocation, entry: &Entry) -> Result<()> {
-        let before = self.machine.u.clone();
+    fn commit_state(&mut self, at: Invocation, entry: &RunEntry) -> Result<()> {
+        let before = self.state.u.clone();
         self.commit(at, entry)?;
         if self.state().iter().all(|x| x.is_finite()) {
             return Ok(());
         }
-        self.machine.u = before;
+        self.state.u = before;
         Err(self.failure(at, at.t, ReturnCode::Unstable))
     }
 
     pub(super) fn failure(&self, at: Invocation, time: f64, code: ReturnCode) -> Error {
-        let explicit = matches!(&self.plan.nodes[at.node], Node::Leaf(leaf) if !leaf.settings.method.is_implicit());
+        let explicit = matches!(&self.plan.nodes[at.node], ScheduleNode::Leaf(leaf) if !leaf.settings.method.is_implicit());
         let (path, run_tape) = (self.path(at), self.tape.clone());
-        let (state, outputs) = (self.state().to_vec(), self.machine.results(|x| x).outputs);
+        let (state, outputs) = (self.state().to_vec(), self.state.results(|x| x).outputs);
         Error::SolveStopped {
             failure: Box::new(Failure { code, path, time, state, outputs, run_tape, explicit }),
         }
@@ -401,7 +408,7 @@ impl<'s> Run<'s> {
     }
 
     fn path(&self, at: Invocation) -> String {
-        path(self.index, &self.plan.words[at.node], at.occurrence)
+        invocation_path(self.index, &self.plan.labels[at.node], at.occurrence)
     }
 }
 

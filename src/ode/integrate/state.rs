@@ -4,10 +4,10 @@ use crate::{
     Real,
     ode::{
         Results,
-        methods::{Equation, Purpose, Step, Stepper},
-        plan::{Node, Plan},
+        methods::{RootEquation, StepPurpose, Stepper, TimeStep},
+        plan::{ScheduleNode, SolvePlan},
     },
-    solve_log::{Entry, Kind},
+    solve_log::{EntryKind, RunEntry},
 };
 
 /// How closely a machine keeps to the run that it repeats.
@@ -21,8 +21,8 @@ pub(crate) enum Fidelity {
     Unrolled,
 }
 
-pub(crate) struct Machine<'p, T> {
-    pub(crate) plan: &'p Plan,
+pub(crate) struct RunState<'p, T> {
+    pub(crate) plan: &'p SolvePlan,
     pub(crate) fidelity: Fidelity,
     pub(crate) stepper: Stepper<T>,
     /// The state, and then the integral over the present invocation.
@@ -32,19 +32,19 @@ pub(crate) struct Machine<'p, T> {
     pub(crate) outputs: Vec<T>,
 }
 
-impl Entry {
-    pub(crate) fn step(&self) -> Step<f64> {
-        Step { t: self.t, h: self.dt, first: self.floats.first().copied().unwrap_or(self.t) }
+impl RunEntry {
+    pub(crate) fn step(&self) -> TimeStep<f64> {
+        TimeStep { t: self.t, h: self.dt, first: self.floats.first().copied().unwrap_or(self.t) }
     }
 
     pub(crate) fn changes_state(&self) -> bool {
-        matches!(self.kind, Kind::Map | Kind::Solve)
-            || self.kind == Kind::Step && !self.step().is_idle()
+        matches!(self.kind, EntryKind::Map | EntryKind::Solve)
+            || self.kind == EntryKind::Step && !self.step().is_negligible()
     }
 }
 
-impl<'p, T: Real> Machine<'p, T> {
-    pub(crate) fn new(plan: &'p Plan, fidelity: Fidelity, u0: &[T], p: &[T]) -> Self {
+impl<'p, T: Real> RunState<'p, T> {
+    pub(crate) fn new(plan: &'p SolvePlan, fidelity: Fidelity, u0: &[T], p: &[T]) -> Self {
         let (zero, stepper) = (T::from(0.0), Stepper::new(plan.num_states, p));
         Self {
             plan,
@@ -60,19 +60,23 @@ impl<'p, T: Real> Machine<'p, T> {
         &self.u[..self.plan.num_states]
     }
 
-    pub(crate) fn purpose(&self) -> Purpose {
-        if self.fidelity == Fidelity::Reconverged { Purpose::Reconverge } else { Purpose::Replay }
+    pub(crate) fn purpose(&self) -> StepPurpose {
+        if self.fidelity == Fidelity::Reconverged {
+            StepPurpose::Reconverge
+        } else {
+            StepPurpose::Replay
+        }
     }
 
     /// Says whether it could: Newton's method may fail at another point than the run's.
-    pub(crate) fn apply(&mut self, entry: &Entry) -> bool {
+    pub(crate) fn apply(&mut self, entry: &RunEntry) -> bool {
         let (plan, times) = (self.plan, [entry.t, entry.dt]);
         let (purpose, unrolled) = (self.purpose(), self.fidelity == Fidelity::Unrolled);
         let sweeps = &mut self.stepper.sweeps;
-        match (entry.kind, plan.nodes.get(entry.word)) {
-            (Kind::Step, Some(Node::Leaf(leaf))) if entry.changes_state() => {
-                let Step { t, h, first } = entry.step();
-                let step = Step { t: t.into(), h: h.into(), first: first.into() };
+        match (entry.kind, plan.nodes.get(entry.label)) {
+            (EntryKind::Step, Some(ScheduleNode::Leaf(leaf))) if entry.changes_state() => {
+                let TimeStep { t, h, first } = entry.step();
+                let step = TimeStep { t: t.into(), h: h.into(), first: first.into() };
                 if !self.stepper.step(leaf, &self.u, step, purpose) {
                     return false;
                 }
@@ -86,10 +90,12 @@ impl<'p, T: Real> Machine<'p, T> {
                     entry.integers.iter().for_each(|&i| self.u[i as usize] = T::from(0.0));
                 }
             }
-            (Kind::Leaf, Some(Node::Leaf(leaf))) if leaf.rhs.len() > plan.num_states => {
+            (EntryKind::Leaf, Some(ScheduleNode::Leaf(leaf)))
+                if leaf.rhs.len() > plan.num_states =>
+            {
                 self.sums[1] += std::mem::replace(&mut self.u[plan.num_states], T::from(0.0));
             }
-            (Kind::Map, Some(Node::Map(map))) => {
+            (EntryKind::Map, Some(ScheduleNode::Map(map))) => {
                 sweeps.forward_along(
                     map,
                     &self.u,
@@ -98,15 +104,15 @@ impl<'p, T: Real> Machine<'p, T> {
                 );
                 self.u.iter_mut().zip(sweeps.outputs(map, 0)).for_each(|(to, from)| *to = from);
             }
-            (Kind::Solve, Some(Node::Root(settings, residual))) => {
-                let equation = Equation { settings, residual, times };
+            (EntryKind::Solve, Some(ScheduleNode::Root(settings, residual))) => {
+                let equation = RootEquation { settings, residual, times };
                 equation.unknowns().zip(&entry.floats).for_each(|(i, &z)| self.u[i] = z.into());
                 if T::ORDER > 0 {
                     equation.correct(&mut self.stepper, &mut self.u, false);
                 }
             }
-            (Kind::Reach, _) => {
-                let stop = &plan.timeline.stops[entry.word];
+            (EntryKind::Stop, _) => {
+                let stop = &plan.timeline.stops[entry.label];
                 for term in &stop.terms {
                     sweeps.forward(term, 0, &self.u, [stop.time, 0.0].map(T::from));
                     self.sums[0] += sweeps.outputs(term, 0).sum::<T>();

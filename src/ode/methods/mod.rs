@@ -5,9 +5,11 @@ mod root_finding;
 mod stepper;
 mod tableaus;
 
-pub(super) use root_finding::Equation;
-pub(super) use stepper::{Purpose, Step, Stepper, add, add_unless_zero, combine, norm, set};
-pub(super) use tableaus::{Form, Tableau};
+pub(super) use root_finding::RootEquation;
+pub(super) use stepper::{
+    StepPurpose, Stepper, TimeStep, add, add_unless_zero, combine, norm, set,
+};
+pub(super) use tableaus::{MethodFamily, Tableau};
 
 use crate::named::named;
 
@@ -47,7 +49,7 @@ named! {
 
 impl Method {
     #[inline]
-    fn row(self) -> (u32, &'static Form) {
+    fn row(self) -> (u32, &'static MethodFamily) {
         match self {
             Self::Euler => (1, &tableaus::EULER),
             Self::Rk4 => (4, &tableaus::RK4),
@@ -68,30 +70,34 @@ impl Method {
 
     /// Whether it estimates its error, and so can choose its own steps.
     pub fn is_adaptive(self) -> bool {
-        match self.form() {
-            Form::Explicit(tableau) => !tableau.e.is_empty(),
-            form => !matches!(form, Form::ShuOsher { .. }),
+        match self.family() {
+            MethodFamily::Explicit(tableau) => !tableau.e.is_empty(),
+            family => !matches!(family, MethodFamily::ShuOsher { .. }),
         }
     }
 
     /// Whether it is one for stiff problems.
     #[inline]
     pub fn is_implicit(self) -> bool {
-        !matches!(self.form(), Form::Explicit(_) | Form::ShuOsher { .. })
+        !matches!(self.family(), MethodFamily::Explicit(_) | MethodFamily::ShuOsher { .. })
     }
 
     #[inline]
-    pub(super) fn form(self) -> &'static Form {
+    pub(super) fn family(self) -> &'static MethodFamily {
         self.row().1
     }
 
     /// Whether a step's last evaluation serves as the next one's first.
-    pub(super) fn reuses_last(self) -> bool {
-        self.is_adaptive() && matches!(self.form(), Form::Explicit(_) | Form::Rosenbrock23 { .. })
+    pub(super) fn is_fsal(self) -> bool {
+        self.is_adaptive()
+            && matches!(
+                self.family(),
+                MethodFamily::Explicit(_) | MethodFamily::Rosenbrock23 { .. }
+            )
     }
 
     /// Whether a step's work depends on the numbers.
     pub(super) fn iterates(self) -> bool {
-        matches!(self.form(), Form::Esdirk { .. })
+        matches!(self.family(), MethodFamily::Esdirk { .. })
     }
 }

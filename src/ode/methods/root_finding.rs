@@ -3,19 +3,19 @@
 use super::stepper::Stepper;
 use crate::{
     Real,
-    ode::{plan::Operator, problem::RootSettings},
+    ode::{plan::RecordedFunction, problem::RootSettings},
 };
 
 /// A solve node at one of its invocations.
 #[derive(Clone, Copy)]
-pub(crate) struct Equation<'a> {
+pub(crate) struct RootEquation<'a> {
     pub(crate) settings: &'a RootSettings,
-    pub(crate) residual: &'a Operator,
+    pub(crate) residual: &'a RecordedFunction,
     /// t and dt.
     pub(crate) times: [f64; 2],
 }
 
-impl Equation<'_> {
+impl RootEquation<'_> {
     /// Moves the unknowns of `u` to the root, by Newton's method with backtracking. Gives the
     /// iterations, or `None` if it fails.
     pub(crate) fn solve(self, stepper: &mut Stepper<f64>, u: &mut [f64]) -> Option<u64> {
@@ -61,13 +61,18 @@ impl Equation<'_> {
     }
 
     /// Carries the cotangent of the root in `u` to the other components and the parameters.
-    pub(crate) fn pull(self, stepper: &mut Stepper<f64>, u: &[f64], [lambda, dp]: [&mut [f64]; 2]) {
+    pub(crate) fn pull_back(
+        self,
+        stepper: &mut Stepper<f64>,
+        u: &[f64],
+        [lambda, dp]: [&mut [f64]; 2],
+    ) {
         let (mut seeds, mut pulled) =
             (Vec::from_iter(self.unknowns().map(|i| lambda[i])), lambda.to_vec());
         self.factor(stepper, u);
         stepper.lu.solve_transposed(&mut seeds);
         self.evaluate(stepper, u);
-        stepper.sweeps.pull(self.residual, 0, &seeds, &mut pulled, dp);
+        stepper.sweeps.pull_back(self.residual, 0, &seeds, &mut pulled, dp);
         lambda.iter_mut().zip(pulled).for_each(|(to, from)| *to += from);
         self.unknowns().for_each(|i| lambda[i] = 0.0);
     }

@@ -5,21 +5,21 @@
 
 use super::{
     lu::Lu,
-    tableaus::{Form, Tableau},
+    tableaus::{MethodFamily, Tableau},
 };
 use crate::{
     Real,
     ode::{
-        plan::{LeafNode, Sweeps},
-        problem::Settings,
+        plan::{FunctionSweeps, LeafNode},
+        problem::LeafSettings,
     },
 };
 
 /// The most stages of any method.
-const STAGES: usize = 8;
+const MAX_STAGES: usize = 8;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Step<T> {
+pub(crate) struct TimeStep<T> {
     pub(crate) t: T,
     pub(crate) h: T,
     /// The time of the first evaluation. If that was the last step's last, it may be a rounding off t.
@@ -27,10 +27,10 @@ pub(crate) struct Step<T> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Purpose {
+pub(crate) enum StepPurpose {
     /// Also estimate the error. With `warm`, the last step's last evaluation is this one's first.
     Attempt {
-        warm: bool,
+        fsal_ready: bool,
     },
     Replay,
     /// Replay, and iterate implicit stages until only rounding is left.
@@ -39,14 +39,14 @@ pub(crate) enum Purpose {
 
 /// Vectors here have the state's components, and then one for the integral.
 pub(crate) struct Stepper<T> {
-    pub(crate) sweeps: Sweeps<T>,
+    pub(crate) sweeps: FunctionSweeps<T>,
     pub(crate) num_states: usize,
     /// By stage: its increment, and the state that it was evaluated at.
-    pub(crate) k: [Vec<T>; STAGES],
-    pub(crate) states: [Vec<T>; STAGES],
+    pub(crate) k: [Vec<T>; MAX_STAGES],
+    pub(crate) states: [Vec<T>; MAX_STAGES],
     /// By stage, for the way back.
-    pub(crate) seeds: [Vec<T>; STAGES],
-    pub(crate) pulled: [Vec<T>; STAGES],
+    pub(crate) seeds: [Vec<T>; MAX_STAGES],
+    pub(crate) stage_cotangents: [Vec<T>; MAX_STAGES],
     /// The Jacobian's columns, and then ∂f/∂t.
     pub(crate) columns: Vec<T>,
     pub(crate) lu: Lu<T>,
@@ -57,10 +57,21 @@ pub(crate) struct Stepper<T> {
 
 impl<T: Real> Stepper<T> {
     pub(crate) fn new(num_states: usize, p: &[T]) -> Self {
-        let (k, states, seeds, pulled) = Default::default();
+        let (k, states, seeds, stage_cotangents) = Default::default();
         let (columns, next, error) = Default::default();
-        let sweeps = Sweeps::new(num_states, p);
-        Self { sweeps, num_states, k, states, seeds, pulled, columns, lu: Lu::new(), next, error }
+        let sweeps = FunctionSweeps::new(num_states, p);
+        Self {
+            sweeps,
+            num_states,
+            k,
+            states,
+            seeds,
+            stage_cotangents,
+            columns,
+            lu: Lu::new(),
+            next,
+            error,
+        }
     }
 
     /// Steps from `u` to `next`. It fails only where Newton's method does.
@@ -68,16 +79,16 @@ impl<T: Real> Stepper<T> {
         &mut self,
         leaf: &LeafNode,
         u: &[T],
-        step: Step<T>,
-        purpose: Purpose,
+        step: TimeStep<T>,
+        purpose: StepPurpose,
     ) -> bool {
         let u = &u[..leaf.rhs.len()];
         for vector in self.k.iter_mut().chain([&mut self.next, &mut self.error]) {
             vector.resize(u.len(), T::from(0.0));
         }
-        match leaf.settings.method.form() {
-            Form::Explicit(tableau) => self.explicit(leaf, tableau, u, step, purpose),
-            Form::ShuOsher { alpha, beta, c } => {
+        match leaf.settings.method.family() {
+            MethodFamily::Explicit(tableau) => self.explicit(leaf, tableau, u, step, purpose),
+            MethodFamily::ShuOsher { alpha, beta, c } => {
                 set(&mut self.states[0], u);
                 for i in 0..c.len() {
                     self.sweeps.evaluate(
@@ -95,9 +106,11 @@ impl<T: Real> Stepper<T> {
                     set(&mut self.states[i + 1], &self.next);
                 }
             }
-            &Form::Rosenbrock23 { d, c32 } => self.rosenbrock23(leaf, [d, c32], u, step, purpose),
-            Form::Rosenbrock { tableau, gamma, coupling, d } => {
-                let (Step { t, h, .. }, Tableau { a, b, c, e }) = (step, tableau);
+            &MethodFamily::Rosenbrock23 { d, c32 } => {
+                self.rosenbrock23(leaf, [d, c32], u, step, purpose)
+            }
+            MethodFamily::Rosenbrock { tableau, gamma, coupling, d } => {
+                let (TimeStep { t, h, .. }, Tableau { a, b, c, e }) = (step, tableau);
                 self.linearise(leaf, u, t, true);
                 let rate = h.recip();
                 self.factor(leaf, rate * gamma.recip(), T::from(1.0));
@@ -115,7 +128,7 @@ impl<T: Real> Stepper<T> {
                 }
                 self.finish(u, T::from(1.0), [b, e], purpose);
             }
-            Form::Esdirk { tableau, gamma } => {
+            MethodFamily::Esdirk { tableau, gamma } => {
                 return self.esdirk(leaf, tableau, *gamma, u, step, purpose);
             }
         }
@@ -128,14 +141,14 @@ impl<T: Real> Stepper<T> {
         &mut self,
         leaf: &LeafNode,
         u: &[T],
-        step: Step<T>,
-        warm: bool,
+        step: TimeStep<T>,
+        fsal_ready: bool,
     ) -> Option<T> {
-        let converged = self.step(leaf, u, step, Purpose::Attempt { warm });
+        let converged = self.step(leaf, u, step, StepPurpose::Attempt { fsal_ready });
         converged.then(|| self.error(&leaf.settings, u))
     }
 
-    fn error(&self, settings: &Settings, u: &[T]) -> T {
+    fn error(&self, settings: &LeafSettings, u: &[T]) -> T {
         let poison = self.next[..self.num_states].iter().map(|&x| x * 0.0).sum::<T>();
         if settings.dt.is_some() {
             return poison;
@@ -149,17 +162,17 @@ impl<T: Real> Stepper<T> {
         leaf: &LeafNode,
         tableau: &Tableau,
         u: &[T],
-        step: Step<T>,
-        purpose: Purpose,
+        step: TimeStep<T>,
+        purpose: StepPurpose,
     ) {
         let Tableau { a, b, c, e } = tableau;
         let last = b.len() - 1;
-        if purpose == (Purpose::Attempt { warm: true }) {
+        if purpose == (StepPurpose::Attempt { fsal_ready: true }) {
             self.k.swap(0, last);
         } else {
             self.sweeps.evaluate(&leaf.rhs, 0, u, step.first, &mut self.k[0]);
         }
-        let estimates = matches!(purpose, Purpose::Attempt { .. });
+        let estimates = matches!(purpose, StepPurpose::Attempt { .. });
         for i in (1..=last).filter(|&i| i < last || b[i] != 0.0 || estimates) {
             advance(&mut self.states[i], u, step.h, a[i], &self.k);
             self.sweeps.evaluate(
@@ -179,21 +192,21 @@ impl<T: Real> Stepper<T> {
         leaf: &LeafNode,
         [d, c32]: [f64; 2],
         u: &[T],
-        step: Step<T>,
-        purpose: Purpose,
+        step: TimeStep<T>,
+        purpose: StepPurpose,
     ) {
-        let (Step { t, h, first }, one) = (step, T::from(1.0));
+        let (TimeStep { t, h, first }, one) = (step, T::from(1.0));
         self.linearise(leaf, u, t, true);
         self.factor(leaf, one, h * d);
-        let (ageing, [k1, k2, k3, f0, f1, f2, ..]) =
+        let (df_dt, [k1, k2, k3, f0, f1, f2, ..]) =
             (&self.columns[self.num_states * u.len()..], &mut self.k);
-        if purpose == (Purpose::Attempt { warm: true }) {
+        if purpose == (StepPurpose::Attempt { fsal_ready: true }) {
             std::mem::swap(f0, f2);
         } else {
             self.sweeps.evaluate(&leaf.rhs, 0, u, first, f0);
         }
         set(k1, f0);
-        add(k1, h * d, ageing);
+        add(k1, h * d, df_dt);
         self.lu.solve(k1);
 
         set(&mut self.states[1], u);
@@ -206,10 +219,10 @@ impl<T: Real> Stepper<T> {
         set(&mut self.next, u);
         add(&mut self.next, h, k2);
 
-        if matches!(purpose, Purpose::Attempt { .. }) {
+        if matches!(purpose, StepPurpose::Attempt { .. }) {
             self.sweeps.evaluate(&leaf.rhs, 2, &self.next, t + h, f2);
             for i in 0..u.len() {
-                k3[i] = f2[i] - c32 * (k2[i] - f1[i]) - 2.0 * (k1[i] - f0[i]) + h * d * ageing[i];
+                k3[i] = f2[i] - c32 * (k2[i] - f1[i]) - 2.0 * (k1[i] - f0[i]) + h * d * df_dt[i];
             }
             self.lu.solve(k3);
             (0..u.len()).for_each(|i| self.error[i] = h / 6.0 * (k1[i] - 2.0 * k2[i] + k3[i]));
@@ -222,10 +235,10 @@ impl<T: Real> Stepper<T> {
         tableau: &Tableau,
         gamma: f64,
         u: &[T],
-        step: Step<T>,
-        purpose: Purpose,
+        step: TimeStep<T>,
+        purpose: StepPurpose,
     ) -> bool {
-        let (Tableau { a, b, c, e }, Step { t, h, .. }, one) = (tableau, step, T::from(1.0));
+        let (Tableau { a, b, c, e }, TimeStep { t, h, .. }, one) = (tableau, step, T::from(1.0));
         self.linearise(leaf, u, t, false);
         self.factor(leaf, one, h * gamma);
         if T::known(self.lu.singular.0) != Some(0.0) {
@@ -243,12 +256,12 @@ impl<T: Real> Stepper<T> {
             } else {
                 set(&mut own[0], &earlier[i - 1])
             }
-            let stage = Stage { leaf, index: i, gamma, t: t + c[i] * h, h };
+            let stage = ImplicitStage { leaf, index: i, gamma, t: t + c[i] * h, h };
             if !self.converge(stage, u, &mut rate) {
                 return false;
             }
             // Derivatives are those of the stage's equation, not of its iterations.
-            if purpose == Purpose::Reconverge || T::ORDER > 0 {
+            if purpose == StepPurpose::Reconverge || T::ORDER > 0 {
                 self.polish(stage, purpose);
                 self.linearise(leaf, u, t, false);
                 self.factor(leaf, one, h * gamma);
@@ -265,7 +278,7 @@ impl<T: Real> Stepper<T> {
     }
 
     /// Newton's method with the step's own matrix. `rate` is how fast its corrections have shrunk.
-    fn converge(&mut self, stage: Stage<T>, u: &[T], rate: &mut f64) -> bool {
+    fn converge(&mut self, stage: ImplicitStage<T>, u: &[T], rate: &mut f64) -> bool {
         let (settings, mut before) = (&stage.leaf.settings, f64::NAN);
         for iteration in 0..10 {
             self.residual(stage);
@@ -290,8 +303,8 @@ impl<T: Real> Stepper<T> {
 
     /// Full Newton steps on a converged stage. Unless it is to reconverge, they move no value, but
     /// only its derivatives.
-    fn polish(&mut self, stage: Stage<T>, purpose: Purpose) {
-        for round in (0..if purpose == Purpose::Reconverge { 4 } else { 1 }).rev() {
+    fn polish(&mut self, stage: ImplicitStage<T>, purpose: StepPurpose) {
+        for round in (0..if purpose == StepPurpose::Reconverge { 4 } else { 1 }).rev() {
             self.residual(stage);
             let state = std::mem::take(&mut self.states[stage.index]);
             self.linearise(stage.leaf, &state, stage.t, false);
@@ -306,7 +319,7 @@ impl<T: Real> Stepper<T> {
     }
 
     /// Evaluates an implicit stage, whose explicit part is in `next`. Leaves h·f − z in `error`.
-    fn residual(&mut self, Stage { leaf, index, gamma, t, h }: Stage<T>) {
+    fn residual(&mut self, ImplicitStage { leaf, index, gamma, t, h }: ImplicitStage<T>) {
         set(&mut self.states[index], &self.next);
         add(&mut self.states[index], T::from(gamma), &self.k[index]);
         self.sweeps.evaluate(&leaf.rhs, index, &self.states[index], t, &mut self.error);
@@ -314,9 +327,9 @@ impl<T: Real> Stepper<T> {
     }
 
     /// The result and, for an attempt, its error, from their weights.
-    fn finish(&mut self, u: &[T], scale: T, [b, e]: [&[f64]; 2], purpose: Purpose) {
+    fn finish(&mut self, u: &[T], scale: T, [b, e]: [&[f64]; 2], purpose: StepPurpose) {
         advance(&mut self.next, u, scale, b, &self.k);
-        if matches!(purpose, Purpose::Attempt { .. }) {
+        if matches!(purpose, StepPurpose::Attempt { .. }) {
             combine(&mut self.error, e.iter().copied().zip(self.k.iter().map(Vec::as_slice)));
             self.error.iter_mut().for_each(|entry| *entry *= scale);
         }
@@ -335,7 +348,7 @@ impl<T: Real> Stepper<T> {
 
 /// An implicit stage, whose increment z solves z = h·f(explicit part + γ·z, t).
 #[derive(Clone, Copy)]
-struct Stage<'a, T> {
+struct ImplicitStage<'a, T> {
     leaf: &'a LeafNode,
     index: usize,
     gamma: f64,
@@ -344,7 +357,7 @@ struct Stage<'a, T> {
 }
 
 /// The root mean square of `error`, scaled by the tolerances at the larger of two states.
-pub(crate) fn norm<T: Real>(settings: &Settings, error: &[T], u: &[T], v: &[T]) -> T {
+pub(crate) fn norm<T: Real>(settings: &LeafSettings, error: &[T], u: &[T], v: &[T]) -> T {
     let square = |(i, &atol): (usize, &f64)| {
         let scaled = error[i] / (u[i].abs().max(v[i].abs()) * settings.rtol + atol);
         scaled * scaled

@@ -13,7 +13,7 @@ pub(crate) struct Tableau {
 }
 
 /// The family that a method is of, with its coefficients.
-pub(crate) enum Form {
+pub(crate) enum MethodFamily {
     /// If it has an error estimate, its last stage is at the result and is the next step's first.
     Explicit(Tableau),
     /// Row i of `alpha` and of `beta` makes state i + 1 from the earlier ones and their slopes.
@@ -39,10 +39,11 @@ pub(crate) enum Form {
     },
 }
 
-pub(super) static EULER: Form = Form::Explicit(Tableau { a: &[&[]], b: &[1.0], c: &[0.0], e: &[] });
+pub(super) static EULER: MethodFamily =
+    MethodFamily::Explicit(Tableau { a: &[&[]], b: &[1.0], c: &[0.0], e: &[] });
 
 /// Kutta, 1901.
-pub(super) static RK4: Form = Form::Explicit(Tableau {
+pub(super) static RK4: MethodFamily = MethodFamily::Explicit(Tableau {
     a: &[&[], &[0.5], &[0.0, 0.5], &[0.0, 0.0, 1.0]],
     b: &[0.16666666666666666, 0.3333333333333333, 0.3333333333333333, 0.16666666666666666],
     c: &[0.0, 0.5, 0.5, 1.0],
@@ -50,7 +51,7 @@ pub(super) static RK4: Form = Form::Explicit(Tableau {
 });
 
 /// Bogacki and Shampine, 1989.
-pub(super) static BS3: Form = Form::Explicit(Tableau {
+pub(super) static BS3: MethodFamily = MethodFamily::Explicit(Tableau {
     a: &[&[], &[0.5], &[0.0, 0.75], &[0.2222222222222222, 0.3333333333333333, 0.4444444444444444]],
     b: &[0.2222222222222222, 0.3333333333333333, 0.4444444444444444, 0.0],
     c: &[0.0, 0.5, 0.75, 1.0],
@@ -58,7 +59,7 @@ pub(super) static BS3: Form = Form::Explicit(Tableau {
 });
 
 /// Tsitouras, 2011.
-pub(super) static TSIT5: Form = Form::Explicit(Tableau {
+pub(super) static TSIT5: MethodFamily = MethodFamily::Explicit(Tableau {
     a: &[
         &[],
         &[0.161],
@@ -103,18 +104,18 @@ pub(super) static TSIT5: Form = Form::Explicit(Tableau {
 });
 
 /// Shu and Osher, 1988.
-pub(super) static SSPRK33: Form = Form::ShuOsher {
+pub(super) static SSPRK33: MethodFamily = MethodFamily::ShuOsher {
     alpha: &[&[1.0], &[0.75, 0.25], &[0.3333333333333333, 0.0, 0.6666666666666666]],
     beta: &[&[1.0], &[0.0, 0.25], &[0.0, 0.0, 0.6666666666666666]],
     c: &[0.0, 1.0, 0.5],
 };
 
 /// Shampine and Reichelt, 1997.
-pub(super) static ROSENBROCK23: Form =
-    Form::Rosenbrock23 { d: 0.2928932188134525, c32: 7.414213562373095 };
+pub(super) static ROSENBROCK23: MethodFamily =
+    MethodFamily::Rosenbrock23 { d: 0.2928932188134525, c32: 7.414213562373095 };
 
 /// Steinebach, 2023.
-pub(super) static RODAS5P: Form = Form::Rosenbrock {
+pub(super) static RODAS5P: MethodFamily = MethodFamily::Rosenbrock {
     tableau: Tableau {
         a: &[
             &[],
@@ -214,7 +215,7 @@ pub(super) static RODAS5P: Form = Form::Rosenbrock {
 };
 
 /// Bank and others, 1985, with the error estimate of Hosea and Shampine, 1996.
-pub(super) static TRBDF2: Form = Form::Esdirk {
+pub(super) static TRBDF2: MethodFamily = MethodFamily::Esdirk {
     tableau: Tableau {
         a: &[&[], &[0.2928932188134525], &[0.3535533905932738, 0.3535533905932738]],
         b: &[0.3535533905932738, 0.3535533905932738, 0.2928932188134525],

@@ -4,29 +4,29 @@
 //! what recording makes of a closure must stay too. The pinned files in `tests/data` hold both.
 
 use super::{
-    LeafNode, Node,
-    recorded_function::Operator,
-    timeline::{Bounds, Macro, Timeline},
+    LeafNode, ScheduleNode,
+    recorded_function::RecordedFunction,
+    timeline::{MacroStepping, RecordedLimits, Timeline},
 };
 
-pub(super) fn fingerprint(nodes: &[Node], timeline: &Timeline) -> u32 {
+pub(super) fn fingerprint(nodes: &[ScheduleNode], timeline: &Timeline) -> u32 {
     let mut numbers = timeline.fingerprint();
     let count = |counts: &[usize]| Vec::from_iter(counts.iter().map(|&count| count as f64));
     for node in nodes {
         numbers.extend(match node {
-            Node::Leaf(LeafNode { settings: s, rhs }) => {
+            ScheduleNode::Leaf(LeafNode { settings: s, rhs }) => {
                 let method = crc32fast::hash(s.method.name().as_bytes()).into();
                 let steps = [s.dt, s.dt0, s.dtmax, Some(s.dtmin)].map(|size| size.unwrap_or(0.0));
                 let rest = [method, rhs.fingerprint(), s.rtol, f64::from(s.clips)];
                 [&steps, &rest, &*s.atol, &count(&s.nonnegative)].concat()
             }
-            Node::Sequence(children) => [vec![-1.0], count(children)].concat(),
-            Node::Strang(children) => [vec![-2.0], count(children)].concat(),
-            Node::Subcycle(parts, _) => vec![-3.0, f64::from(*parts)],
-            Node::Limited(bounds, _) => [vec![-4.0], bounds.fingerprint()].concat(),
-            Node::Every { period, phase, .. } => vec![-5.0, *period, *phase],
-            Node::Map(map) => vec![-6.0, map.fingerprint()],
-            Node::Root(settings, residual) => {
+            ScheduleNode::Sequence(children) => [vec![-1.0], count(children)].concat(),
+            ScheduleNode::Strang(children) => [vec![-2.0], count(children)].concat(),
+            ScheduleNode::Subcycle(parts, _) => vec![-3.0, f64::from(*parts)],
+            ScheduleNode::Limited(bounds, _) => [vec![-4.0], bounds.fingerprint()].concat(),
+            ScheduleNode::Every { period, phase, .. } => vec![-5.0, *period, *phase],
+            ScheduleNode::Map(map) => vec![-6.0, map.fingerprint()],
+            ScheduleNode::Root(settings, residual) => {
                 [vec![-7.0, settings.tolerance, residual.fingerprint()], count(&settings.unknowns)]
                     .concat()
             }
@@ -38,28 +38,27 @@ pub(super) fn fingerprint(nodes: &[Node], timeline: &Timeline) -> u32 {
 impl Timeline {
     fn fingerprint(&self) -> Vec<f64> {
         let mode = match &self.mode {
-            Macro::Fixed(dt) => vec![*dt],
-            Macro::Limited(bounds) => bounds.fingerprint(),
-            Macro::Leaf => Vec::new(),
+            MacroStepping::Fixed(dt) => vec![*dt],
+            MacroStepping::Limited(bounds) => bounds.fingerprint(),
+            MacroStepping::Leaf => Vec::new(),
         };
-        let stops = self
-            .stops
-            .iter()
-            .flat_map(|stop| stop.terms.iter().map(Operator::fingerprint).chain([stop.time]));
+        let stops = self.stops.iter().flat_map(|stop| {
+            stop.terms.iter().map(RecordedFunction::fingerprint).chain([stop.time])
+        });
         mode.into_iter().chain([self.start]).chain(stops).collect()
     }
 }
 
-impl Bounds {
+impl RecordedLimits {
     fn fingerprint(&self) -> Vec<f64> {
         vec![
             self.resolution.unwrap_or(0.0),
-            self.limits.as_ref().map_or(0.0, Operator::fingerprint),
+            self.limits.as_ref().map_or(0.0, RecordedFunction::fingerprint),
         ]
     }
 }
 
-impl Operator {
+impl RecordedFunction {
     fn fingerprint(&self) -> f64 {
         self.tape.fingerprint().into()
     }

@@ -7,24 +7,25 @@ mod timeline;
 
 use std::sync::Arc;
 
-pub(super) use recorded_function::{Closure, Operator, Sweeps};
+pub(super) use recorded_function::{Closure, FunctionSweeps, RecordedFunction};
 pub(super) use timeline::{
-    Bounds, Macro, Stop, Timeline, land, next_firing, shortfall, spacing, tolerance,
+    MacroStepping, RecordedLimits, StopTime, Timeline, land, next_firing, shortfall,
+    time_tolerance, ulp,
 };
 
 use crate::{
     Result,
     error::{check_finite, check_length},
     ode::{
-        ensemble::Programs,
-        problem::{RootSettings, Settings},
+        ensemble::StepPrograms,
+        problem::{LeafSettings, RootSettings},
     },
 };
 
 #[derive(Debug)]
-pub(crate) struct Plan {
+pub(crate) struct SolvePlan {
     /// Children come before their parents, so the root is last.
-    pub(crate) nodes: Vec<Node>,
+    pub(crate) nodes: Vec<ScheduleNode>,
     pub(crate) timeline: Timeline,
     pub(crate) num_states: usize,
     pub(crate) num_parameters: usize,
@@ -32,44 +33,44 @@ pub(crate) struct Plan {
     /// Whether anything is observed or integrated.
     pub(crate) has_functional: bool,
     /// The nodes' ids, and then the reasons for an interval's length.
-    pub(crate) words: Arc<[String]>,
+    pub(crate) labels: Arc<[String]>,
     /// A checksum of all that decides the steps and their results.
     pub(crate) fingerprint: u32,
-    pub(crate) programs: Programs,
+    pub(crate) programs: StepPrograms,
 }
 
 #[derive(Debug)]
-pub(crate) enum Node {
+pub(crate) enum ScheduleNode {
     Leaf(LeafNode),
     Sequence(Vec<usize>),
     Strang(Vec<usize>),
     Subcycle(u32, usize),
-    Limited(Bounds, usize),
+    Limited(RecordedLimits, usize),
     Every { period: f64, phase: f64, child: usize },
-    Map(Operator),
-    Root(RootSettings, Operator),
+    Map(RecordedFunction),
+    Root(RootSettings, RecordedFunction),
 }
 
 #[derive(Debug)]
 pub(crate) struct LeafNode {
-    pub(crate) settings: Settings,
+    pub(crate) settings: LeafSettings,
     /// If the leaf carries the integral, the integrand is one more output.
-    pub(crate) rhs: Operator,
+    pub(crate) rhs: RecordedFunction,
 }
 
-impl Plan {
+impl SolvePlan {
     pub(crate) fn root(&self) -> usize {
         self.nodes.len() - 1
     }
 
     /// The place of a reason among the words.
-    pub(crate) fn word(&self, reason: &str) -> usize {
-        self.words.iter().rposition(|word| word == reason).unwrap_or(0)
+    pub(crate) fn label(&self, reason: &str) -> usize {
+        self.labels.iter().rposition(|label| label == reason).unwrap_or(0)
     }
 
     pub(crate) fn leaf(&self, node: usize) -> &LeafNode {
         match &self.nodes[node] {
-            Node::Leaf(leaf) => leaf,
+            ScheduleNode::Leaf(leaf) => leaf,
             _ => unreachable!("only a leaf takes steps"),
         }
     }

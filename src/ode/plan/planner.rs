@@ -1,21 +1,23 @@
 //! Making a plan: recording a problem's closures, checking its settings and numbering its nodes.
 
 use super::{
-    LeafNode, Node, Plan, check_point,
+    LeafNode, ScheduleNode, SolvePlan, check_point,
     fingerprint::fingerprint,
-    recorded_function::{Closure, Operator, Point},
-    timeline::{Bounds, Macro, Stop, Timeline, check_measurable},
+    recorded_function::{Closure, RecordedFunction, RecordingPoint},
+    timeline::{MacroStepping, RecordedLimits, StopTime, Timeline, check_measurable},
 };
 use crate::{
     Error, Result, Var,
     error::check_length,
     ode::{
-        ensemble::Programs,
-        problem::{Limits, Problem, RootSettings, Schedule, Settings, Tree, check_components},
+        ensemble::StepPrograms,
+        problem::{
+            LeafSettings, Limits, Problem, RootSettings, Schedule, ScheduleTree, check_components,
+        },
     },
 };
 
-impl Plan {
+impl SolvePlan {
     pub(crate) fn new(problem: Problem) -> Result<Self> {
         let Problem { schedule, u0, span: (start, end), p, .. } = problem;
         if !(start < end && (end - start).is_finite()) {
@@ -28,11 +30,11 @@ impl Plan {
             return Err(Error::setting("the state needs at least one component"));
         }
         check_point(&u0, &p, [u0.len(), p.len()])?;
-        let point = Point { u: &u0, p: &p, t: start, dt: end - start };
+        let point = RecordingPoint { u: &u0, p: &p, t: start, dt: end - start };
 
         let (mut flags, mut planner) = (
             Vec::new(),
-            Planner {
+            SolvePlanner {
                 point,
                 span: (start, end),
                 nodes: Vec::new(),
@@ -46,19 +48,19 @@ impl Plan {
             planner.integral = Some((carrier(&flags)?, problem.integrands));
         }
         planner.add(schedule, "root".into())?;
-        let Planner { nodes, ids, .. } = planner;
+        let SolvePlanner { nodes, ids, .. } = planner;
 
         let root_leaf = match nodes.last() {
-            Some(Node::Leaf(leaf)) => Some(&leaf.settings),
+            Some(ScheduleNode::Leaf(leaf)) => Some(&leaf.settings),
             _ => None,
         };
         let mode = match (problem.macro_step, problem.macro_limits, root_leaf) {
-            (Some(dt), ..) => Macro::Fixed(dt),
+            (Some(dt), ..) => MacroStepping::Fixed(dt),
             (_, Some(limits), _) => {
-                Macro::Limited(bounds(limits, point, (start, end), "the macro steps")?)
+                MacroStepping::Limited(bounds(limits, point, (start, end), "the macro steps")?)
             }
-            (.., Some(Settings { dt: None, .. })) => Macro::Leaf,
-            (.., Some(_)) => Macro::Limited(Bounds::default()),
+            (.., Some(LeafSettings { dt: None, .. })) => MacroStepping::Leaf,
+            (.., Some(_)) => MacroStepping::Limited(RecordedLimits::default()),
             _ => {
                 return Err(Error::setting(
                     "a schedule of more than one leaf needs `macro_step` or `macro_limits`",
@@ -75,25 +77,26 @@ impl Plan {
         let outputs = problem
             .output_times
             .into_iter()
-            .map(|time| Ok(Stop { time, is_output: true, terms: Vec::new() }));
+            .map(|time| Ok(StopTime { time, is_output: true, terms: Vec::new() }));
         let observed = |(time, term)| {
-            let term = Operator::record(
-                Point { t: time, ..point },
+            let term = RecordedFunction::record(
+                RecordingPoint { t: time, ..point },
                 term,
                 1,
                 format_args!("the term at t = {time}"),
             );
-            Ok(Stop { time, is_output: false, terms: vec![term?] })
+            Ok(StopTime { time, is_output: false, terms: vec![term?] })
         };
         let stops =
             outputs.chain(problem.observations.into_iter().map(observed)).collect::<Result<_>>()?;
         let timeline = Timeline::new((start, end), mode, stops, root_leaf.is_some())?;
 
         let all_bounds = nodes.iter().filter_map(|node| {
-            if let Node::Limited(bounds, _) = node { Some(bounds) } else { None }
+            if let ScheduleNode::Limited(bounds, _) = node { Some(bounds) } else { None }
         });
         let names = all_bounds.chain(timeline.bounds()).flat_map(|bounds| bounds.names.clone());
-        let words = ids.into_iter().chain(Timeline::REASONS.map(Into::into)).chain(names).collect();
+        let labels =
+            ids.into_iter().chain(Timeline::REASONS.map(Into::into)).chain(names).collect();
         let fingerprint = fingerprint(&nodes, &timeline);
         let (num_states, num_parameters, memory_budget) =
             (u0.len(), p.len(), problem.memory_budget);
@@ -104,9 +107,9 @@ impl Plan {
             num_parameters,
             memory_budget,
             has_functional,
-            words,
+            labels,
             fingerprint,
-            programs: Programs::default(),
+            programs: StepPrograms::default(),
         })
     }
 }
@@ -117,13 +120,15 @@ type LeafFlags = [bool; 2];
 impl Schedule<'_> {
     fn list_leaves(&self, tiles: bool, flags: &mut Vec<LeafFlags>) {
         match &self.0 {
-            Tree::Leaf(leaf) => flags.push([leaf.carries_integral, tiles]),
-            Tree::Sequence(children) | Tree::Strang(children) => {
+            ScheduleTree::Leaf(leaf) => flags.push([leaf.carries_integral, tiles]),
+            ScheduleTree::Sequence(children) | ScheduleTree::Strang(children) => {
                 children.iter().for_each(|child| child.list_leaves(tiles, flags));
             }
-            Tree::Subcycle(_, child) | Tree::Limited(_, child) => child.list_leaves(tiles, flags),
-            Tree::Every { child, .. } => child.list_leaves(false, flags),
-            Tree::Map(_) | Tree::Root(_) => {}
+            ScheduleTree::Subcycle(_, child) | ScheduleTree::Limited(_, child) => {
+                child.list_leaves(tiles, flags)
+            }
+            ScheduleTree::Every { child, .. } => child.list_leaves(false, flags),
+            ScheduleTree::Map(_) | ScheduleTree::Root(_) => {}
         }
     }
 }
@@ -141,10 +146,10 @@ fn carrier(flags: &[LeafFlags]) -> Result<usize> {
 
 fn bounds(
     Limits { limits, resolution }: Limits,
-    point: Point,
+    point: RecordingPoint,
     span: (f64, f64),
     owner: &str,
-) -> Result<Bounds> {
+) -> Result<RecordedLimits> {
     if let Some(resolution) = resolution.filter(|&size| !(size > 0.0 && size.is_finite())) {
         return Err(Error::setting(format!(
             "{owner}: the resolution is {resolution}, but must be positive"
@@ -154,28 +159,28 @@ fn bounds(
     let all: Closure =
         Box::new(|u, p, t, dt| closures.into_iter().flat_map(|limit| limit(u, p, t, dt)).collect());
     let limits = (!names.is_empty())
-        .then(|| Operator::record(point, all, names.len(), owner))
+        .then(|| RecordedFunction::record(point, all, names.len(), owner))
         .transpose()?;
-    if let Some(Operator { tape, .. }) = &limits {
+    if let Some(RecordedFunction { tape, .. }) = &limits {
         for (node, name) in tape.output_nodes().zip(&names) {
             let Some(limit) = tape.constant(node) else { continue };
             let length = resolution.map_or(limit, |resolution| limit.max(resolution));
             check_measurable(&format!("{owner}: the limit `{name}`"), length, span)?;
         }
     }
-    Ok(Bounds { names, limits, resolution })
+    Ok(RecordedLimits { names, limits, resolution })
 }
 
-struct Planner<'p, 'a> {
-    point: Point<'p>,
+struct SolvePlanner<'p, 'a> {
+    point: RecordingPoint<'p>,
     span: (f64, f64),
-    nodes: Vec<Node>,
+    nodes: Vec<ScheduleNode>,
     ids: Vec<String>,
     /// The leaves still to come before its carrier, and the integrands.
     integral: Option<(usize, Vec<Closure<'a>>)>,
 }
 
-impl<'a> Planner<'_, 'a> {
+impl<'a> SolvePlanner<'_, 'a> {
     fn add(&mut self, schedule: Schedule<'a>, id: String) -> Result<usize> {
         let (point, states) = (self.point, self.point.u.len());
         let refuse = |reason: &str| Error::setting(format!("`{id}`: {reason}"));
@@ -188,41 +193,50 @@ impl<'a> Planner<'_, 'a> {
                 .collect(),
         };
         let node = match schedule.0 {
-            Tree::Sequence(children) => Node::Sequence(add_all(children)?),
-            Tree::Strang(children) => Node::Strang(add_all(children)?),
-            Tree::Leaf(mut leaf) => {
-                leaf.settings.settle(states).map_err(|reason| refuse(&reason))?;
+            ScheduleTree::Sequence(children) => ScheduleNode::Sequence(add_all(children)?),
+            ScheduleTree::Strang(children) => ScheduleNode::Strang(add_all(children)?),
+            ScheduleTree::Leaf(mut leaf) => {
+                leaf.settings.validate(states).map_err(|reason| refuse(&reason))?;
                 if let Some(dt) = leaf.settings.dt {
                     check_measurable(&format!("`{id}`: dt"), dt, self.span)?;
                 }
-                Node::Leaf(LeafNode {
+                ScheduleNode::Leaf(LeafNode {
                     rhs: self.right_hand_side(leaf.operators, &id)?,
                     settings: leaf.settings,
                 })
             }
-            Tree::Subcycle(0, _) => return Err(refuse("a subcycle needs at least one part")),
-            Tree::Subcycle(count, child) => {
-                Node::Subcycle(count, self.add(*child, format!("{id}.subcycle"))?)
+            ScheduleTree::Subcycle(0, _) => {
+                return Err(refuse("a subcycle needs at least one part"));
             }
-            Tree::Limited(limits, child) => Node::Limited(
+            ScheduleTree::Subcycle(count, child) => {
+                ScheduleNode::Subcycle(count, self.add(*child, format!("{id}.subcycle"))?)
+            }
+            ScheduleTree::Limited(limits, child) => ScheduleNode::Limited(
                 bounds(limits, point, self.span, &format!("`{id}`"))?,
                 self.add(*child, format!("{id}.subcycle"))?,
             ),
-            Tree::Every { period, phase, child }
+            ScheduleTree::Every { period, phase, child }
                 if period > 0.0 && phase.is_finite() && period.is_finite() =>
             {
                 check_measurable(&format!("`{id}`: the period"), period, self.span)?;
-                Node::Every { period, phase, child: self.add(*child, format!("{id}.every"))? }
+                ScheduleNode::Every {
+                    period,
+                    phase,
+                    child: self.add(*child, format!("{id}.every"))?,
+                }
             }
-            Tree::Every { period, phase, .. } => {
+            ScheduleTree::Every { period, phase, .. } => {
                 return Err(refuse(&format!(
                     "the period {period} must be positive, and it and the phase {phase} finite"
                 )));
             }
-            Tree::Map(map) => {
-                Node::Map(Operator::record(point, map, states, format_args!("the map `{id}`"))?)
-            }
-            Tree::Root(root) => {
+            ScheduleTree::Map(map) => ScheduleNode::Map(RecordedFunction::record(
+                point,
+                map,
+                states,
+                format_args!("the map `{id}`"),
+            )?),
+            ScheduleTree::Root(root) => {
                 let RootSettings { ref unknowns, tolerance, .. } = root.settings;
                 check_components(unknowns, states).map_err(|reason| refuse(&reason))?;
                 if unknowns.is_empty()
@@ -234,13 +248,13 @@ impl<'a> Planner<'_, 'a> {
                         "the tolerance is {tolerance}, but must be finite and not negative"
                     )));
                 }
-                let residual = Operator::record(
+                let residual = RecordedFunction::record(
                     point,
                     root.residual,
                     unknowns.len(),
                     format_args!("the residual of `{id}`"),
                 )?;
-                Node::Root(root.settings, residual)
+                ScheduleNode::Root(root.settings, residual)
             }
         };
         self.nodes.push(node);
@@ -249,7 +263,11 @@ impl<'a> Planner<'_, 'a> {
     }
 
     /// The operators' sum, and after it the integrands' if this leaf carries them.
-    fn right_hand_side(&mut self, operators: Vec<Closure<'a>>, id: &str) -> Result<Operator> {
+    fn right_hand_side(
+        &mut self,
+        operators: Vec<Closure<'a>>,
+        id: &str,
+    ) -> Result<RecordedFunction> {
         let integrands =
             self.integral.take_if(|(before, _)| *before == 0).map(|(_, integrands)| integrands);
         self.integral.iter_mut().for_each(|(before, _)| *before -= 1);
@@ -266,7 +284,7 @@ impl<'a> Planner<'_, 'a> {
             );
             sum
         });
-        let rhs = Operator::record(self.point, sum, states + usize::from(carries), id)?;
+        let rhs = RecordedFunction::record(self.point, sum, states + usize::from(carries), id)?;
         check_length(
             format_args!("the right-hand side of `{id}`"),
             states,

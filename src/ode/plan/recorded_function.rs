@@ -10,7 +10,7 @@ pub(crate) type Closure<'a> = Box<dyn FnOnce(&[Var], &[Var], Var, Var) -> Vec<Va
 
 /// Where closures are recorded.
 #[derive(Clone, Copy)]
-pub(crate) struct Point<'a> {
+pub(crate) struct RecordingPoint<'a> {
     pub(crate) u: &'a [f64],
     pub(crate) p: &'a [f64],
     pub(crate) t: f64,
@@ -19,15 +19,15 @@ pub(crate) struct Point<'a> {
 
 /// A tape whose inputs are the state, the parameters, t and dt.
 #[derive(Debug)]
-pub(crate) struct Operator {
+pub(crate) struct RecordedFunction {
     pub(crate) tape: Box<Tape>,
     /// Whether an output depends on t.
-    pub(crate) ages: bool,
+    pub(crate) depends_on_time: bool,
 }
 
-impl Operator {
+impl RecordedFunction {
     pub(crate) fn record(
-        point: Point,
+        point: RecordingPoint,
         closure: Closure,
         outputs: usize,
         what: impl Display,
@@ -42,8 +42,8 @@ impl Operator {
         check_length(what, outputs, found)?;
         let tape = Box::new(tape?.optimize());
         let moved = tape.moved_by(&[tape.num_inputs() - 2]);
-        let ages = tape.output_nodes().any(|node| moved[node]);
-        Ok(Self { tape, ages })
+        let depends_on_time = tape.output_nodes().any(|node| moved[node]);
+        Ok(Self { tape, depends_on_time })
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -69,7 +69,7 @@ const DIRECTIONS: usize = 4;
 
 /// Buffers for sweeping any operator at one set of parameters. Values are kept in numbered places,
 /// so that a step's stages can each be swept back.
-pub(crate) struct Sweeps<T> {
+pub(crate) struct FunctionSweeps<T> {
     num_states: usize,
     inputs: Vec<T>,
     values: Vec<Vec<T>>,
@@ -80,7 +80,7 @@ pub(crate) struct Sweeps<T> {
     broken: Option<Error>,
 }
 
-impl<T: Real> Sweeps<T> {
+impl<T: Real> FunctionSweeps<T> {
     pub(crate) fn new(num_states: usize, p: &[T]) -> Self {
         let zeros = |count| std::iter::repeat_n(T::from(0.0), count);
         let inputs = zeros(num_states).chain(p.iter().copied()).chain(zeros(2)).collect();
@@ -97,14 +97,20 @@ impl<T: Real> Sweeps<T> {
     }
 
     /// Sweeps `f` forward into a place. Components of `u` past the state's are ignored.
-    pub(crate) fn forward(&mut self, f: &Operator, place: usize, u: &[T], times: [T; 2]) {
-        self.load(place, u, times);
-        f.tape.sweep_forward(&self.inputs, &[], &mut self.values[place]);
-        self.watch_guards(f, place);
+    pub(crate) fn forward(&mut self, f: &RecordedFunction, buffer: usize, u: &[T], times: [T; 2]) {
+        self.load(buffer, u, times);
+        f.tape.sweep_forward(&self.inputs, &[], &mut self.values[buffer]);
+        self.watch_guards(f, buffer);
     }
 
     /// Likewise, with the outcomes of its comparisons given.
-    pub(crate) fn forward_along(&mut self, f: &Operator, u: &[T], times: [T; 2], outcomes: &[u64]) {
+    pub(crate) fn forward_along(
+        &mut self,
+        f: &RecordedFunction,
+        u: &[T],
+        times: [T; 2],
+        outcomes: &[u64],
+    ) {
         self.load(0, u, times);
         let (values, mut forced) = (&mut self.values[0], f.comparisons().zip(outcomes).peekable());
         values.clear();
@@ -117,32 +123,39 @@ impl<T: Real> Sweeps<T> {
         self.watch_guards(f, 0);
     }
 
-    pub(crate) fn value(&self, place: usize, node: usize) -> T {
-        self.values[place][node]
+    pub(crate) fn value(&self, buffer: usize, node: usize) -> T {
+        self.values[buffer][node]
     }
 
-    pub(crate) fn outputs(&self, f: &Operator, place: usize) -> impl Iterator<Item = T> {
-        f.tape.output_nodes().map(move |node| self.value(place, node))
+    pub(crate) fn outputs(&self, f: &RecordedFunction, buffer: usize) -> impl Iterator<Item = T> {
+        f.tape.output_nodes().map(move |node| self.value(buffer, node))
     }
 
     /// Sweeps a right-hand side forward into a place, and copies its outputs to `slopes`.
-    pub(crate) fn evaluate(&mut self, f: &Operator, place: usize, u: &[T], t: T, slopes: &mut [T]) {
-        self.forward(f, place, u, [t, T::from(0.0)]);
-        slopes.iter_mut().zip(self.outputs(f, place)).for_each(|(to, from)| *to = from);
+    pub(crate) fn evaluate(
+        &mut self,
+        f: &RecordedFunction,
+        buffer: usize,
+        u: &[T],
+        t: T,
+        slopes: &mut [T],
+    ) {
+        self.forward(f, buffer, u, [t, T::from(0.0)]);
+        slopes.iter_mut().zip(self.outputs(f, buffer)).for_each(|(to, from)| *to = from);
     }
 
     /// Sweeps the values in a place back from `seeds`. Writes the state's part to `du`, with zeros
     /// after it, and adds the parameters' to `dp`.
-    pub(crate) fn pull(
+    pub(crate) fn pull_back(
         &mut self,
-        f: &Operator,
-        place: usize,
+        f: &RecordedFunction,
+        buffer: usize,
         seeds: &[T],
         du: &mut [T],
         dp: &mut [T],
     ) {
         f.tape.sweep_back(
-            &self.values[place],
+            &self.values[buffer],
             seeds[..f.len()].iter().copied().enumerate(),
             &mut self.adjoints,
         );
@@ -154,9 +167,9 @@ impl<T: Real> Sweeps<T> {
     }
 
     /// Adds the gradient of `seeds` · (J·w + τ·∂f/∂t) at (u, t) to `du` and `dp`.
-    pub(crate) fn pull_tangent(
+    pub(crate) fn pull_back_tangent(
         &mut self,
-        f: &Operator,
+        f: &RecordedFunction,
         (u, t): (&[T], T),
         (w, tau): (&[T], T),
         seeds: &[T],
@@ -179,7 +192,7 @@ impl<T: Real> Sweeps<T> {
     /// Writes the derivatives of `f` in some components, column after column. Component `None` is t.
     pub(crate) fn jacobian(
         &mut self,
-        f: &Operator,
+        f: &RecordedFunction,
         u: &[T],
         times: [T; 2],
         components: impl Iterator<Item = Option<usize>>,
@@ -211,15 +224,15 @@ impl<T: Real> Sweeps<T> {
         self.broken.take().map_or(Ok(()), Err)
     }
 
-    fn watch_guards(&mut self, f: &Operator, place: usize) {
-        if let Some(guard) = f.tape.first_broken_guard(&self.values[place]) {
+    fn watch_guards(&mut self, f: &RecordedFunction, buffer: usize) {
+        if let Some(guard) = f.tape.first_broken_guard(&self.values[buffer]) {
             self.broken.get_or_insert_with(|| f.tape.guard_error(guard, None));
         }
     }
 
-    fn load(&mut self, place: usize, u: &[T], times: [T; 2]) {
-        if self.values.len() <= place {
-            self.values.resize_with(place + 1, Vec::new);
+    fn load(&mut self, buffer: usize, u: &[T], times: [T; 2]) {
+        if self.values.len() <= buffer {
+            self.values.resize_with(buffer + 1, Vec::new);
         }
         let (states, time) = (self.num_states, self.inputs.len() - 2);
         self.inputs[..states].copy_from_slice(&u[..states]);

@@ -1,23 +1,23 @@
 //! Where intervals end: stops, landing, macro steps and firing times.
 
-use super::recorded_function::{Operator, Sweeps};
-use crate::{Error, Result, ode::integrate::Unfused, solve_log::ReturnCode};
+use super::recorded_function::{FunctionSweeps, RecordedFunction};
+use crate::{Error, Result, ode::integrate::ControllerNumber, solve_log::ReturnCode};
 
 /// The spacing of floats at `t`.
 #[inline(always)]
-pub(crate) fn spacing<T: Unfused>(t: T) -> T {
+pub(crate) fn ulp<T: ControllerNumber>(t: T) -> T {
     t.size().add_bits(t.pattern(1)) - t.size()
 }
 
 /// Two times as near as this are taken for one.
 #[inline(always)]
-pub(crate) fn tolerance<T: Unfused>(t: T, stop: T) -> T {
-    spacing(t.size().greater(stop.size())) * 100.0
+pub(crate) fn time_tolerance<T: ControllerNumber>(t: T, stop: T) -> T {
+    ulp(t.size().greater(stop.size())) * 100.0
 }
 
 /// Refuses a length that the floats across the span cannot measure to a part in a million.
 pub(super) fn check_measurable(what: &str, length: f64, (start, end): (f64, f64)) -> Result<()> {
-    let least = 1e6 * spacing(start.abs().max(end.abs()));
+    let least = 1e6 * ulp(start.abs().max(end.abs()));
     if length >= least {
         return Ok(());
     }
@@ -29,8 +29,8 @@ pub(super) fn check_measurable(what: &str, length: f64, (start, end): (f64, f64)
 
 /// It is positive unless a step of `h` from `t` gets about as far as the `stop`.
 #[inline(always)]
-pub(crate) fn shortfall<T: Unfused>(t: T, h: T, stop: T) -> T {
-    (stop - t) - (h + tolerance(t, stop))
+pub(crate) fn shortfall<T: ControllerNumber>(t: T, h: T, stop: T) -> T {
+    (stop - t) - (h + time_tolerance(t, stop))
 }
 
 /// Where that step ends: on the `stop`, if it does not fall short.
@@ -47,26 +47,26 @@ pub(crate) fn next_firing(period: f64, phase: f64, t: f64) -> f64 {
 
 /// A time that the run must reach exactly.
 #[derive(Debug)]
-pub(crate) struct Stop {
+pub(crate) struct StopTime {
     pub(crate) time: f64,
     pub(crate) is_output: bool,
-    pub(crate) terms: Vec<Operator>,
+    pub(crate) terms: Vec<RecordedFunction>,
 }
 
 /// [`Limits`](crate::ode::Limits), recorded.
 #[derive(Debug, Default)]
-pub(crate) struct Bounds {
+pub(crate) struct RecordedLimits {
     pub(super) names: Vec<String>,
     /// With an output for each name, if there are any.
-    pub(crate) limits: Option<Operator>,
+    pub(crate) limits: Option<RecordedFunction>,
     pub(super) resolution: Option<f64>,
 }
 
-impl Bounds {
+impl RecordedLimits {
     /// The length of the interval from `t`, and the reason for it.
     pub(crate) fn length(
         &self,
-        sweeps: &mut Sweeps<f64>,
+        sweeps: &mut FunctionSweeps<f64>,
         u: &[f64],
         t: f64,
         stop: f64,
@@ -94,7 +94,7 @@ impl Bounds {
     }
 
     pub(crate) fn depend_on_state(&self) -> bool {
-        self.limits.as_ref().is_some_and(|Operator { tape, .. }| {
+        self.limits.as_ref().is_some_and(|RecordedFunction { tape, .. }| {
             tape.output_nodes().any(|node| tape.is_active(node))
         })
     }
@@ -102,9 +102,9 @@ impl Bounds {
 
 /// How the root's intervals are chosen.
 #[derive(Debug)]
-pub(crate) enum Macro {
+pub(crate) enum MacroStepping {
     Fixed(f64),
-    Limited(Bounds),
+    Limited(RecordedLimits),
     /// Each is one step of the root, which is an adaptive leaf.
     Leaf,
 }
@@ -113,9 +113,9 @@ pub(crate) enum Macro {
 pub(crate) struct Timeline {
     pub(crate) start: f64,
     pub(crate) end: f64,
-    pub(crate) mode: Macro,
+    pub(crate) mode: MacroStepping,
     /// In order, each time once. The last is the end.
-    pub(crate) stops: Vec<Stop>,
+    pub(crate) stops: Vec<StopTime>,
 }
 
 impl Timeline {
@@ -128,23 +128,24 @@ impl Timeline {
     /// A root that `is_leaf` lands on output times by itself.
     pub(crate) fn new(
         (start, end): (f64, f64),
-        mode: Macro,
-        mut stops: Vec<Stop>,
+        mode: MacroStepping,
+        mut stops: Vec<StopTime>,
         is_leaf: bool,
     ) -> Result<Self> {
-        if let Some(Stop { time, .. }) =
+        if let Some(StopTime { time, .. }) =
             stops.iter().find(|stop| !(start..=end).contains(&stop.time))
         {
             return Err(Error::setting(format!(
                 "the time {time} is outside the span from {start} to {end}"
             )));
         }
-        if let Macro::Fixed(_) = mode {
+        if let MacroStepping::Fixed(_) = mode {
             // Else it would take the last boundary, and a sliver of a macro step would follow.
-            let at_end = stops.iter_mut().filter(|stop| end - stop.time <= tolerance(start, end));
+            let at_end =
+                stops.iter_mut().filter(|stop| end - stop.time <= time_tolerance(start, end));
             at_end.for_each(|stop| stop.time = end);
         }
-        stops.push(Stop { time: end, is_output: false, terms: Vec::new() });
+        stops.push(StopTime { time: end, is_output: false, terms: Vec::new() });
         stops.sort_by(|a, b| a.time.total_cmp(&b.time));
         stops.dedup_by(|later, kept| {
             let same = later.time == kept.time;
@@ -155,12 +156,12 @@ impl Timeline {
             same
         });
         let timeline = Self { start, end, mode, stops };
-        let Macro::Fixed(dt) = timeline.mode else { return Ok(timeline) };
+        let MacroStepping::Fixed(dt) = timeline.mode else { return Ok(timeline) };
         if !dt.is_finite() {
             return Err(Error::setting(format!("the macro step is {dt}, but must be finite")));
         }
         check_measurable("the macro step", dt, (start, end))?;
-        for (place, &Stop { time, ref terms, .. }) in timeline.stops.iter().enumerate() {
+        for (place, &StopTime { time, ref terms, .. }) in timeline.stops.iter().enumerate() {
             let index = (((time - start) / dt).round() as u64).saturating_sub(1);
             let reached = time == start
                 || time == end
@@ -179,7 +180,7 @@ impl Timeline {
     pub(crate) fn boundary(&self, dt: f64, index: u64, first: usize) -> (f64, &'static str) {
         let boundary = self.start + (index + 1) as f64 * dt;
         // The multiple carries the rounding of the start, which near zero is the larger.
-        let near = tolerance(boundary, self.start);
+        let near = time_tolerance(boundary, self.start);
         let mut times = self.stops[first..].iter().map(|stop| stop.time);
         match times.find(|&time| time >= boundary - near) {
             Some(time) if time <= boundary + near => (time, Self::STEP),
@@ -188,7 +189,7 @@ impl Timeline {
         }
     }
 
-    pub(crate) fn bounds(&self) -> Option<&Bounds> {
-        if let Macro::Limited(bounds) = &self.mode { Some(bounds) } else { None }
+    pub(crate) fn bounds(&self) -> Option<&RecordedLimits> {
+        if let MacroStepping::Limited(bounds) = &self.mode { Some(bounds) } else { None }
     }
 }

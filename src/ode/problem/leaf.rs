@@ -11,12 +11,12 @@ use crate::{
 #[must_use]
 pub struct Leaf<'a> {
     pub(in crate::ode) operators: Vec<Closure<'a>>,
-    pub(in crate::ode) settings: Settings,
+    pub(in crate::ode) settings: LeafSettings,
     pub(in crate::ode) carries_integral: bool,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Settings {
+pub(crate) struct LeafSettings {
     pub(crate) method: Method,
     /// Infinite for one step to an invocation, and `None` for adaptive steps.
     pub(crate) dt: Option<f64>,
@@ -39,7 +39,7 @@ impl<'a> Leaf<'a> {
         method: Method,
         rhs: impl FnOnce(&[Var], &[Var], Var) -> Y + 'a,
     ) -> Self {
-        let settings = Settings {
+        let settings = LeafSettings {
             method,
             dt: None,
             rtol: 1e-3,
@@ -123,21 +123,21 @@ impl<'a> Leaf<'a> {
         Self { carries_integral: true, ..self }
     }
 
-    fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+    fn set(mut self, change: impl FnOnce(&mut LeafSettings)) -> Self {
         change(&mut self.settings);
         self
     }
 }
 
-impl Settings {
+impl LeafSettings {
     /// Whether a state has a component below zero that must not be.
     #[inline]
-    pub(crate) fn strays(&self, state: impl Fn(usize) -> f64) -> bool {
+    pub(crate) fn violates_domain(&self, state: impl Fn(usize) -> f64) -> bool {
         self.nonnegative.iter().any(|&i| state(i) < 0.0)
     }
 
     /// Checks them for a state of this size, and puts them in the form that a run needs.
-    pub(crate) fn settle(&mut self, states: usize) -> Result<(), String> {
+    pub(crate) fn validate(&mut self, states: usize) -> Result<(), String> {
         let Self { method, dt, rtol, dt0, dtmin, dtmax, .. } = *self;
         if dt.is_none() && !method.is_adaptive() {
             return Err(format!("{method} has no error estimate, so it needs `dt`, a fixed step"));

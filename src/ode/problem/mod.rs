@@ -6,15 +6,15 @@ mod schedule;
 use std::sync::Arc;
 
 pub use leaf::Leaf;
-pub(super) use leaf::{Settings, check_components};
+pub(super) use leaf::{LeafSettings, check_components};
 pub use schedule::{Limits, Root, Schedule};
-pub(super) use schedule::{RootSettings, Tree};
+pub(super) use schedule::{RootSettings, ScheduleTree};
 
 use crate::{
     Result, Var,
     ode::{
         Solution, Solver,
-        plan::{Closure, Plan},
+        plan::{Closure, SolvePlan},
     },
 };
 
@@ -110,7 +110,7 @@ impl<'a> Problem<'a> {
 
     /// Records the closures and checks the settings.
     pub fn build(self) -> Result<Solver> {
-        let plan = Plan::new(self)?;
+        let plan = SolvePlan::new(self)?;
         plan.check_order(0)?;
         Ok(Solver { plan: Arc::new(plan), cancelled: None })
     }

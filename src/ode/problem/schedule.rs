@@ -17,9 +17,9 @@ use crate::{Var, ode::plan::Closure};
 /// # Ok::<(), respool::Error>(())
 /// ```
 #[must_use]
-pub struct Schedule<'a>(pub(in crate::ode) Tree<'a>);
+pub struct Schedule<'a>(pub(in crate::ode) ScheduleTree<'a>);
 
-pub(crate) enum Tree<'a> {
+pub(crate) enum ScheduleTree<'a> {
     Leaf(Leaf<'a>),
     Sequence(Vec<Schedule<'a>>),
     Strang(Vec<Schedule<'a>>),
@@ -33,46 +33,46 @@ pub(crate) enum Tree<'a> {
 impl<'a> Schedule<'a> {
     /// Each child in turn, over the whole interval.
     pub fn sequence(children: impl IntoIterator<Item: Into<Self>>) -> Self {
-        Self(Tree::Sequence(children.into_iter().map(Into::into).collect()))
+        Self(ScheduleTree::Sequence(children.into_iter().map(Into::into).collect()))
     }
 
     /// Strang's splitting: all but the last child over the first half, the last over the whole, and
     /// the others in reverse over the second half.
     pub fn strang(children: impl IntoIterator<Item: Into<Self>>) -> Self {
-        Self(Tree::Strang(children.into_iter().map(Into::into).collect()))
+        Self(ScheduleTree::Strang(children.into_iter().map(Into::into).collect()))
     }
 
     /// Replaces the state with `map(u, p, t, dt)`, where the interval is from t to t + dt.
     pub fn map<Y: AsRef<[Var]>>(map: impl FnOnce(&[Var], &[Var], Var, Var) -> Y + 'a) -> Self {
-        Self(Tree::Map(Box::new(|u, p, t, dt| map(u, p, t, dt).as_ref().to_vec())))
+        Self(ScheduleTree::Map(Box::new(|u, p, t, dt| map(u, p, t, dt).as_ref().to_vec())))
     }
 
     /// This, over each of `count` equal parts of the interval.
     pub fn subcycle(self, count: u32) -> Self {
-        Self(Tree::Subcycle(count, Box::new(self)))
+        Self(ScheduleTree::Subcycle(count, Box::new(self)))
     }
 
     /// This, over parts of the interval that are as long as the limits allow.
     pub fn subcycle_within(self, limits: Limits<'a>) -> Self {
-        Self(Tree::Limited(limits, Box::new(self)))
+        Self(ScheduleTree::Limited(limits, Box::new(self)))
     }
 
     /// This, only in an interval that holds one of the times `phase + k × period` for k = 0, 1, …,
     /// from its start up to but not at its end. It then covers all the time since it last fired.
     pub fn every(self, period: f64, phase: f64) -> Self {
-        Self(Tree::Every { period, phase, child: Box::new(self) })
+        Self(ScheduleTree::Every { period, phase, child: Box::new(self) })
     }
 }
 
 impl<'a> From<Leaf<'a>> for Schedule<'a> {
     fn from(leaf: Leaf<'a>) -> Self {
-        Self(Tree::Leaf(leaf))
+        Self(ScheduleTree::Leaf(leaf))
     }
 }
 
 impl<'a> From<Root<'a>> for Schedule<'a> {
     fn from(root: Root<'a>) -> Self {
-        Self(Tree::Root(root))
+        Self(ScheduleTree::Root(root))
     }
 }
 

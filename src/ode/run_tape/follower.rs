@@ -2,52 +2,53 @@
 
 use crate::{
     Result,
-    solve_log::{Cursor, Entry, Kind, RunTape},
+    solve_log::{EntryCursor, EntryKind, RunEntry, RunTape},
 };
 
 #[derive(Clone, Copy)]
-pub(crate) struct Guide<'a> {
+pub(crate) struct TapeFollower<'a> {
     pub(crate) tape: &'a RunTape,
-    cursor: Cursor,
+    cursor: EntryCursor,
 }
 
-impl<'a> Guide<'a> {
+impl<'a> TapeFollower<'a> {
     pub(crate) fn new(tape: &'a RunTape) -> Self {
-        Self { tape, cursor: Cursor::default() }
+        Self { tape, cursor: EntryCursor::default() }
     }
 
     /// The entries to come that the serial form has too.
-    pub(crate) fn ahead(self) -> impl Iterator<Item = Entry> {
-        self.tape.entries_from(self.cursor).filter(|entry| entry.kind != Kind::Reach)
+    pub(crate) fn ahead(self) -> impl Iterator<Item = RunEntry> {
+        self.tape.entries_from(self.cursor).filter(|entry| entry.kind != EntryKind::Stop)
     }
 
-    pub(crate) fn take(&mut self) -> Option<Entry> {
+    pub(crate) fn take(&mut self) -> Option<RunEntry> {
         std::iter::from_fn(|| self.tape.read(&mut self.cursor))
-            .find(|entry| entry.kind != Kind::Reach)
+            .find(|entry| entry.kind != EntryKind::Stop)
     }
 
-    pub(crate) fn word(self, place: usize) -> &'a str {
-        &self.tape.words[place]
+    pub(crate) fn label(self, index: usize) -> &'a str {
+        &self.tape.labels[index]
     }
 
     /// The record of an invocation in the present macro step.
-    pub(crate) fn find(self, kind: Kind, id: &str, occurrence: u64) -> Option<Entry> {
-        let mut within = self.ahead().take_while(|entry| entry.kind != Kind::Macro);
+    pub(crate) fn find(self, kind: EntryKind, id: &str, occurrence: u64) -> Option<RunEntry> {
+        let mut within = self.ahead().take_while(|entry| entry.kind != EntryKind::Macro);
         within.find(|entry| {
-            (entry.kind, self.word(entry.word), entry.occurrence) == (kind, id, occurrence)
+            (entry.kind, self.label(entry.label), entry.occurrence) == (kind, id, occurrence)
         })
     }
 
     /// The reason for the present macro step, and where the next one starts if there is one.
     pub(crate) fn macro_step(self) -> Option<(&'a str, Option<f64>)> {
-        let mut steps = self.ahead().filter(|entry| entry.kind == Kind::Macro);
-        Some((self.word(steps.next()?.word), steps.next().map(|next| next.t)))
+        let mut steps = self.ahead().filter(|entry| entry.kind == EntryKind::Macro);
+        Some((self.label(steps.next()?.label), steps.next().map(|next| next.t)))
     }
 
     /// Takes the next record, which must be `entry` but for the names of its `words`.
-    pub(crate) fn expect(&mut self, entry: &Entry, words: &[String]) -> Result<(), String> {
+    pub(crate) fn expect(&mut self, entry: &RunEntry, labels: &[String]) -> Result<(), String> {
         let found = self.take().ok_or("its record is missing")?;
-        let same_name = entry.kind == Kind::Macro || self.word(found.word) == words[entry.word];
+        let same_name =
+            entry.kind == EntryKind::Macro || self.label(found.label) == labels[entry.label];
         if (found.kind, found.occurrence) != (entry.kind, entry.occurrence) || !same_name {
             return Err("its record is missing, or out of order".into());
         }
@@ -58,8 +59,8 @@ impl<'a> Guide<'a> {
             ));
         }
         let agrees = match entry.kind {
-            Kind::Every => found.floats == entry.floats,
-            Kind::Subcycle => {
+            EntryKind::Every => found.floats == entry.floats,
+            EntryKind::Subcycle => {
                 found.integers[0] == entry.integers[0] && found.floats == entry.floats
             }
             _ => true,

@@ -5,4 +5,4 @@
 mod files;
 mod follower;
 
-pub(super) use follower::Guide;
+pub(super) use follower::TapeFollower;
