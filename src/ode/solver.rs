@@ -4,9 +4,8 @@ use std::sync::{Arc, atomic::AtomicBool};
 
 use super::{
     Results, Solution,
-    integrate::{Checkpoint, Fidelity, Run, RunState},
+    integrate::{Checkpoint, Fidelity, Run, RunState, Trajectory},
     plan::{LeafNode, RecordedLimits, ScheduleNode, SolvePlan},
-    run_tape::TapeFollower,
 };
 use crate::{Error, Real, Result, num::demand_same_steps, solve_log::RunTape};
 
@@ -40,9 +39,7 @@ impl Solver {
 
     /// Goes on from a checkpoint of the same problem. Its solution has no derivatives.
     pub fn resume(&self, checkpoint: &Checkpoint) -> Result<Run<'_>> {
-        let mut run = checkpoint.resume(&self.plan)?;
-        run.cancelled = self.cancelled.as_deref();
-        Ok(run)
+        Run::resume(self, checkpoint)
     }
 
     /// Solves with every choice taken from a run tape. From the point that the tape was made at, that
@@ -135,22 +132,6 @@ impl Solver {
         p: &[f64],
         tape: Option<&'s RunTape>,
     ) -> Result<Run<'s>> {
-        let mismatch = |reason| Err(Error::RunMismatch { reason });
-        match tape {
-            Some(RunTape { first: first @ 1.., .. }) => {
-                return mismatch(format!(
-                    "the run tape starts at macro step {first}, so `0/root` is missing"
-                ));
-            }
-            Some(RunTape { model: Some(model), .. }) if *model != self.plan.fingerprint => {
-                return mismatch("the run tape does not fit `0/root`: it is of another model, or of other settings".into());
-            }
-            _ => {}
-        }
-        let mut run = Run::new(&self.plan, fidelity, u0, p)?;
-        run.follower = tape.map(TapeFollower::new);
-        run.cancelled = self.cancelled.as_deref();
-        run.reach(run.time)?;
-        Ok(run)
+        Trajectory::begin(self, fidelity, u0, p, tape).map(Run::new)
     }
 }

@@ -110,7 +110,7 @@ impl<'s> AdjointSweep<'s> {
             }
             if done + ahead + 1 < end {
                 snapshots.push(Snapshot { done: done + ahead, cursor });
-                states_kept.extend(self.state.state());
+                states_kept.extend(self.state.current());
                 continue;
             }
             next_action(&mut cursor).iter().for_each(|entry| self.undo(entry));

@@ -69,9 +69,9 @@ impl<'s> LaneBatch<'s> {
         let mut live = LaneSet::default();
         let mut members = Vec::with_capacity(points.len());
         for (lane, [u0, p]) in points.iter().enumerate() {
-            members.push(self.solver.start(u0, p).and_then(Member::new));
+            members.push(Member::new(self.solver, u0, p));
             if let Ok(member) = &mut members[lane] {
-                member.run.tape.reserve(self.tape_size);
+                member.trajectory.tape.reserve(self.tape_size);
                 write_lane(&mut self.attempt.slots[self.at.parameters()], lane, p);
                 self.load_lane(lane, member, 0);
                 live.set(lane, member.attempt.is_some());
@@ -82,7 +82,8 @@ impl<'s> LaneBatch<'s> {
         }
         self.history.open_round(&self.attempt.slots[self.at.start()]);
 
-        let solutions = Vec::from_iter(members.into_iter().map(|member| member?.run.finish()));
+        let solutions =
+            Vec::from_iter(members.into_iter().map(|member| member?.trajectory.into_solution()));
         let shortest = solutions.iter().flatten().map(|solution| solution.tape.memory()).min();
         self.tape_size = shortest.map_or(0, |bytes| bytes + bytes / 8);
         solutions
@@ -123,7 +124,7 @@ impl<'s> LaneBatch<'s> {
         let (errors, mut taken) = (*self.attempt.output(results), live);
         for lane in self.accept_fast(&leaf.settings, members, live, &errors) {
             let Ok(member) = &mut members[lane] else { continue };
-            let (state, reached) = (&mut member.run.state, member.run.next_stop);
+            let (state, reached) = (&mut member.trajectory.state, member.trajectory.next_stop);
             state.stepper.next.resize(results, 0.0);
             read_lane(&self.attempt.slots[at.u()], lane, &mut state.stepper.next);
             read_lane(&self.before, lane, &mut state.u);
@@ -159,13 +160,19 @@ impl<'s> LaneBatch<'s> {
         let next_sizes = self.target.call(NextStepSizes { settings, course });
 
         for lane in live {
-            let Ok(Member { run, leaf, attempt: Some(attempt), .. }) = &mut members[lane] else {
+            let Ok(Member { trajectory, leaf, attempt: Some(attempt), .. }) = &mut members[lane]
+            else {
                 continue;
             };
             let (error, next) = (errors.0[lane], next_sizes.0[lane]);
             let is_plain = !next.is_nan() && !settings.violates_domain(|i| u[i].0[lane]);
             if is_plain
-                && run.accept_fast(leaf, attempt, [error, next], &mut u[at.num_states].0[lane])
+                && leaf.accept_fast(
+                    trajectory,
+                    attempt,
+                    [error, next],
+                    &mut u[at.num_states].0[lane],
+                )
             {
                 write_lane(step, lane, &[attempt.step.t, attempt.step.h, attempt.step.first]);
                 self.last_errors.0[lane] = attempt.last_error;
@@ -180,11 +187,11 @@ impl<'s> LaneBatch<'s> {
     fn load_lane(
         &mut self,
         lane: usize,
-        Member { run, leaf, attempt, .. }: &Member,
+        Member { trajectory, leaf, attempt, .. }: &Member,
         reached: usize,
     ) {
-        write_lane(&mut self.attempt.slots[self.at.u()], lane, &run.state.u);
-        (reached..run.next_stop).for_each(|stop| self.history.arrive(lane, stop));
+        write_lane(&mut self.attempt.slots[self.at.u()], lane, &trajectory.state.u);
+        (reached..trajectory.next_stop).for_each(|stop| self.history.arrive(lane, stop));
         let Some(attempt) = attempt else { return };
         let step = [attempt.step.t, attempt.step.h, attempt.step.first];
         write_lane(&mut self.attempt.slots[self.at.step()], lane, &step);

@@ -1,14 +1,19 @@
 //! All that a run needs to go on from between two macro steps.
 
-use std::{path::Path, sync::Arc};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Run, controller::StepController, state::Fidelity};
+use super::{
+    controller::StepController, state::Fidelity, trajectory::Trajectory, walker::ScheduleWalker,
+};
 use crate::{
     Error, Result,
     io::{Format, Refusal, words},
-    ode::plan::{MacroStepping, SolvePlan, time_tolerance},
+    ode::{
+        Solver,
+        plan::{MacroStepping, time_tolerance},
+    },
 };
 
 /// A run at a boundary of its macro steps. [`Solver::resume`](crate::ode::Solver::resume) goes on from it
@@ -92,7 +97,27 @@ impl Checkpoint {
         Ok(Self { header, numbers: words(body, f64::from_le_bytes) })
     }
 
-    pub(in crate::ode) fn resume<'s>(&self, plan: &'s Arc<SolvePlan>) -> Result<Run<'s>> {
+    pub(super) fn capture(trajectory: &Trajectory, walker: &ScheduleWalker) -> Self {
+        let Trajectory { plan, ref state, index, time, .. } = *trajectory;
+        let header = CheckpointHeader {
+            model: plan.fingerprint,
+            index,
+            time,
+            states: plan.num_states,
+            parameters: plan.num_parameters,
+            controls: walker.controllers.clone(),
+            firings: walker.firings.clone(),
+        };
+        let (sums, p) = ([state.observed, state.integral], state.stepper.sweeps.parameters());
+        Self { header, numbers: [&sums, state.current(), p, &state.outputs].concat() }
+    }
+
+    /// The inverse of [`capture`](Self::capture), if this solver could have made the checkpoint.
+    pub(super) fn restore<'s>(
+        &self,
+        solver: &'s Solver,
+    ) -> Result<(Trajectory<'s>, ScheduleWalker)> {
+        let plan = &solver.plan;
         let CheckpointHeader { model, index, time, states, parameters, ref controls, ref firings } =
             self.header;
         let ((sums, rest), timeline) = (self.numbers.split_at(SUMS), &plan.timeline);
@@ -127,30 +152,11 @@ impl Checkpoint {
             );
             return Err(Error::RunMismatch { reason });
         }
-        let mut run = Run::new(plan, Fidelity::Exact, u, p)?;
-        (run.index, run.tape.first, run.time, run.next_stop) = (index, index, time, reached);
-        (run.controls, run.firings, run.resumed) = (controls.clone(), firings.clone(), true);
-        (run.state.sums, run.state.outputs) = ([sums[0], sums[1]], outputs.to_vec());
-        Ok(run)
-    }
-}
-
-impl Run<'_> {
-    /// What it takes to go on from here.
-    pub fn checkpoint(&self) -> Checkpoint {
-        let (plan, state) = (self.plan, &self.state);
-        let header = CheckpointHeader {
-            model: plan.fingerprint,
-            index: self.index,
-            time: self.time,
-            states: plan.num_states,
-            parameters: plan.num_parameters,
-            controls: self.controls.clone(),
-            firings: self.firings.clone(),
-        };
-        let numbers =
-            [&state.sums, state.state(), state.stepper.sweeps.parameters(), &state.outputs]
-                .concat();
-        Checkpoint { header, numbers }
+        let mut trajectory = Trajectory::new(solver, Fidelity::Exact, u, p)?;
+        (trajectory.index, trajectory.tape.first) = (index, index);
+        (trajectory.time, trajectory.next_stop, trajectory.resumed) = (time, reached, true);
+        (trajectory.state.observed, trajectory.state.integral) = (sums[0], sums[1]);
+        trajectory.state.outputs = outputs.to_vec();
+        Ok((trajectory, ScheduleWalker::resume(controls.clone(), firings.clone())))
     }
 }

@@ -1,8 +1,12 @@
-//! One invocation of a leaf, in parts that an ensemble can interleave.
+//! Taking a leaf across one interval: attempt a step, accept or reject it, and repeat.
+//!
+//! Choosing an attempt and judging it are separate calls, so that an ensemble can compute the
+//! attempts of many members in between.
 
 use super::{
-    Invocation, Run,
-    controller::{Attempt, AttemptOutcome, initial_step_size},
+    controller::{Attempt, AttemptOutcome, StepController, initial_step_size},
+    state::RunState,
+    trajectory::{Invocation, Trajectory},
 };
 use crate::{
     Error, Result,
@@ -18,235 +22,250 @@ use crate::{
 pub(crate) struct LeafRun<'s> {
     node: &'s LeafNode,
     at: Invocation,
+    /// It outlives the invocation: the leaf's next one is opened with it.
+    pub(crate) controller: StepController,
+    /// The time that the accepted steps have reached.
     t: f64,
-    /// The time that it must land on next.
+    /// The next time that a step must end on exactly.
     pub(crate) stop: f64,
-    /// The longest step.
+    /// The longest step allowed.
     pub(crate) longest: f64,
     rejected: u64,
-    /// Whether each of its steps is a macro step.
+    /// Whether each accepted step is a whole macro step, and so ends the invocation.
     sets_macro_steps: bool,
-    /// Whether its method [reuses](crate::ode::Method::reuses_last) a step's last evaluation.
+    /// Whether its method's first stage is the same as the last stage of the step before (FSAL).
     is_fsal: bool,
 }
 
-impl<'s> Run<'s> {
-    pub(in crate::ode) fn leaf(&mut self, at: Invocation) -> Result<f64> {
-        let mut leaf = self.open_leaf(at);
-        if self.follower.is_some() {
-            self.follow(&mut leaf)?;
+impl<'s> LeafRun<'s> {
+    /// Runs a whole invocation, and gives the time that it reached.
+    pub(super) fn integrate(
+        trajectory: &mut Trajectory<'s>,
+        at: Invocation,
+        controller: &mut StepController,
+    ) -> Result<f64> {
+        let mut leaf = Self::open(trajectory, at, *controller);
+        if trajectory.follower.is_some() {
+            leaf.replay(trajectory)?;
         }
-        while let Some(attempt) = self.next_attempt(&mut leaf)? {
-            let (stepper, u) = (&mut self.state.stepper, &self.state.u);
-            let error = stepper.attempt(leaf.node, u, attempt.step, self.fsal_ready);
-            self.conclude(&mut leaf, &attempt, error)?;
+        while let Some(attempt) = leaf.next_attempt(trajectory)? {
+            let RunState { stepper, u, .. } = &mut trajectory.state;
+            let error = stepper.attempt(leaf.node, u, attempt.step, trajectory.fsal_ready);
+            leaf.conclude(trajectory, &attempt, error)?;
         }
-        self.close_leaf(&leaf)
+        *controller = leaf.controller;
+        leaf.close(trajectory)
     }
 
-    pub(in crate::ode) fn open_leaf(&mut self, at: Invocation) -> LeafRun<'s> {
-        let (timeline, sets_macro_steps) =
-            (&self.plan.timeline, matches!(self.plan.timeline.mode, MacroStepping::Leaf));
+    pub(crate) fn open(
+        trajectory: &mut Trajectory<'s>,
+        at: Invocation,
+        mut controller: StepController,
+    ) -> Self {
+        let plan = trajectory.plan;
+        let (node, timeline) = (plan.leaf(at.node), &plan.timeline);
+        let sets_macro_steps = matches!(timeline.mode, MacroStepping::Leaf);
         if !sets_macro_steps {
-            let controller = &mut self.controls[at.node];
-            (controller.attempts, controller.fsal_time, self.fsal_ready) = (0, None, false);
+            // `maxiters` counts anew, and another node may have changed the state since the last step.
+            (controller.attempts, controller.fsal_time, trajectory.fsal_ready) = (0, None, false);
         }
         let length = if sets_macro_steps { timeline.end - timeline.start } else { at.end - at.t };
-        let (node, stop) = (self.plan.leaf(at.node), self.stop_for(at));
-        let longest = node.settings.dtmax.unwrap_or(length);
-        let is_fsal = node.settings.method.is_fsal();
-        LeafRun { node, at, t: at.t, stop, longest, rejected: 0, sets_macro_steps, is_fsal }
+        Self {
+            node,
+            at,
+            controller,
+            t: at.t,
+            stop: next_stop(trajectory, at),
+            longest: node.settings.dtmax.unwrap_or(length),
+            rejected: 0,
+            sets_macro_steps,
+            is_fsal: node.settings.method.is_fsal(),
+        }
     }
 
-    /// Gives the time that it reached.
-    pub(in crate::ode) fn close_leaf(&mut self, leaf: &LeafRun) -> Result<f64> {
-        self.commit(leaf.at, &leaf.record(ReturnCode::Success))?;
-        Ok(leaf.t)
+    /// Writes the invocation's own entry, and gives the time that it reached.
+    pub(crate) fn close(&self, trajectory: &mut Trajectory) -> Result<f64> {
+        trajectory.commit(self.at, &self.entry(ReturnCode::Success))?;
+        Ok(self.t)
     }
 
     /// The step to try next, unless the invocation is done.
-    pub(in crate::ode) fn next_attempt(&mut self, run: &mut LeafRun) -> Result<Option<Attempt>> {
-        let settings = &run.node.settings;
-        while run.t < run.at.end && !(run.sets_macro_steps && run.t > run.at.t) {
-            let (longest, controller) = (run.longest, &mut self.controls[run.at.node]);
-            if settings.dt.is_none() && controller.proposal.is_none() {
-                let (sweeps, most) =
-                    (&mut self.state.stepper.sweeps, longest.min(run.stop - run.t));
-                let estimate = || initial_step_size(run.node, sweeps, &self.state.u, run.t, most);
-                controller.proposal =
+    pub(crate) fn next_attempt(&mut self, trajectory: &mut Trajectory) -> Result<Option<Attempt>> {
+        let (settings, longest) = (&self.node.settings, self.longest);
+        while self.t < self.at.end && !(self.sets_macro_steps && self.t > self.at.t) {
+            if settings.dt.is_none() && self.controller.proposal.is_none() {
+                let RunState { stepper, u, .. } = &mut trajectory.state;
+                let most = longest.min(self.stop - self.t);
+                let estimate =
+                    || initial_step_size(self.node, &mut stepper.sweeps, u, self.t, most);
+                self.controller.proposal =
                     Some(settings.dt0.map_or_else(estimate, |dt| dt.min(longest)));
             }
-            let attempt = controller
-                .attempt(settings, run.t, run.stop, longest)
-                .map_err(|code| self.fail(run, code))?;
+            let attempt = self.controller.attempt(settings, self.t, self.stop, longest);
+            let attempt = attempt.map_err(|code| self.fail(trajectory, code))?;
             if !attempt.step.is_negligible() {
-                self.check_cancelled()?;
+                trajectory.check_cancelled()?;
                 return Ok(Some(attempt));
             }
-            self.accept(run, attempt.step, attempt.end, Vec::new())?;
+            self.accept(trajectory, attempt.step, attempt.end, Vec::new())?;
         }
         Ok(None)
     }
 
-    /// Judges the attempt whose result is the stepper's `next`, and says whether it was accepted. It
-    /// has no `error` if Newton's method failed.
-    pub(in crate::ode) fn conclude(
+    /// Accepts or rejects the attempt whose result is in the stepper's `next`, and says whether it
+    /// was accepted. `error` is its error norm, or `None` if Newton's method failed.
+    pub(crate) fn conclude(
         &mut self,
-        run: &mut LeafRun,
+        trajectory: &mut Trajectory,
         attempt: &Attempt,
         error: Option<f64>,
     ) -> Result<bool> {
-        self.state.stepper.sweeps.check_guards()?;
-        let (settings, next) = (&run.node.settings, &self.state.stepper.next);
+        trajectory.check_guards()?;
+        let (settings, next) = (&self.node.settings, &trajectory.state.stepper.next);
+        let leaves_domain = || !settings.clips && settings.violates_domain(|i| next[i]);
         let outcome = match error {
             None => AttemptOutcome::NotConverged,
-            Some(error)
-                if error.is_finite()
-                    && !settings.clips
-                    && settings.violates_domain(|i| next[i]) =>
-            {
-                AttemptOutcome::OutOfDomain
-            }
+            Some(error) if error.is_finite() && leaves_domain() => AttemptOutcome::OutOfDomain,
             Some(error) => AttemptOutcome::Error(error),
         };
-        self.fsal_ready = self.controls[run.at.node]
-            .judge(settings, attempt, outcome)
-            .map_err(|code| self.fail(run, code))?;
-        if !self.fsal_ready {
-            run.rejected += 1;
+        let accepted = self.controller.judge(settings, attempt, outcome);
+        let accepted = accepted.map_err(|code| self.fail(trajectory, code))?;
+        trajectory.fsal_ready = accepted;
+        if !accepted {
+            self.rejected += 1;
             return Ok(false);
         }
-        let (next, u) = (&self.state.stepper.next, &mut self.state.u);
+        let (next, u) = (&trajectory.state.stepper.next, &mut trajectory.state.u);
         u[..next.len()].copy_from_slice(next);
         let negative = settings.nonnegative.iter().filter(|&&i| next[i] < 0.0);
         let clips = Vec::from_iter(negative.map(|&i| i as u64));
         clips.iter().for_each(|&i| u[i as usize] = 0.0);
-        self.accept(run, attempt.step, attempt.end, clips).map(|()| true)
+        self.accept(trajectory, attempt.step, attempt.end, clips).map(|()| true)
     }
 
-    /// The short way from one attempt of the root to the next, which reads no state but the
-    /// `integral`. The result must be in its domain, and `next` the [sequel](super::control::Course::sequel)
-    /// to the `error`. If the run needs more than that, it does nothing and says so.
+    /// An ensemble's fast path, for a leaf that is the whole schedule: accepts `attempt` and replaces
+    /// it with the next. The state stays in its vector lane, and only its `integral` is touched.
+    ///
+    /// The caller has checked that the result is in the domain, and `next_size` is from
+    /// [`ControllerInputs::next_step_size`](super::ControllerInputs::next_step_size). If this step
+    /// needs [`conclude`](Self::conclude) after all, it changes nothing and gives false.
     #[inline(always)]
-    pub(in crate::ode) fn accept_fast(
+    pub(crate) fn accept_fast(
         &mut self,
-        run: &mut LeafRun,
+        trajectory: &mut Trajectory,
         attempt: &mut Attempt,
-        [error, next]: [f64; 2],
+        [error, next_size]: [f64; 2],
         integral: &mut f64,
     ) -> bool {
-        if self.check_cancelled().is_err() {
+        if trajectory.check_cancelled().is_err() {
             return false;
         }
         let Attempt { step, end, .. } = *attempt;
-        let (settings, controller) = (&run.node.settings, &mut self.controls[run.at.node]);
-        let is_plain = step.first == step.t && !(run.sets_macro_steps && run.rejected > 0);
-        if !(is_plain && controller.accept_fast(settings, attempt, [error, next])) {
+        let settings = &self.node.settings;
+        let is_plain = step.first == step.t && !(self.sets_macro_steps && self.rejected > 0);
+        if !(is_plain && self.controller.accept_fast(settings, attempt, [error, next_size])) {
             return false;
         }
-        (run.t, controller.fsal_time) = (end, run.is_fsal.then_some(end));
-        if run.sets_macro_steps {
-            self.tape.push_lone_step(step.t, step.h);
-            self.state.sums[1] += std::mem::take(integral);
-            (self.index, self.time, run.at.t) = (self.index + 1, end, end);
+        (self.t, self.controller.fsal_time) = (end, self.is_fsal.then_some(end));
+        if self.sets_macro_steps {
+            // This closes the macro step and opens the next, in place.
+            trajectory.tape.push_lone_step(step.t, step.h);
+            trajectory.state.integral += std::mem::take(integral);
+            (trajectory.index, trajectory.time, self.at.t) = (trajectory.index + 1, end, end);
         } else {
-            self.tape.push(&step_entry(run.at.node, step, Vec::new()));
+            trajectory.tape.push(&step_entry(self.at.node, step, Vec::new()));
         }
         true
     }
 
-    /// Takes all the steps from the guide.
-    fn follow(&mut self, run: &mut LeafRun) -> Result<()> {
-        let (at, settings) = (run.at, &run.node.settings);
+    /// Takes the invocation's steps from the given run tape, and checks that each is one that this
+    /// leaf could have taken.
+    fn replay(&mut self, trajectory: &mut Trajectory) -> Result<()> {
+        let (at, settings) = (self.at, &self.node.settings);
+        // The tape's end reads as an entry that is neither a step nor a leaf's.
         let peek = |follower: Option<TapeFollower>| {
-            follower
-                .and_then(|follower| follower.ahead().next())
-                .unwrap_or(at.entry(EntryKind::Macro))
+            let next = follower.and_then(|follower| follower.ahead().next());
+            next.unwrap_or(at.entry(EntryKind::Macro))
         };
-        while peek(self.follower).kind == EntryKind::Step {
+        while peek(trajectory.follower).kind == EntryKind::Step {
             let RunEntry { t, dt: h, integers: clips, .. } =
-                self.follower.as_mut().and_then(TapeFollower::take).unwrap_or_default();
-            let next = peek(self.follower);
+                trajectory.follower.as_mut().and_then(TapeFollower::take).unwrap_or_default();
+            let next = peek(trajectory.follower);
             let end = if next.kind == EntryKind::Step { next.t } else { at.end };
-            let joins = t == run.t
+            let joins = t == self.t
                 && t < end
-                && end <= run.stop
+                && end <= self.stop
                 && h > 0.0
                 && (t + h - end).abs() <= 2.0 * time_tolerance(t, end);
             let may_clip =
                 |&i: &u64| settings.clips && settings.nonnegative.contains(&(i as usize));
-            if !joins || !clips.iter().all(may_clip) || run.sets_macro_steps && t > at.t {
-                return Err(self.mismatch(
-                    at,
-                    format!("it cannot take its record's step of {h} from t = {t}"),
-                ));
+            if !joins || !clips.iter().all(may_clip) || self.sets_macro_steps && t > at.t {
+                let reason = format!("it cannot take its record's step of {h} from t = {t}");
+                return Err(trajectory.mismatch(at, reason));
             }
-            let (step, before) = (
-                TimeStep { t, h, first: self.controls[at.node].fsal_time.unwrap_or(t) },
-                self.state.u.clone(),
-            );
-            let converged = self.state.apply(&step_entry(at.node, step, clips.clone()));
-            if !converged || !self.state().iter().all(|x| x.is_finite()) {
-                self.state.u = before;
-                return Err(self.fail(
-                    run,
-                    if converged { ReturnCode::Unstable } else { ReturnCode::ConvergenceFailure },
-                ));
+            let step = TimeStep { t, h, first: self.controller.fsal_time.unwrap_or(t) };
+            let before = trajectory.state.u.clone();
+            let converged = trajectory.state.apply(&step_entry(at.node, step, clips.clone()));
+            if !converged || !trajectory.state.is_finite() {
+                trajectory.state.u = before;
+                let code =
+                    if converged { ReturnCode::Unstable } else { ReturnCode::ConvergenceFailure };
+                return Err(self.fail(trajectory, code));
             }
-            self.accept(run, step, end, clips)?;
+            self.accept(trajectory, step, end, clips)?;
         }
-        let record = peek(self.follower);
-        if run.t != at.end
-            || record.kind != EntryKind::Leaf
-            || record.integers.get(1).is_some_and(|&code| code != 0)
+        let own = peek(trajectory.follower);
+        if self.t != at.end
+            || own.kind != EntryKind::Leaf
+            || own.integers.get(1).is_some_and(|&code| code != 0)
         {
-            return Err(self.mismatch(at, "its record is missing, or does not reach its end"));
+            return Err(trajectory.mismatch(at, "its record is missing, or does not reach its end"));
         }
-        run.rejected = record.integers.first().copied().unwrap_or(0);
+        self.rejected = own.integers.first().copied().unwrap_or(0);
         Ok(())
     }
 
-    /// Writes a step that the state has taken.
+    /// Writes a step to the tape once the state has taken it, and moves on to its `end`.
     fn accept(
         &mut self,
-        run: &mut LeafRun,
+        trajectory: &mut Trajectory,
         step: TimeStep<f64>,
         end: f64,
         clips: Vec<u64>,
     ) -> Result<()> {
-        let is_fsal = run.is_fsal && clips.is_empty() && !step.is_negligible();
-        self.controls[run.at.node].fsal_time = is_fsal.then_some(step.t + step.h);
-        self.fsal_ready &= is_fsal;
-        self.tape.push(&step_entry(run.at.node, step, clips));
-        run.t = end;
-        // A stop at the invocation's end waits for the end of the macro step.
-        if end == run.stop && end < run.at.end {
-            self.reach(end)?;
-            run.stop = self.stop_for(run.at);
+        // Clipping moves the state away from the last stage, and a negligible step has no stages.
+        let keeps_last_stage = self.is_fsal && clips.is_empty() && !step.is_negligible();
+        self.controller.fsal_time = keeps_last_stage.then_some(step.t + step.h);
+        trajectory.fsal_ready &= keeps_last_stage;
+        trajectory.tape.push(&step_entry(self.at.node, step, clips));
+        self.t = end;
+        // A stop at the invocation's end is reached when the macro step closes.
+        if end == self.stop && end < self.at.end {
+            trajectory.reach(end)?;
+            self.stop = next_stop(trajectory, self.at);
         }
         Ok(())
     }
 
-    fn fail(&mut self, run: &LeafRun, code: ReturnCode) -> Error {
-        self.tape.push(&run.record(code));
-        self.failure(run.at, run.t, code)
+    fn fail(&self, trajectory: &mut Trajectory, code: ReturnCode) -> Error {
+        trajectory.tape.push(&self.entry(code));
+        trajectory.failure(self.at, self.t, code)
     }
 
-    /// A leaf at the root also lands on the output times inside a macro step.
-    fn stop_for(&self, at: Invocation) -> f64 {
-        let is_root = at.node == self.plan.root();
-        if is_root { at.end.min(self.plan.timeline.stops[self.next_stop].time) } else { at.end }
-    }
-}
-
-impl LeafRun<'_> {
-    fn record(&self, code: ReturnCode) -> RunEntry {
+    fn entry(&self, code: ReturnCode) -> RunEntry {
         let mut entry = Invocation { end: self.t, ..self.at }.entry(EntryKind::Leaf);
         if self.rejected > 0 || code != ReturnCode::Success {
             entry.integers = vec![self.rejected, code as u64];
         }
         entry
     }
+}
+
+/// The next time that a leaf must step onto: its interval's end, or for a leaf that is the whole
+/// schedule, an output time before that.
+fn next_stop(trajectory: &Trajectory, at: Invocation) -> f64 {
+    let Trajectory { plan, next_stop, .. } = *trajectory;
+    if at.node == plan.root() { at.end.min(plan.timeline.stops[next_stop].time) } else { at.end }
 }
 
 fn step_entry(node: usize, TimeStep { t, h, first }: TimeStep<f64>, clips: Vec<u64>) -> RunEntry {

@@ -27,8 +27,11 @@ pub(crate) struct RunState<'p, T> {
     pub(crate) stepper: Stepper<T>,
     /// The state, and then the integral over the present invocation.
     pub(crate) u: Vec<T>,
-    /// The sums of the observed terms, and of the integral's finished parts.
-    pub(super) sums: [T; 2],
+    /// The sum of the observed terms so far.
+    pub(super) observed: T,
+    /// The integral over the leaf invocations that have finished.
+    pub(crate) integral: T,
+    /// The state at each output time so far, one after another.
     pub(crate) outputs: Vec<T>,
 }
 
@@ -51,12 +54,13 @@ impl<'p, T: Real> RunState<'p, T> {
             fidelity,
             stepper,
             u: [u0, &[zero]].concat(),
-            sums: [zero; 2],
+            observed: zero,
+            integral: zero,
             outputs: Vec::new(),
         }
     }
 
-    pub(crate) fn state(&self) -> &[T] {
+    pub(crate) fn current(&self) -> &[T] {
         &self.u[..self.plan.num_states]
     }
 
@@ -93,7 +97,7 @@ impl<'p, T: Real> RunState<'p, T> {
             (EntryKind::Leaf, Some(ScheduleNode::Leaf(leaf)))
                 if leaf.rhs.len() > plan.num_states =>
             {
-                self.sums[1] += std::mem::replace(&mut self.u[plan.num_states], T::from(0.0));
+                self.integral += std::mem::replace(&mut self.u[plan.num_states], T::from(0.0));
             }
             (EntryKind::Map, Some(ScheduleNode::Map(map))) => {
                 sweeps.forward_along(
@@ -115,7 +119,7 @@ impl<'p, T: Real> RunState<'p, T> {
                 let stop = &plan.timeline.stops[entry.label];
                 for term in &stop.terms {
                     sweeps.forward(term, 0, &self.u, [stop.time, 0.0].map(T::from));
-                    self.sums[0] += sweeps.outputs(term, 0).sum::<T>();
+                    self.observed += sweeps.outputs(term, 0).sum::<T>();
                 }
                 self.outputs.extend(&self.u[..if stop.is_output { plan.num_states } else { 0 }]);
             }
@@ -128,6 +132,16 @@ impl<'p, T: Real> RunState<'p, T> {
     pub(crate) fn results<U>(&self, part: impl Fn(T) -> U) -> Results<U> {
         let all = |numbers: &[T]| numbers.iter().copied().map(&part).collect();
         let outputs = self.outputs.chunks(self.plan.num_states).map(all).collect();
-        Results { u_end: all(self.state()), functional: part(self.sums[0] + self.sums[1]), outputs }
+        Results {
+            u_end: all(self.current()),
+            functional: part(self.observed + self.integral),
+            outputs,
+        }
+    }
+}
+
+impl RunState<'_, f64> {
+    pub(crate) fn is_finite(&self) -> bool {
+        self.current().iter().all(|x| x.is_finite())
     }
 }

@@ -1,7 +1,7 @@
 //! Following a given run tape, which is trusted in nothing.
 
 use crate::{
-    Result,
+    Error, Result,
     solve_log::{EntryCursor, EntryKind, RunEntry, RunTape},
 };
 
@@ -12,8 +12,17 @@ pub(crate) struct TapeFollower<'a> {
 }
 
 impl<'a> TapeFollower<'a> {
-    pub(crate) fn new(tape: &'a RunTape) -> Self {
-        Self { tape, cursor: EntryCursor::default() }
+    /// Refuses a tape that lacks the start of its run, or was made by a plan of another `fingerprint`.
+    pub(crate) fn new(tape: &'a RunTape, fingerprint: u32) -> Result<Self> {
+        let reason = if tape.first > 0 {
+            format!("the run tape starts at macro step {}, so `0/root` is missing", tape.first)
+        } else if tape.model.is_some_and(|model| model != fingerprint) {
+            "the run tape does not fit `0/root`: it is of another model, or of other settings"
+                .into()
+        } else {
+            return Ok(Self { tape, cursor: EntryCursor::default() });
+        };
+        Err(Error::RunMismatch { reason })
     }
 
     /// The entries to come that the serial form has too.
