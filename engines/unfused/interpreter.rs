@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use fearless_simd::Simd;
 
-use super::program::{
-    Expression, Link, OpChain, SlotIndex, Term, UnfusedInstruction, UnfusedProgram,
+use super::{
+    columns::{LANES, LaneColumn, LaneSet},
+    program::{Expression, Link, OpChain, SlotIndex, Term, UnfusedInstruction, UnfusedProgram},
 };
 use crate::{
     Op,
@@ -13,71 +14,12 @@ use crate::{
     num::specialised,
 };
 
-/// Enough to spread the cost of an instruction, and few enough that a chain stays in registers.
-pub(crate) const LANES: usize = 32;
-
-/// A number for each lane.
-#[derive(Clone, Copy, Debug, Default)]
-#[repr(align(64))]
-pub(crate) struct LaneColumn(pub(crate) [f64; LANES]);
-
-#[inline(always)]
-pub(crate) fn write_lane(all: &mut [LaneColumn], lane: usize, own: &[f64]) {
-    all.iter_mut().zip(own).for_each(|(all, &own)| all.0[lane] = own);
-}
-
-#[inline(always)]
-pub(crate) fn read_lane(all: &[LaneColumn], lane: usize, own: &mut [f64]) {
-    own.iter_mut().zip(all).for_each(|(own, all)| *own = all.0[lane]);
-}
-
-/// Some of the lanes. It yields them in order.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct LaneSet(u32);
-
-const _: () = assert!(LANES == u32::BITS as usize);
-
-impl LaneSet {
-    pub(crate) fn is_empty(self) -> bool {
-        self.0 == 0
-    }
-
-    pub(crate) fn contains(self, lane: usize) -> bool {
-        self.0 & 1 << lane != 0
-    }
-
-    pub(crate) fn and(self, other: Self) -> Self {
-        Self(self.0 & other.0)
-    }
-
-    pub(crate) fn mask(self) -> LaneColumn {
-        let mut mask = LaneColumn([1.0; LANES]);
-        Self(!self.0).for_each(|lane| mask.0[lane] = 0.0);
-        mask
-    }
-
-    pub(crate) fn set(&mut self, lane: usize, present: bool) {
-        self.0 = self.0 & !(1 << lane) | u32::from(present) << lane;
-    }
-}
-
-impl Iterator for LaneSet {
-    type Item = usize;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<usize> {
-        let lane = (self.0 != 0).then(|| self.0.trailing_zeros() as usize % LANES)?;
-        self.0 &= self.0 - 1;
-        Some(lane)
-    }
-}
-
 /// A program, and a column for each of its slots.
 pub(crate) struct UnfusedBlock<'p> {
     program: &'p UnfusedProgram,
     target: Target,
     /// The inputs come first.
-    pub(crate) slots: Vec<LaneColumn>,
+    slots: Vec<LaneColumn>,
 }
 
 impl<'p> UnfusedBlock<'p> {
@@ -86,6 +28,19 @@ impl<'p> UnfusedBlock<'p> {
         let constants = slots[program.num_inputs..].iter_mut().zip(&program.constants);
         constants.for_each(|(column, &constant)| column.0.fill(constant));
         Self { program, target, slots }
+    }
+
+    /// The columns of these inputs. They keep their values from one run to the next.
+    #[inline(always)]
+    pub(crate) fn inputs(&self, inputs: Range<usize>) -> &[LaneColumn] {
+        debug_assert!(inputs.end <= self.program.num_inputs);
+        &self.slots[inputs]
+    }
+
+    #[inline(always)]
+    pub(crate) fn inputs_mut(&mut self, inputs: Range<usize>) -> &mut [LaneColumn] {
+        debug_assert!(inputs.end <= self.program.num_inputs);
+        &mut self.slots[inputs]
     }
 
     #[inline(always)]
@@ -240,8 +195,8 @@ fn one_by_one(
 
 #[cfg(test)]
 mod tests {
-    use super::{LANES, LaneSet, UnfusedBlock, UnfusedProgram, write_lane};
-    use crate::{InstructionSet, Op, Var, num::Number, record_at};
+    use super::{LANES, LaneSet, UnfusedBlock, UnfusedProgram};
+    use crate::{InstructionSet, Op, Var, engines::unfused::write_lane, num::Number, record_at};
 
     /// Every operation that it runs, and every pair of those that make chains, on every triple of odd numbers.
     #[test]
@@ -266,12 +221,14 @@ mod tests {
         let numbers = [0.0, -0.0, 0.1, -1.0, 7.3, 1e308, f64::NEG_INFINITY, f64::NAN];
         let points = Vec::from_iter((0..512).map(|i| [i / 64, i / 8, i].map(|i| numbers[i % 8])));
 
+        let mut all = LaneSet::default();
+        (0..LANES).for_each(|lane| all.set(lane, true));
         let (program, mut values) = (UnfusedProgram::new(&tape), Vec::new());
         for set in InstructionSet::available() {
             let mut block = UnfusedBlock::new(&program, set.target().unwrap());
             for points in points.chunks(LANES) {
-                (0..LANES).for_each(|lane| write_lane(&mut block.slots, lane, &points[lane]));
-                block.run(LaneSet(u32::MAX));
+                (0..LANES).for_each(|lane| write_lane(block.inputs_mut(0..3), lane, &points[lane]));
+                block.run(all);
                 for (lane, point) in points.iter().enumerate() {
                     tape.sweep_forward(point, &[], &mut values);
                     for (output, node) in tape.output_nodes().enumerate() {

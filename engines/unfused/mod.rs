@@ -11,8 +11,10 @@
 //! it is not a [`Kernel`](super::Kernel), and no `Engine` chooses it.
 
 mod chaining;
+mod columns;
 mod interpreter;
 mod program;
 
-pub(crate) use interpreter::{LANES, LaneColumn, LaneSet, UnfusedBlock, read_lane, write_lane};
+pub(crate) use columns::{LANES, LaneColumn, LaneSet, read_lane, write_lane};
+pub(crate) use interpreter::UnfusedBlock;
 pub(crate) use program::UnfusedProgram;

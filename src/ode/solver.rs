@@ -4,6 +4,7 @@ use std::sync::{Arc, atomic::AtomicBool};
 
 use super::{
     Results, Solution,
+    ensemble::StepPrograms,
     integrate::{Checkpoint, Fidelity, Run, RunState, Trajectory},
     plan::{LeafNode, RecordedLimits, ScheduleNode, SolvePlan},
 };
@@ -16,6 +17,7 @@ use crate::{Error, Real, Result, num::demand_same_steps, solve_log::RunTape};
 #[derive(Clone, Debug)]
 pub struct Solver {
     pub(super) plan: Arc<SolvePlan>,
+    pub(super) programs: Arc<StepPrograms>,
     pub(super) cancelled: Option<Arc<AtomicBool>>,
 }
 
@@ -24,7 +26,7 @@ impl Solver {
     /// step. The derivatives of a finished solve do not look at it.
     #[must_use]
     pub fn cancel_on(&self, flag: Arc<AtomicBool>) -> Self {
-        Self { plan: Arc::clone(&self.plan), cancelled: Some(flag) }
+        Self { cancelled: Some(flag), ..self.clone() }
     }
 
     /// Solves over the whole span.
@@ -123,6 +125,10 @@ impl Solver {
     /// [`memory_budget`](super::Problem::memory_budget).
     pub fn bytes_per_state(&self) -> usize {
         self.plan.bytes_per_state()
+    }
+
+    pub(super) fn new(plan: SolvePlan) -> Self {
+        Self { plan: Arc::new(plan), programs: Arc::default(), cancelled: None }
     }
 
     fn begin<'s>(

@@ -1,7 +1,9 @@
 //! Sweeping back over a run, with as many states kept as the budget allows.
 
+mod binomial;
 mod step_back;
 
+use self::binomial::binomial_split;
 use crate::{
     Error, Result,
     ode::{
@@ -38,32 +40,6 @@ impl SolvePlan {
     fn is_action(&self, entry: &RunEntry) -> bool {
         entry.changes_state()
             || entry.kind == EntryKind::Stop && !self.timeline.stops[entry.label].terms.is_empty()
-    }
-
-    /// Refuses derivatives of this order, if some recorded function lacks them.
-    pub(crate) fn check_order(&self, order: usize) -> Result<()> {
-        for node in &self.nodes {
-            match node {
-                ScheduleNode::Leaf(leaf) => {
-                    let method = leaf.settings.method;
-                    // A Rosenbrock step has the Jacobian in it, and an iteration only converges by it.
-                    let own = if method.iterates() {
-                        order.max(1)
-                    } else {
-                        order + usize::from(method.is_implicit())
-                    };
-                    leaf.rhs.check_order(own)
-                }
-                ScheduleNode::Map(map) => map.check_order(order),
-                ScheduleNode::Root(_, residual) => residual.check_order(order.max(1)),
-                _ => Ok(()),
-            }?;
-        }
-        self.timeline
-            .stops
-            .iter()
-            .flat_map(|stop| &stop.terms)
-            .try_for_each(|term| term.check_order(order))
     }
 }
 
@@ -163,47 +139,6 @@ impl StopTime {
             sweeps.forward(term, 0, u, [self.time, 0.0]);
             sweeps.pull_back(term, 0, weight, &mut pulled, dp);
             lambda.iter_mut().zip(&pulled).for_each(|(to, from)| *to += from);
-        }
-    }
-}
-
-/// How far to go before keeping a state, so that `length` actions are reversed in the fewest steps
-/// with `states` kept at once. There are at least two of each.
-fn binomial_split(length: u64, states: u64) -> u64 {
-    // With s states, and each action taken at most r times, C(s + r, r) can be reversed.
-    let (length, states) = (u128::from(length), u128::from(states));
-    let (mut times, mut before, mut reach) = (0, 0, 1);
-    while reach < length {
-        times += 1;
-        (before, reach) = (reach, reach * (states + times) / times);
-    }
-    let with_one_less = before * states / (states + times - 1);
-    before.min(length - with_one_less) as u64
-}
-
-#[cfg(test)]
-mod tests {
-    use super::binomial_split;
-
-    /// Against the least cost by dynamic programming.
-    #[test]
-    fn the_schedule_takes_the_fewest_steps() {
-        let mut least = vec![[0; 7]; 120];
-        for (length, states) in
-            (2..120).flat_map(|length| (1..7).map(move |states| (length, states)))
-        {
-            let cost =
-                |ahead: usize| ahead + least[length - ahead][states - 1] + least[ahead][states];
-            let best = if states == 1 {
-                length * (length - 1) / 2
-            } else {
-                (1..length).map(cost).min().unwrap()
-            };
-            assert!(
-                states == 1 || cost(binomial_split(length as u64, states as u64) as usize) == best,
-                "{length} {states}"
-            );
-            least[length][states] = best;
         }
     }
 }

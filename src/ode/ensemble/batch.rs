@@ -21,7 +21,7 @@ pub(super) type MemberInputs<'a> = [&'a [f64]; 2];
 /// What a thread needs to solve a block of members at a time.
 pub(super) struct LaneBatch<'s> {
     solver: &'s Solver,
-    at: StepLayout,
+    layout: StepLayout,
     target: Target,
     attempt: UnfusedBlock<'s>,
     step_back: Option<UnfusedBlock<'s>>,
@@ -44,14 +44,14 @@ impl<'s> LaneBatch<'s> {
         step_back: Option<&'s UnfusedProgram>,
         target: Target,
     ) -> Self {
-        let at = solver.plan.inputs();
+        let layout = StepLayout::of(&solver.plan);
         Self {
             solver,
-            at,
+            layout,
             target,
             attempt: UnfusedBlock::new(attempt, target),
             step_back: step_back.map(|program| UnfusedBlock::new(program, target)),
-            before: vec![LaneColumn::default(); at.u().len()],
+            before: vec![LaneColumn::default(); layout.u().len()],
             last_errors: LaneColumn::default(),
             stops: LaneColumn::default(),
             longest: LaneColumn::default(),
@@ -72,7 +72,7 @@ impl<'s> LaneBatch<'s> {
             members.push(Member::new(self.solver, u0, p));
             if let Ok(member) = &mut members[lane] {
                 member.trajectory.tape.reserve(self.tape_size);
-                write_lane(&mut self.attempt.slots[self.at.parameters()], lane, p);
+                write_lane(self.attempt.inputs_mut(self.layout.parameters()), lane, p);
                 self.load_lane(lane, member, 0);
                 live.set(lane, member.attempt.is_some());
             }
@@ -80,7 +80,7 @@ impl<'s> LaneBatch<'s> {
         while !live.is_empty() {
             live = self.round(&mut members, live);
         }
-        self.history.open_round(&self.attempt.slots[self.at.start()]);
+        self.history.open_round(self.attempt.inputs(self.layout.start()));
 
         let solutions =
             Vec::from_iter(members.into_iter().map(|member| member?.trajectory.into_solution()));
@@ -93,11 +93,13 @@ impl<'s> LaneBatch<'s> {
         &mut self,
         points: &[MemberInputs],
     ) -> Vec<Result<(Solution, Gradient)>> {
-        let (solutions, at) = (self.solve(points), self.at);
+        let (solutions, layout) = (self.solve(points), self.layout);
         let Some(block) = self.step_back.as_mut().filter(|_| self.history.is_complete()) else {
             return solutions.into_iter().map(|one| one?.with_functional_gradient()).collect();
         };
-        block.slots[at.parameters()].copy_from_slice(&self.attempt.slots[at.parameters()]);
+        block
+            .inputs_mut(layout.parameters())
+            .copy_from_slice(self.attempt.inputs(layout.parameters()));
         let mut solved = LaneSet::default();
         solutions.iter().enumerate().for_each(|(lane, one)| solved.set(lane, one.is_ok()));
         self.history.sweep_back(&self.solver.plan, block, solved);
@@ -106,8 +108,8 @@ impl<'s> LaneBatch<'s> {
             let solution = solution?;
             solution.check_functional()?;
             let own = |all: &[LaneColumn]| all.iter().map(|column| column.0[lane]).collect();
-            let u0 = own(&block.slots[at.lambda()][..at.num_states]);
-            Ok((solution, Gradient { u0, p: own(&block.slots[at.dp()]) }))
+            let u0 = own(&block.inputs(layout.lambda())[..layout.num_states]);
+            Ok((solution, Gradient { u0, p: own(block.inputs(layout.dp())) }))
         };
         solutions.into_iter().enumerate().map(pair).collect()
     }
@@ -115,9 +117,9 @@ impl<'s> LaneBatch<'s> {
     /// Has the `live` members make their attempts, and gives those that have another to make.
     fn round(&mut self, members: &mut [Result<Member>], mut live: LaneSet) -> LaneSet {
         let leaf = self.solver.plan.leaf(self.solver.plan.root());
-        let (at, results) = (self.at, leaf.rhs.len());
-        self.history.open_round(&self.attempt.slots[at.start()]);
-        self.before.copy_from_slice(&self.attempt.slots[at.u()]);
+        let (layout, results) = (self.layout, leaf.rhs.len());
+        self.history.open_round(self.attempt.inputs(layout.start()));
+        self.before.copy_from_slice(self.attempt.inputs(layout.u()));
         self.attempt.run(live);
         self.attempt.feed_back(0..results);
 
@@ -126,7 +128,7 @@ impl<'s> LaneBatch<'s> {
             let Ok(member) = &mut members[lane] else { continue };
             let (state, reached) = (&mut member.trajectory.state, member.trajectory.next_stop);
             state.stepper.next.resize(results, 0.0);
-            read_lane(&self.attempt.slots[at.u()], lane, &mut state.stepper.next);
+            read_lane(self.attempt.inputs(layout.u()), lane, &mut state.stepper.next);
             read_lane(&self.before, lane, &mut state.u);
             match member.conclude(errors.0[lane]) {
                 Ok(accepted) => {
@@ -152,12 +154,12 @@ impl<'s> LaneBatch<'s> {
         live: LaneSet,
         errors: &LaneColumn,
     ) -> LaneSet {
-        let (at, mut others) = (self.at, LaneSet::default());
-        let (u, step) = self.attempt.slots[at.start()].split_at_mut(at.u().len());
+        let (layout, mut others) = (self.layout, LaneSet::default());
+        let (u, step) = self.attempt.inputs_mut(layout.start()).split_at_mut(layout.u().len());
         let (last_error, stop, longest) = (&self.last_errors, &self.stops, &self.longest);
-        let course =
+        let inputs =
             ControllerInputs { t: &step[0], h: &step[1], error: errors, last_error, stop, longest };
-        let next_sizes = self.target.call(NextStepSizes { settings, course });
+        let next_sizes = self.target.call(NextStepSizes { settings, inputs });
 
         for lane in live {
             let Ok(Member { trajectory, leaf, attempt: Some(attempt), .. }) = &mut members[lane]
@@ -171,7 +173,7 @@ impl<'s> LaneBatch<'s> {
                     trajectory,
                     attempt,
                     [error, next],
-                    &mut u[at.num_states].0[lane],
+                    &mut u[layout.num_states].0[lane],
                 )
             {
                 write_lane(step, lane, &[attempt.step.t, attempt.step.h, attempt.step.first]);
@@ -190,11 +192,11 @@ impl<'s> LaneBatch<'s> {
         Member { trajectory, leaf, attempt, .. }: &Member,
         reached: usize,
     ) {
-        write_lane(&mut self.attempt.slots[self.at.u()], lane, &trajectory.state.u);
+        write_lane(self.attempt.inputs_mut(self.layout.u()), lane, &trajectory.state.u);
         (reached..trajectory.next_stop).for_each(|stop| self.history.arrive(lane, stop));
         let Some(attempt) = attempt else { return };
         let step = [attempt.step.t, attempt.step.h, attempt.step.first];
-        write_lane(&mut self.attempt.slots[self.at.step()], lane, &step);
+        write_lane(self.attempt.inputs_mut(self.layout.step()), lane, &step);
         self.last_errors.0[lane] = attempt.last_error;
         (self.stops.0[lane], self.longest.0[lane]) = (leaf.stop, leaf.longest);
     }
@@ -217,7 +219,7 @@ mod tests {
             let problem =
                 Problem::new(leaf.tolerances(1e-7, 1e-7), &[2.0, 0.0], (0.0, 3.0), &[1.0]);
             let solver = problem.observe(3.0, |u, _, _| u[0]).build().unwrap();
-            let (attempt, back) = (solver.plan.attempt_program(), solver.plan.step_back_program());
+            let (attempt, back) = (solver.attempt_program(), solver.step_back_program());
             for set in InstructionSet::available() {
                 let mut batch =
                     LaneBatch::new(&solver, attempt.unwrap(), back, set.target().unwrap());

@@ -1,5 +1,6 @@
 //! A batch's rounds, kept in lanes, and the way back over them.
 
+use super::recorded_step::StepLayout;
 use crate::{
     engines::unfused::{LaneColumn, LaneSet, UnfusedBlock, read_lane, write_lane},
     ode::plan::{FunctionSweeps, SolvePlan},
@@ -74,20 +75,20 @@ impl RoundHistory {
         block: &mut UnfusedBlock,
         solved: LaneSet,
     ) {
-        let at = plan.inputs();
-        block.slots[at.cotangents()].fill(LaneColumn::default());
-        block.slots[at.lambda()][at.num_states].0.fill(1.0);
+        let layout = StepLayout::of(plan);
+        block.inputs_mut(layout.cotangents()).fill(LaneColumn::default());
+        block.inputs_mut(layout.lambda())[layout.num_states].0.fill(1.0);
 
         // One lane's inputs, for the terms at a stop.
-        let mut own = vec![0.0; at.cotangents().end];
-        let mut sweeps = FunctionSweeps::new(at.num_states, &own[at.parameters()]);
-        for (round, start) in self.starts.chunks(at.start().len()).enumerate().rev() {
-            block.slots[at.start()].copy_from_slice(start);
+        let mut own = vec![0.0; layout.cotangents().end];
+        let mut sweeps = FunctionSweeps::new(layout.num_states, &own[layout.parameters()]);
+        for (round, start) in self.starts.chunks(layout.start().len()).enumerate().rev() {
+            block.inputs_mut(layout.start()).copy_from_slice(start);
             let taken = self.taken[round].and(solved);
             if !taken.is_empty() {
-                block.slots[at.taken()] = taken.mask();
+                block.inputs_mut(layout.taken())[0] = taken.mask();
                 block.run(taken);
-                block.feed_back(at.cotangents());
+                block.feed_back(layout.cotangents());
             }
             while let Some(Arrival { lane, stop, .. }) =
                 self.arrivals.pop_if(|arrival| arrival.round == round)
@@ -96,12 +97,12 @@ impl RoundHistory {
                 if stop.terms.is_empty() || !solved.contains(lane) {
                     continue;
                 }
-                read_lane(&block.slots, lane, &mut own);
-                let (point, cotangents) = own.split_at_mut(at.cotangents().start);
-                sweeps.set_parameters(&point[at.parameters()]);
-                let (lambda, dp) = cotangents.split_at_mut(at.lambda().len());
-                stop.pull_back(&mut sweeps, &point[at.u()], [lambda, dp]);
-                write_lane(&mut block.slots[at.cotangents()], lane, cotangents);
+                read_lane(block.inputs(0..own.len()), lane, &mut own);
+                let (point, cotangents) = own.split_at_mut(layout.cotangents().start);
+                sweeps.set_parameters(&point[layout.parameters()]);
+                let (lambda, dp) = cotangents.split_at_mut(layout.lambda().len());
+                stop.pull_back(&mut sweeps, &point[layout.u()], [lambda, dp]);
+                write_lane(block.inputs_mut(layout.cotangents()), lane, cotangents);
             }
         }
     }

@@ -75,13 +75,12 @@ impl Solver {
         together: impl Fn(&mut LaneBatch, &[MemberInputs]) -> Vec<T> + Sync,
         alone: impl Fn(&MemberInputs) -> T + Sync,
     ) -> Vec<T> {
-        let plan = &*self.plan;
         let Some(attempt) =
-            plan.lanes_pay_off(points.len()).then(|| plan.attempt_program()).flatten()
+            self.lanes_pay_off(points.len()).then(|| self.attempt_program()).flatten()
         else {
             return points.par_iter().map(&alone).collect();
         };
-        let step_back = with_gradients.then(|| plan.step_back_program()).flatten();
+        let step_back = with_gradients.then(|| self.step_back_program()).flatten();
         let target = InstructionSet::best().target().unwrap_or(Target::Portable);
         // Narrower batches rather than idle threads.
         let width = points.len().div_ceil(rayon::current_num_threads()).clamp(MIN_MEMBERS, LANES);

@@ -11,7 +11,7 @@ use crate::{
 /// Gives each lane's [`ControllerInputs::next_step_size`].
 pub(super) struct NextStepSizes<'a> {
     pub(super) settings: &'a LeafSettings,
-    pub(super) course: ControllerInputs<&'a LaneColumn>,
+    pub(super) inputs: ControllerInputs<&'a LaneColumn>,
 }
 
 /// Enough vectors that their latencies overlap.
@@ -24,15 +24,15 @@ impl Vectorised for NextStepSizes<'_> {
         simd.vectorize(
             #[inline(always)]
             || {
-                let (Self { settings, course }, mut next_sizes) = (self, LaneColumn::default());
+                let (Self { settings, inputs }, mut next_sizes) = (self, LaneColumn::default());
                 for first in (0..LANES).step_by(ControllerPack::<S>::LANES) {
                     let part = ControllerInputs {
-                        t: ControllerPack::load(simd, &course.t.0[first..]),
-                        h: ControllerPack::load(simd, &course.h.0[first..]),
-                        error: ControllerPack::load(simd, &course.error.0[first..]),
-                        last_error: ControllerPack::load(simd, &course.last_error.0[first..]),
-                        stop: ControllerPack::load(simd, &course.stop.0[first..]),
-                        longest: ControllerPack::load(simd, &course.longest.0[first..]),
+                        t: ControllerPack::load(simd, &inputs.t.0[first..]),
+                        h: ControllerPack::load(simd, &inputs.h.0[first..]),
+                        error: ControllerPack::load(simd, &inputs.error.0[first..]),
+                        last_error: ControllerPack::load(simd, &inputs.last_error.0[first..]),
+                        stop: ControllerPack::load(simd, &inputs.stop.0[first..]),
+                        longest: ControllerPack::load(simd, &inputs.longest.0[first..]),
                     };
                     part.next_step_size(settings).store(&mut next_sizes.0[first..]);
                 }

@@ -9,6 +9,7 @@ use crate::{
     Mask, Var,
     engines::unfused::UnfusedProgram,
     ode::{
+        Solver,
         methods::{StepPurpose, Stepper, TimeStep},
         plan::{LeafNode, ScheduleNode, SolvePlan},
     },
@@ -31,6 +32,10 @@ pub(crate) struct StepLayout {
 }
 
 impl StepLayout {
+    pub(super) fn of(plan: &SolvePlan) -> Self {
+        Self { num_states: plan.num_states, num_parameters: plan.num_parameters }
+    }
+
     /// The state, and then the integral.
     pub(crate) fn u(self) -> Range<usize> {
         0..self.num_states + 1
@@ -65,8 +70,8 @@ impl StepLayout {
     }
 
     /// A mask. Where it does not hold, the cotangents stay as they are.
-    pub(super) fn taken(self) -> usize {
-        self.dp().end
+    pub(super) fn taken(self) -> Range<usize> {
+        after(self.dp(), 1)
     }
 }
 
@@ -81,42 +86,44 @@ pub(crate) struct StepPrograms {
     step_back: OnceLock<Option<UnfusedProgram>>,
 }
 
-impl SolvePlan {
-    pub(crate) fn inputs(&self) -> StepLayout {
-        StepLayout { num_states: self.num_states, num_parameters: self.num_parameters }
-    }
-
+impl Solver {
     /// Whether the programs, and making them, cost less than solving so many members one at a time.
     pub(super) fn lanes_pay_off(&self, members: usize) -> bool {
-        let factors = matches!(&self.nodes[..], [ScheduleNode::Leaf(leaf)] if leaf.settings.method.is_implicit());
-        members >= MIN_MEMBERS && !(factors && members < (self.num_states / 8).pow(2))
+        let factors = matches!(&self.plan.nodes[..], [ScheduleNode::Leaf(leaf)] if leaf.settings.method.is_implicit());
+        members >= MIN_MEMBERS && !(factors && members < (self.plan.num_states / 8).pow(2))
     }
 
     /// Its outputs are the result, and then the size of the error.
     pub(super) fn attempt_program(&self) -> Option<&UnfusedProgram> {
-        let [ScheduleNode::Leaf(leaf)] = &self.nodes[..] else { return None };
-        self.programs.attempt.get_or_init(|| leaf.record_attempt(self.inputs())).as_ref()
+        let [ScheduleNode::Leaf(leaf)] = &self.plan.nodes[..] else { return None };
+        self.programs
+            .attempt
+            .get_or_init(|| leaf.record_attempt(StepLayout::of(&self.plan)))
+            .as_ref()
     }
 
     /// Its outputs are the new `cotangents`.
     pub(super) fn step_back_program(&self) -> Option<&UnfusedProgram> {
-        let [ScheduleNode::Leaf(leaf)] = &self.nodes[..] else { return None };
-        self.check_order(1).ok()?;
-        self.programs.step_back.get_or_init(|| leaf.record_step_back(self.inputs())).as_ref()
+        let [ScheduleNode::Leaf(leaf)] = &self.plan.nodes[..] else { return None };
+        self.plan.check_order(1).ok()?;
+        self.programs
+            .step_back
+            .get_or_init(|| leaf.record_step_back(StepLayout::of(&self.plan)))
+            .as_ref()
     }
 }
 
 impl LeafNode {
-    fn record_attempt(&self, at: StepLayout) -> Option<UnfusedProgram> {
-        self.record(at, at.parameters().end, |stepper, step, x| {
-            let error = stepper.attempt(self, &x[at.u()], step, false);
+    fn record_attempt(&self, layout: StepLayout) -> Option<UnfusedProgram> {
+        self.record(layout, layout.parameters().end, |stepper, step, x| {
+            let error = stepper.attempt(self, &x[layout.u()], step, false);
             stepper.next.iter().copied().chain(error).collect()
         })
     }
 
-    fn record_step_back(&self, at: StepLayout) -> Option<UnfusedProgram> {
-        self.record(at, at.taken() + 1, |stepper, step, x| {
-            let (u, old) = (&x[at.u()], &x[at.cotangents()]);
+    fn record_step_back(&self, layout: StepLayout) -> Option<UnfusedProgram> {
+        self.record(layout, layout.taken().end, |stepper, step, x| {
+            let (u, old) = (&x[layout.u()], &x[layout.cotangents()]);
             let mut new = old.to_vec();
             let (lambda, dp) = new.split_at_mut(u.len());
             if self.settings.clips {
@@ -127,33 +134,36 @@ impl LeafNode {
                 }
             }
             stepper.step_back(self, u, step, StepPurpose::Replay, [lambda, dp]);
-            new.iter().zip(old).map(|(&new, &old)| Mask(x[at.taken()]).select(new, old)).collect()
+            new.iter()
+                .zip(old)
+                .map(|(&new, &old)| Mask(x[layout.taken().start]).select(new, old))
+                .collect()
         })
     }
 
     /// `None` if what a step does depends on the numbers, no program runs it, or it is too long.
     fn record(
         &self,
-        at: StepLayout,
+        layout: StepLayout,
         num_inputs: usize,
         outputs: impl FnOnce(&mut Stepper<Var>, TimeStep<Var>, &[Var]) -> Vec<Var>,
     ) -> Option<UnfusedProgram> {
         let (method, tape) = (self.settings.method, &self.rhs.tape);
         let too_large = tape.num_nodes() > MAX_NODES
-            || method.is_implicit() && at.num_states > MAX_IMPLICIT_STATES;
+            || method.is_implicit() && layout.num_states > MAX_IMPLICIT_STATES;
         if method.iterates() || !UnfusedProgram::can_run(tape) || too_large {
             return None;
         }
         // A short step from where the problem was recorded, since custom operations are called.
-        let (u, rest) = tape.input_values().split_at(at.num_states);
-        let (p, t) = (&rest[..at.num_parameters], rest[at.num_parameters]);
+        let (u, rest) = tape.input_values().split_at(layout.num_states);
+        let (p, t) = (&rest[..layout.num_parameters], rest[layout.num_parameters]);
         let mut example = [u, &[0.0, t, f64::EPSILON, t], p].concat();
         example.resize(num_inputs, 0.0);
 
         let tape = record_at(&example, |x| {
-            let [t, h, first] = std::array::from_fn(|i| x[at.step()][i]);
+            let [t, h, first] = std::array::from_fn(|i| x[layout.step()][i]);
             outputs(
-                &mut Stepper::new(at.num_states, &x[at.parameters()]),
+                &mut Stepper::new(layout.num_states, &x[layout.parameters()]),
                 TimeStep { t, h, first },
                 x,
             )

@@ -4,7 +4,8 @@
 //! attempts of many members in between.
 
 use super::{
-    controller::{Attempt, AttemptOutcome, StepController, initial_step_size},
+    controller::{Attempt, AttemptOutcome, StepController},
+    initial_step::initial_step_size,
     state::RunState,
     trajectory::{Invocation, Trajectory},
 };

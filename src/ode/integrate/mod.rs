@@ -12,6 +12,7 @@
 mod checkpoint;
 mod controller;
 mod controller_number;
+mod initial_step;
 mod leaf_run;
 mod macro_step;
 mod run;

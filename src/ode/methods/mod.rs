@@ -4,12 +4,12 @@ mod lu;
 mod root_finding;
 mod stepper;
 mod tableaus;
+mod vectors;
 
 pub(super) use root_finding::RootEquation;
-pub(super) use stepper::{
-    StepPurpose, Stepper, TimeStep, add, add_unless_zero, combine, norm, set,
-};
+pub(super) use stepper::{StepPurpose, Stepper, TimeStep};
 pub(super) use tableaus::{MethodFamily, Tableau};
+pub(super) use vectors::{add, add_unless_zero, combine, norm, set};
 
 use crate::named::named;
 

@@ -1,13 +1,15 @@
 //! A problem with its closures recorded, its settings checked and its nodes numbered.
 
 mod fingerprint;
+mod function_sweeps;
 mod planner;
 mod recorded_function;
 mod timeline;
 
 use std::sync::Arc;
 
-pub(super) use recorded_function::{Closure, FunctionSweeps, RecordedFunction};
+pub(super) use function_sweeps::FunctionSweeps;
+pub(super) use recorded_function::{Closure, RecordedFunction};
 pub(super) use timeline::{
     MacroStepping, RecordedLimits, StopTime, Timeline, land, next_firing, shortfall,
     time_tolerance, ulp,
@@ -16,10 +18,7 @@ pub(super) use timeline::{
 use crate::{
     Result,
     error::{check_finite, check_length},
-    ode::{
-        ensemble::StepPrograms,
-        problem::{LeafSettings, RootSettings},
-    },
+    ode::problem::{LeafSettings, RootSettings},
 };
 
 #[derive(Debug)]
@@ -36,7 +35,6 @@ pub(crate) struct SolvePlan {
     pub(crate) labels: Arc<[String]>,
     /// A checksum of all that decides the steps and their results.
     pub(crate) fingerprint: u32,
-    pub(crate) programs: StepPrograms,
 }
 
 #[derive(Debug)]
@@ -73,6 +71,32 @@ impl SolvePlan {
             ScheduleNode::Leaf(leaf) => leaf,
             _ => unreachable!("only a leaf takes steps"),
         }
+    }
+
+    /// Refuses derivatives of this order, if some recorded function lacks them.
+    pub(crate) fn check_order(&self, order: usize) -> Result<()> {
+        for node in &self.nodes {
+            match node {
+                ScheduleNode::Leaf(leaf) => {
+                    let method = leaf.settings.method;
+                    // A Rosenbrock step has the Jacobian in it, and an iteration only converges by it.
+                    let own = if method.iterates() {
+                        order.max(1)
+                    } else {
+                        order + usize::from(method.is_implicit())
+                    };
+                    leaf.rhs.check_order(own)
+                }
+                ScheduleNode::Map(map) => map.check_order(order),
+                ScheduleNode::Root(_, residual) => residual.check_order(order.max(1)),
+                _ => Ok(()),
+            }?;
+        }
+        self.timeline
+            .stops
+            .iter()
+            .flat_map(|stop| &stop.terms)
+            .try_for_each(|term| term.check_order(order))
     }
 
     pub(crate) fn check_point(&self, u0: &[f64], p: &[f64]) -> Result<()> {

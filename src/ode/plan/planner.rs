@@ -9,11 +9,8 @@ use super::{
 use crate::{
     Error, Result, Var,
     error::check_length,
-    ode::{
-        ensemble::StepPrograms,
-        problem::{
-            LeafSettings, Limits, Problem, RootSettings, Schedule, ScheduleTree, check_components,
-        },
+    ode::problem::{
+        LeafSettings, Limits, Problem, RootSettings, Schedule, ScheduleTree, check_components,
     },
 };
 
@@ -109,7 +106,6 @@ impl SolvePlan {
             has_functional,
             labels,
             fingerprint,
-            programs: StepPrograms::default(),
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Where intervals end: stops, landing, macro steps and firing times.
 
-use super::recorded_function::{FunctionSweeps, RecordedFunction};
+use super::{function_sweeps::FunctionSweeps, recorded_function::RecordedFunction};
 use crate::{Error, Result, ode::integrate::ControllerNumber, solve_log::ReturnCode};
 
 /// The spacing of floats at `t`.

@@ -3,8 +3,6 @@
 mod leaf;
 mod schedule;
 
-use std::sync::Arc;
-
 pub use leaf::Leaf;
 pub(super) use leaf::{LeafSettings, check_components};
 pub use schedule::{Limits, Root, Schedule};
@@ -112,7 +110,7 @@ impl<'a> Problem<'a> {
     pub fn build(self) -> Result<Solver> {
         let plan = SolvePlan::new(self)?;
         plan.check_order(0)?;
-        Ok(Solver { plan: Arc::new(plan), cancelled: None })
+        Ok(Solver::new(plan))
     }
 
     /// Builds a solver, and solves from this problem's own `u0` and `p`.
