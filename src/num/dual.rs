@@ -74,6 +74,7 @@ impl<const N: usize, T: Real> Real for DualVec<N, T> {}
 impl<const N: usize, T: Real> Number for DualVec<N, T> {
     const ORDER: usize = T::ORDER + 1;
     const RECORDS: bool = T::RECORDS;
+    const IS_COMMON: bool = N == 1 && T::IS_COMMON && T::ORDER == 0 && !T::RECORDS;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn apply(op: Op, operands: [Self; 3]) -> Self {

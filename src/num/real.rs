@@ -10,12 +10,16 @@ use super::{Demand, Op, operations, tables::pick_by_selects};
 
 /// What a number type must supply. Everything in [`Real`] follows from it. It is not exported,
 /// which seals `Real`.
-pub trait Number: Copy + From<f64> {
+pub trait Number: Copy + From<f64> + 'static {
     /// The order of the derivatives that a forward sweep on it gives.
     const ORDER: usize = 0;
 
     /// Whether its arithmetic goes on a tape.
     const RECORDS: bool = false;
+
+    /// Whether it is `f64`, `Dual<f64>` or `Var`. Large generic routines are compiled for those once,
+    /// in this crate, rather than in each program that calls them.
+    const IS_COMMON: bool = false;
 
     /// The result of `op`. Operands past its arity are ignored.
     #[track_caller]
@@ -243,6 +247,8 @@ pub trait Real:
 }
 
 impl Number for f64 {
+    const IS_COMMON: bool = true;
+
     #[inline(always)]
     fn apply(op: Op, operands: [Self; 3]) -> Self {
         op.evaluate(operands)

@@ -5,10 +5,10 @@ use std::sync::{Arc, atomic::AtomicBool};
 use super::{
     Results, Solution,
     ensemble::StepPrograms,
-    integrate::{Checkpoint, Fidelity, Run, RunState, Trajectory},
-    plan::{LeafNode, RecordedLimits, ScheduleNode, SolvePlan},
+    integrate::{Checkpoint, Fidelity, Run, Trajectory, unroll_tape},
+    plan::SolvePlan,
 };
-use crate::{Error, Real, Result, num::demand_same_steps, solve_log::RunTape};
+use crate::{Real, Result, num::demand_same_steps, solve_log::RunTape};
 
 /// A [`Problem`](super::Problem), recorded and checked. It solves from any initial state and
 /// parameters, and threads may share it.
@@ -80,40 +80,16 @@ impl Solver {
     /// ```
     #[track_caller]
     pub fn unroll<T: Real>(&self, u0: &[T], p: &[T]) -> Result<Results<T>> {
-        let plan = &*self.plan;
-        let iterates = |node: &ScheduleNode| match node {
-            ScheduleNode::Leaf(leaf) => leaf.settings.method.iterates(),
-            node => matches!(node, ScheduleNode::Root(..)),
-        };
-        if let Some(node) = plan.nodes.iter().position(iterates) {
-            return Err(Error::setting(format!(
-                "the schedule's node `{}` cannot be unrolled, since it iterates by Newton's method; \
-                 for a stiff problem, use `Method::Rodas5P`",
-                plan.labels[node]
-            )));
-        }
-        let adapts = |node: &ScheduleNode| match node {
-            ScheduleNode::Leaf(LeafNode { settings, .. }) => {
-                settings.dt.is_none() || !settings.clips && !settings.nonnegative.is_empty()
-            }
-            ScheduleNode::Limited(bounds, _) => bounds.depend_on_state(),
-            _ => false,
-        };
-        if plan.nodes.iter().any(adapts)
-            || plan.timeline.bounds().is_some_and(RecordedLimits::depend_on_state)
-        {
+        self.plan.check_unrollable()?;
+        if self.plan.steps_depend_on_point() {
             for &number in u0.iter().chain(p) {
                 demand_same_steps(number);
             }
         }
-        plan.check_order(T::ORDER)?;
+        self.plan.check_order(T::ORDER)?;
         let [start, parameters] =
             [u0, p].map(|numbers| Vec::from_iter(numbers.iter().copied().map(T::primal)));
-        let solution = self.solve(&start, &parameters)?;
-        let mut state = RunState::new(plan, Fidelity::Unrolled, u0, p);
-        solution.tape.entries().for_each(|entry| _ = state.apply(&entry));
-        state.stepper.sweeps.check_guards()?;
-        Ok(state.results(|number| number))
+        unroll_tape(&self.plan, &self.solve(&start, &parameters)?.tape, u0, p)
     }
 
     /// The times at which the state is kept.

@@ -85,6 +85,7 @@ impl Real for Var {}
 
 impl Number for Var {
     const RECORDS: bool = true;
+    const IS_COMMON: bool = true;
 
     fn apply(op: Op, operands: [Self; 3]) -> Self {
         let value = op.evaluate(operands.map(|x| x.value));

@@ -63,12 +63,12 @@ impl Checkpoint {
 
     /// Writes a file. An old one is replaced only once the new one is whole.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        Format::CHECKPOINT.write(path.as_ref(), &self.header, &self.body())
+        self.write_file(path.as_ref())
     }
 
     /// Reads and checks a file that [`save`](Self::save) wrote.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        Format::CHECKPOINT.read(path.as_ref(), Self::decode)
+        Self::read_file(path.as_ref())
     }
 
     /// The bytes of its file, to send to another process.
@@ -79,6 +79,16 @@ impl Checkpoint {
     /// Reads the bytes of such a file, with the checks of [`load`](Self::load).
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         Format::CHECKPOINT.decode(bytes, Self::decode)
+    }
+
+    // These two are not generic, so a caller's crate does not compile the file format again.
+
+    fn write_file(&self, path: &Path) -> Result<()> {
+        Format::CHECKPOINT.write(path, &self.header, &self.body())
+    }
+
+    fn read_file(path: &Path) -> Result<Self> {
+        Format::CHECKPOINT.read(path, Self::decode)
     }
 
     fn body(&self) -> Vec<u8> {

@@ -18,6 +18,7 @@ mod macro_step;
 mod run;
 mod state;
 mod trajectory;
+mod unroll;
 mod walker;
 
 pub use checkpoint::Checkpoint;
@@ -28,3 +29,4 @@ pub(super) use macro_step::MacroStep;
 pub use run::Run;
 pub(super) use state::{Fidelity, RunState};
 pub(super) use trajectory::Trajectory;
+pub(super) use unroll::unroll_tape;

@@ -137,7 +137,7 @@ impl<'s> Trajectory<'s> {
     }
 
     /// Fails if a recorded function would have taken another branch since the last check.
-    pub(crate) fn check_guards(&mut self) -> Result<()> {
+    pub(super) fn check_guards(&mut self) -> Result<()> {
         self.state.stepper.sweeps.check_guards()
     }
 

@@ -39,18 +39,7 @@ impl<'a> Leaf<'a> {
         method: Method,
         rhs: impl FnOnce(&[Var], &[Var], Var) -> Y + 'a,
     ) -> Self {
-        let settings = LeafSettings {
-            method,
-            dt: None,
-            rtol: 1e-3,
-            atol: vec![1e-6],
-            dt0: None,
-            dtmin: 0.0,
-            dtmax: None,
-            maxiters: None,
-            nonnegative: Vec::new(),
-            clips: false,
-        };
+        let settings = LeafSettings::new(method);
         Self { operators: Vec::new(), settings, carries_integral: false }.plus(rhs)
     }
 
@@ -130,6 +119,21 @@ impl<'a> Leaf<'a> {
 }
 
 impl LeafSettings {
+    fn new(method: Method) -> Self {
+        Self {
+            method,
+            dt: None,
+            rtol: 1e-3,
+            atol: vec![1e-6],
+            dt0: None,
+            dtmin: 0.0,
+            dtmax: None,
+            maxiters: None,
+            nonnegative: Vec::new(),
+            clips: false,
+        }
+    }
+
     /// Whether a state has a component below zero that must not be.
     #[inline]
     pub(crate) fn violates_domain(&self, state: impl Fn(usize) -> f64) -> bool {

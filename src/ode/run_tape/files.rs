@@ -16,19 +16,28 @@ use crate::{
 impl RunTape {
     /// Writes it as JSON Lines. An old file is replaced only once the new one is whole.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.write_file(path.as_ref())
+    }
+
+    /// Reads JSON Lines. A damaged line is an error that gives its number.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Self::read_file(path.as_ref())
+    }
+
+    // These two are not generic, so a caller's crate does not compile the JSON code again.
+
+    fn write_file(&self, path: &Path) -> Result<()> {
         let write = || {
-            let staged = StagedFile::new(path.as_ref())?;
+            let staged = StagedFile::new(path)?;
             let mut file = BufWriter::new(staged.file());
             write!(file, "{self}")?;
             file.into_inner()?;
             staged.commit()
         };
-        write().map_err(Error::writing(path.as_ref()))
+        write().map_err(Error::writing(path))
     }
 
-    /// Reads JSON Lines. A damaged line is an error that gives its number.
-    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
+    fn read_file(path: &Path) -> Result<Self> {
         let parsed = File::open(path).and_then(|file| parse_run_tape(BufReader::new(file)));
         parsed.map_err(Error::reading(path))?.map_err(Error::invalid_file(path))
     }

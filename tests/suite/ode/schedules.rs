@@ -1,6 +1,7 @@
 //! When each node runs, and what the run tape says of it.
 
 use respool::{
+    Dual, DualVec,
     ode::{Leaf, Limits, Method, Problem, RunTape, Schedule},
     record,
 };
@@ -206,6 +207,23 @@ fn a_fixed_step_solve_records_inside_a_monte_carlo_model() {
         InvalidSetting,
         "`root` cannot be unrolled"
     );
+}
+
+/// The first two types are compiled in the crate, and the others here.
+#[test]
+fn a_solve_unrolls_to_the_same_numbers_in_every_type() {
+    let solver = problem(leaf(Method::Rk4, chemistry)).build().unwrap();
+    let solution = solver.solve(&U0, &P).unwrap();
+    let slope = solution.tangent(&[0.0; 3], &[1.0; 3]).unwrap().functional;
+    assert_eq!(solver.unroll(&U0, &P).unwrap().functional, solution.functional());
+
+    let dual = solver.unroll(&U0.map(Dual::from), &P.map(|p| Dual::new(p, [1.0])));
+    assert_eq!(dual.unwrap().functional.tangents, [slope]);
+    let wide = solver.unroll(&U0.map(DualVec::from), &P.map(|p| DualVec::new(p, [1.0, 0.0])));
+    assert_eq!(wide.unwrap().functional.tangents, [slope, 0.0]);
+    let moving = |p: f64| Dual::new(Dual::from(p), [Dual::<f64>::from(1.0)]);
+    let nested = solver.unroll(&U0.map(Dual::from), &P.map(moving));
+    assert_eq!(nested.unwrap().functional.tangents[0].value, slope);
 }
 
 #[test]
