@@ -3,7 +3,7 @@
 use super::program::{Expression, Link, OpChain, ProductKind, SlotIndex, Term, UnfusedInstruction};
 use crate::{Op, Tape};
 
-/// Instructions whose slots are still the tape's nodes.
+/// Turns a tape into instructions. In place of slots they still have the tape's nodes.
 pub(super) fn chain_instructions(tape: &Tape) -> Vec<UnfusedInstruction> {
     let nodes = 0..tape.num_nodes();
     let mut users = vec![0_u32; nodes.len()];
@@ -28,7 +28,8 @@ pub(super) fn chain_instructions(tape: &Tape) -> Vec<UnfusedInstruction> {
                 continue;
             }
         };
-        // A lone term costs less to compute twice than to store.
+        // A chain with more users than this is stored. A single term costs less to compute twice
+        // than to store.
         let most_users = if chain.links.is_empty() { 2 } else { 1 };
         chains.open[node] = Some(chain);
         if users[node] > most_users {
@@ -41,11 +42,13 @@ pub(super) fn chain_instructions(tape: &Tape) -> Vec<UnfusedInstruction> {
 struct ChainBuilder<'t> {
     tape: &'t Tape,
     done: Vec<UnfusedInstruction>,
-    /// By node: a chain that has no instruction yet, since a user may take it in.
+    /// For each node, its chain if that is still *open*: it has no instruction yet, since a later
+    /// node may extend it.
     open: Vec<Option<OpChain>>,
 }
 
 impl ChainBuilder<'_> {
+    /// The number of links in a node's chain, if that is open.
     fn length(&self, node: SlotIndex) -> Option<usize> {
         self.open[node as usize].as_ref().map(|chain| chain.links.len())
     }
@@ -60,7 +63,7 @@ impl ChainBuilder<'_> {
         self.extend(x, link)
     }
 
-    /// If either factor is an open chain, `x` is.
+    /// The caller orders the factors so that if either is an open chain, `x` is.
     fn multiply(&mut self, product: ProductKind, x: SlotIndex, y: SlotIndex) -> OpChain {
         let y = self.close(y);
         let constants = [x, y].map(|node| self.tape.constant(node as usize));
@@ -86,7 +89,7 @@ impl ChainBuilder<'_> {
         chain
     }
 
-    /// A node as one term. A longer chain is computed first.
+    /// A node as a single term. If it is a longer chain, that is closed first.
     fn term(&mut self, node: SlotIndex) -> Term {
         match &self.open[node as usize] {
             Some(chain) if chain.links.is_empty() => chain.first,
@@ -94,7 +97,8 @@ impl ChainBuilder<'_> {
         }
     }
 
-    /// Sees that a node has been computed.
+    /// Emits the instruction for a node's chain, if that is still open, so that the node can be
+    /// read.
     fn close(&mut self, node: SlotIndex) -> SlotIndex {
         if let Some(chain) = self.open[node as usize].take() {
             self.done.push(UnfusedInstruction { target: node, formula: Expression::Chain(chain) });

@@ -1,4 +1,4 @@
-//! Running a program for many members of an ensemble at once, each in a vector lane.
+//! The interpreter, which runs a program at many points at once, each in a vector lane.
 
 use std::ops::Range;
 
@@ -14,7 +14,7 @@ use crate::{
     num::specialised,
 };
 
-/// A program, and a column for each of its slots.
+/// One thread's memory for running a program: a column for each of its slots.
 pub(crate) struct UnfusedBlock<'p> {
     program: &'p UnfusedProgram,
     target: Target,
@@ -53,7 +53,8 @@ impl<'p> UnfusedBlock<'p> {
         self.target.call(BlockRun { program: self.program, slots: &mut self.slots, live });
     }
 
-    /// Copies the first outputs to these inputs. None may be another of those inputs, unchanged.
+    /// Copies the first outputs to these inputs, for the next run. The copies are made in order, so
+    /// no output may simply be another of those inputs.
     pub(crate) fn feed_back(&mut self, inputs: Range<usize>) {
         for (input, &output) in inputs.zip(&self.program.outputs) {
             self.slots[input] = self.slots[output as usize];
@@ -82,7 +83,7 @@ impl Vectorised for BlockRun<'_> {
 }
 
 impl BlockRun<'_> {
-    /// A chain is taken `N` vectors at a time.
+    /// Runs every instruction. A chain is evaluated on `N` vectors at a time.
     #[inline(always)]
     fn run<S: Simd, const N: usize>(self, simd: S) {
         let Self { program, slots, live } = self;
@@ -126,7 +127,8 @@ struct LaneSlice<'a, S, const N: usize> {
 }
 
 impl<S: Simd, const N: usize> LaneSlice<'_, S, N> {
-    /// With plain products.
+    /// Evaluates a chain as if every product were plain. Where a zero should have absorbed an
+    /// infinity or a NaN, that gives NaN, which [`absorb`] then corrects.
     #[inline(always)]
     fn evaluate(self, chain: &OpChain) -> Pack<S, N> {
         let mut value = match chain.first {
@@ -134,7 +136,8 @@ impl<S: Simd, const N: usize> LaneSlice<'_, S, N> {
             Term::Product(_, x, y) => self.load(x) * self.load(y),
         };
         let mut links = &chain.links[..];
-        // Not one `match`, whose computed jump costs as much as a link.
+        // Runs of the commonest link have their own loop, since the computed jump of one `match`
+        // over all kinds costs as much as a link.
         while !links.is_empty() {
             while let [Link::AddScaled(x, constant), rest @ ..] = links {
                 (value, links) = (value + self.load(*x) * *constant, rest);
@@ -164,8 +167,8 @@ fn each_lane(op: Op, [x, y, z]: [&LaneColumn; 3]) -> LaneColumn {
     result
 }
 
-/// Stores a chain's `plain` value, which is its true one unless it is NaN. Idle lanes often are, and
-/// must not slow the others.
+/// Stores a chain's `plain` value, but computes it again with absorbing products in each live lane
+/// where it is NaN. Idle lanes are often NaN, and must not slow the others.
 #[inline(never)]
 fn absorb(
     UnfusedInstruction { target, formula }: &UnfusedInstruction,
@@ -182,6 +185,7 @@ fn absorb(
     }
 }
 
+/// Computes an operation that has no vector loop, in these lanes only.
 #[inline(never)]
 fn one_by_one(
     UnfusedInstruction { target, formula }: &UnfusedInstruction,
@@ -198,7 +202,8 @@ mod tests {
     use super::{LANES, LaneSet, UnfusedBlock, UnfusedProgram};
     use crate::{InstructionSet, Op, Var, engines::unfused::write_lane, num::Number, record_at};
 
-    /// Every operation that it runs, and every pair of those that make chains, on every triple of odd numbers.
+    /// Runs every operation, and every pair of those that form chains, on every triple of awkward
+    /// numbers.
     #[test]
     fn a_program_has_the_bits_of_its_tape() {
         const CHAINED: [Op; 5] = [Op::Add, Op::Sub, Op::Neg, Op::Mul, Op::ChainMul];

@@ -1,16 +1,18 @@
-//! A tape as chains of sums and products, over slots.
+//! Compiling a tape into instructions over slots.
 //!
-//! Most of a step is such chains, and one that is kept in registers costs a load for each factor and
-//! one store. Unlike a Monte Carlo program, this fuses no rounding and has the standard library's
-//! functions. So it gives the bits of the tape's forward sweep on `f64`, on every instruction set.
+//! Most instructions are *chains*: a first term, and links that each add to it or multiply it. A
+//! chain's value stays in registers, so it costs a load for each factor and one store. Each link
+//! rounds just as the tape's operation does.
 
 use super::chaining::chain_instructions;
 use crate::{Op, Tape};
 
-/// The place of a value. It is used again once the value is dead.
+/// The index of a column of values. A slot is used again once its value has been read for the last
+/// time.
 pub(super) type SlotIndex = u32;
 
-/// The first slots are the inputs and then the constants, and no instruction writes to those.
+/// A compiled tape. Its first slots hold the inputs and then the constants, and no instruction
+/// writes to those.
 #[derive(Debug)]
 pub(crate) struct UnfusedProgram {
     pub(super) instructions: Vec<UnfusedInstruction>,
@@ -22,7 +24,7 @@ pub(crate) struct UnfusedProgram {
 
 #[derive(Debug)]
 pub(super) struct UnfusedInstruction {
-    /// It may be among those read.
+    /// The slot that is written, which may also be one that is read.
     pub(super) target: SlotIndex,
     pub(super) formula: Expression,
 }
@@ -41,10 +43,11 @@ pub(super) struct OpChain {
     pub(super) absorbs: bool,
 }
 
-/// What becomes of a chain's value.
+/// One operation on a chain's running value.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Link {
-    /// The constant is often 1 or −1, which rounds nothing and costs no time.
+    /// Adds a slot times a constant. A plain sum or difference has the constant 1 or −1, which
+    /// rounds nothing and costs no time.
     AddScaled(SlotIndex, f64),
     AddProduct(ProductKind, SlotIndex, SlotIndex),
     SubProduct(ProductKind, SlotIndex, SlotIndex),
@@ -60,7 +63,7 @@ pub(super) enum Term {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum ProductKind {
     Plain,
-    /// [`Op::ChainMul`].
+    /// [`Op::ChainMul`], in which a zero absorbs even an infinity or a NaN.
     Absorbing,
 }
 
@@ -72,7 +75,7 @@ impl ProductKind {
 }
 
 impl Expression {
-    /// Its value, from those of the slots.
+    /// Its value in one lane, given the `value` of each slot there.
     #[inline(always)]
     pub(super) fn evaluate(&self, value: impl Fn(SlotIndex) -> f64) -> f64 {
         let OpChain { first, links, .. } = match self {
@@ -112,17 +115,18 @@ impl Expression {
 }
 
 impl UnfusedProgram {
-    /// A program has nowhere to report a guard, and an instruction reads no table.
+    /// Whether the engine can run this tape. It has no draws, no way to report a failed guard, and
+    /// no instruction that reads a table.
     pub(crate) fn can_run(tape: &Tape) -> bool {
         tape.num_guards() == 0 && tape.num_draws() == 0 && !tape.ops().contains(&Op::Pick)
     }
 
-    /// For a tape that it [can run](Self::can_run).
+    /// Compiles a tape that the engine [can run](Self::can_run).
     pub(crate) fn new(tape: &Tape) -> Self {
         let tape = &tape.optimize();
         let mut instructions = chain_instructions(tape);
 
-        // For each node that is computed: the instruction after which its slot is free, if any.
+        // For each computed node, the instruction after which its slot is free, if there is one.
         let (mut deaths, mut is_read) =
             (vec![None; tape.num_nodes()], vec![false; tape.num_nodes()]);
         for (at, UnfusedInstruction { formula, .. }) in instructions.iter_mut().enumerate() {

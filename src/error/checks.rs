@@ -5,7 +5,7 @@ use std::{fmt, sync::OnceLock};
 use super::{Error, Result};
 use crate::Limit;
 
-/// The one of `all` that has this name.
+/// The item of `all` that has this name. Otherwise the error suggests the nearest name.
 pub(crate) fn by_name<T: Copy>(
     kind: &'static str,
     name: &str,
@@ -16,7 +16,7 @@ pub(crate) fn by_name<T: Copy>(
     found.ok_or_else(|| Error::unknown(kind, name, all.iter().map(|&item| name_of(item))))
 }
 
-/// Makes a value, or its error, on first use.
+/// Calls `make` on first use, and from then on gives the same value or the same error.
 pub(crate) fn cached<T>(
     cache: &OnceLock<Result<T>>,
     make: impl FnOnce() -> Result<T>,

@@ -1,4 +1,4 @@
-//! Everything that can go wrong.
+//! The crate's one error type, and the checks of arguments that give it.
 
 mod checks;
 mod source;
@@ -116,7 +116,7 @@ pub enum Error {
     BranchChanged {
         /// Where the model branched, or read a recorded value as a plain number.
         at: SourceLine,
-        /// The first scenario in which it would, if this was a run.
+        /// The first scenario that would take another branch, if this was a run.
         scenario: Option<u64>,
     },
 
@@ -128,7 +128,7 @@ pub enum Error {
         at: SourceLine,
         /// What is wrong.
         reason: &'static str,
-        /// The first scenario in which it is, if this was a run.
+        /// The first scenario that is out of the domain, if this was a run.
         scenario: Option<u64>,
     },
 
@@ -167,7 +167,7 @@ pub enum Error {
         operation: &'static str,
         /// The first one's shape.
         left: Vec<usize>,
-        /// The second one's.
+        /// The second one's shape.
         right: Vec<usize>,
     },
 
@@ -181,17 +181,17 @@ pub enum Error {
         at: SourceLine,
     },
 
-    /// A window recorded more than it has room for.
+    /// A [`window`](crate::window) recorded more nodes than its capacity.
     #[error("{at}: the window has room for {nodes} nodes, and they are used up")]
     #[non_exhaustive]
     WindowFull {
         /// The first operation that did not fit.
         at: SourceLine,
-        /// Its room.
+        /// Its capacity, in nodes.
         nodes: usize,
     },
 
-    /// A position is past the end.
+    /// An index is past the end.
     #[error("there is no {kind} {index}: there are only {len}")]
     #[non_exhaustive]
     OutOfRange {
@@ -215,7 +215,7 @@ pub enum Error {
     TooManyKinks {
         /// How many are active.
         found: usize,
-        /// How many may be.
+        /// The most that may be active.
         limit: usize,
     },
 
@@ -401,21 +401,23 @@ pub enum Error {
     #[error("invalid tape: {reason}")]
     #[non_exhaustive]
     InvalidTape {
-        /// Which, and where.
+        /// Which invariant, and where it is broken.
         reason: String,
     },
 }
 
-/// The message, since this is what `unwrap` and a `?` in `main` print.
+/// Prints the message, since `unwrap` and a `?` in `main` show an error by `Debug`.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }
 }
 
+/// Ends the message of `NonFiniteScenarios` when no operation was found at fault.
 const UNREPRODUCED: &str =
     ", though the scalar engine, which rounds otherwise, gets a finite number";
 
+/// An optional part of a message: `item` between two texts, or nothing.
 fn suffix(before: &str, item: &Option<impl fmt::Display>, after: &str) -> String {
     item.as_ref().map_or(String::new(), |item| format!("{before}{item}{after}"))
 }
@@ -436,13 +438,14 @@ impl Error {
         Self::Model { reason: reason.to_string() }
     }
 
+    /// An [`Error::UnknownName`] that suggests the most similar of the `known` names.
     pub(crate) fn unknown<'a>(
         kind: &'static str,
         name: &str,
         known: impl IntoIterator<Item = &'a str>,
     ) -> Self {
         let wanted = name.to_lowercase();
-        // Negated, so that the earliest of equally near names wins.
+        // The similarity is negated because `min_by`, unlike `max_by`, keeps the first of equals.
         let distance = |known: &str| -strsim::jaro_winkler(&wanted, &known.to_lowercase());
         let nearest = known.into_iter().min_by(|a, b| distance(a).total_cmp(&distance(b)));
         Self::UnknownName { kind, name: name.into(), nearest: nearest.map(Into::into) }

@@ -42,13 +42,13 @@ pub struct Results<T = f64> {
     pub outputs: Vec<Vec<T>>,
 }
 
-/// A number's derivatives in all that a solve starts from.
+/// The derivatives of one number with respect to the initial state and the parameters.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Gradient {
-    /// In the initial state.
+    /// With respect to the initial state.
     pub u0: Vec<f64>,
-    /// In the parameters.
+    /// With respect to the parameters.
     pub p: Vec<f64>,
 }
 

@@ -13,7 +13,8 @@ use crate::{Real, Result, num::demand_same_steps, solve_log::RunTape};
 /// A [`Problem`](super::Problem), recorded and checked. It solves from any initial state and
 /// parameters, and threads may share it.
 ///
-/// A solve that cannot go on is an [`Error::SolveStopped`], which has its last good state.
+/// A solve that cannot go on is an [`Error::SolveStopped`](crate::Error::SolveStopped), which has
+/// its last good state.
 #[derive(Clone, Debug)]
 pub struct Solver {
     pub(super) plan: Arc<SolvePlan>,
@@ -22,8 +23,9 @@ pub struct Solver {
 }
 
 impl Solver {
-    /// This solver, but once `flag` is set its solves end with [`Error::Cancelled`] at their next
-    /// step. The derivatives of a finished solve do not look at it.
+    /// A copy of this solver whose solves end with [`Error::Cancelled`](crate::Error::Cancelled) at
+    /// their next step once `flag` is set. The derivatives of a finished solve do not look at the
+    /// flag.
     #[must_use]
     pub fn cancel_on(&self, flag: Arc<AtomicBool>) -> Self {
         Self { cancelled: Some(flag), ..self.clone() }
@@ -50,8 +52,9 @@ impl Solver {
         self.begin(Fidelity::Exact, u0, p, Some(tape))?.finish()
     }
 
-    /// Likewise from any point near that one: roots are found again, and they and implicit stages are
-    /// converged to rounding. This is the smooth function that a gradient belongs to.
+    /// Like [`replay`](Self::replay), from any point near the one that the tape was made at. Roots
+    /// are found again, and they and implicit stages are converged to rounding. This is the smooth
+    /// function that a gradient belongs to.
     pub fn replay_at(&self, tape: &RunTape, u0: &[f64], p: &[f64]) -> Result<Solution> {
         self.begin(Fidelity::Reconverged, u0, p, Some(tape))?.finish()
     }
@@ -60,9 +63,10 @@ impl Solver {
     /// model. Nothing may iterate, as [`Method::TrBdf2`](super::Method::TrBdf2) and a
     /// [`Root`](super::Root) do.
     ///
-    /// With fixed steps, the tape holds at any inputs and draws. If the steps are adaptive, rejected
-    /// or limited by the state, it holds where it was recorded, and a replay that moves `u0` or `p`
-    /// by over a millionth is an [`Error::OutOfDomain`]. `least_squares` fits such a model.
+    /// With fixed steps, the tape holds at any inputs and draws. If the steps are adaptive,
+    /// rejected or limited by the state, it holds where it was recorded, and a replay that moves
+    /// `u0` or `p` by over a millionth is an [`Error::OutOfDomain`](crate::Error::OutOfDomain).
+    /// `least_squares` fits such a model.
     ///
     /// ```
     /// use respool::ode::{Leaf, Method, Problem};
@@ -97,8 +101,8 @@ impl Solver {
         self.plan.timeline.stops.iter().filter(|stop| stop.is_output).map(|stop| stop.time)
     }
 
-    /// What each state that a gradient keeps takes of the
-    /// [`memory_budget`](super::Problem::memory_budget).
+    /// The bytes of the [`memory_budget`](super::Problem::memory_budget) that a gradient uses for
+    /// each state that it keeps.
     pub fn bytes_per_state(&self) -> usize {
         self.plan.bytes_per_state()
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::run_tape::RunTape;
 
-/// How an invocation ended.
+/// How one call of a schedule's node ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum ReturnCode {
@@ -31,6 +31,7 @@ pub enum ReturnCode {
 }
 
 impl ReturnCode {
+    /// In the order of their discriminants, which a run tape's entries hold.
     pub(super) const ALL: [Self; 9] = [
         Self::Success,
         Self::MaxIters,
@@ -50,16 +51,17 @@ impl ReturnCode {
 pub struct Failure {
     /// Why it stopped.
     pub code: ReturnCode,
-    /// The invocation that failed, such as `3/root.1`.
+    /// The call that failed, as its macro step and its node, such as `3/root.1`.
     pub path: String,
     /// The last time that it reached.
     pub time: f64,
-    /// The state then.
+    /// The state at that time.
     pub state: Vec<f64>,
     /// The state at each output time that it reached.
     pub outputs: Vec<Vec<f64>>,
-    /// The choices up to there.
+    /// The choices that the solve made until then.
     pub run_tape: RunTape,
+    /// Whether it was a leaf with an explicit method, for which the message suggests a stiff one.
     pub(crate) explicit: bool,
 }
 

@@ -1,4 +1,4 @@
-//! A run tape as JSON Lines, and comparing two.
+//! Writing a run tape as JSON Lines, and comparing two tapes by those lines.
 
 use std::fmt;
 
@@ -9,7 +9,8 @@ use super::{
     run_tape::{EntryKind, RunEntry, RunTape, invocation_path},
 };
 
-/// One line. Which of the optional fields it has goes by its `node`.
+/// One line of a file. Its `node` decides which of the optional fields it has. The field names are
+/// a part of the format.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct JsonRecord {
@@ -45,11 +46,12 @@ pub(super) struct JsonRecord {
     pub(super) recover: Option<[u8; 0]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) reason: Option<String>,
-    /// On the first macro record.
+    /// The plan's fingerprint, on the first macro step's line only.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) model: Option<u32>,
 }
 
+/// The `node` of each kind of entry that has a line of its own.
 pub(super) const NODES: [(EntryKind, &str); 6] = [
     (EntryKind::Leaf, "leaf"),
     (EntryKind::Subcycle, "subcycle"),
@@ -144,7 +146,7 @@ impl fmt::Display for RunTape {
     }
 }
 
-/// Record by record, and bit by bit.
+/// Two tapes are equal if their lines are, bit for bit, apart from the fingerprint.
 impl PartialEq for RunTape {
     fn eq(&self, other: &Self) -> bool {
         let [mine, theirs] = [self, other]
@@ -181,7 +183,8 @@ impl<'de> Deserialize<'de> for JsonFloat {
     }
 }
 
-/// Refuses an array or an object at its first byte.
+/// Reads a number or one of those strings. It refuses an array or an object at its first byte,
+/// without reading it into memory.
 struct FloatVisitor;
 
 impl de::Visitor<'_> for FloatVisitor {

@@ -9,7 +9,7 @@ use super::{
     run_tape::{EntryKind, RunEntry, RunTape},
 };
 
-/// The inner error is what is wrong with the text.
+/// The outer error is from reading, and the inner one says what is wrong with the text.
 pub(crate) fn parse_run_tape(mut text: impl BufRead) -> io::Result<Result<RunTape, String>> {
     let mut reader = JsonLinesReader {
         tape: RunTape::new([].into(), 0, None),
@@ -33,8 +33,9 @@ pub(crate) fn parse_run_tape(mut text: impl BufRead) -> io::Result<Result<RunTap
     Ok(reader.index.map(|_| reader.tape).ok_or("it has no records".into()))
 }
 
-/// A record may be of any length. Of a line that does not start as one, this reads only enough to
-/// show that, so a file of another kind is refused whatever its size.
+/// Reads one line, without a byte-order mark or its line feed. A record may be of any length, but
+/// of a line that does not start as one, this reads only 64 KB. So a large file of another kind is
+/// refused without being read whole.
 fn read_line<'b>(
     text: &mut impl BufRead,
     buffer: &'b mut Vec<u8>,
@@ -54,11 +55,12 @@ fn read_line<'b>(
     Ok(Some(&buffer[start..]))
 }
 
+/// Packs records into a run tape, and collects their labels.
 struct JsonLinesReader {
     tape: RunTape,
     labels: Vec<String>,
     label_indices: FxHashMap<String, usize>,
-    /// Of the macro step that the next record must be in.
+    /// The macro step that the next record must be in, once one has been read.
     index: Option<u64>,
 }
 

@@ -1,4 +1,8 @@
-//! The choices of one run, packed into a few bytes a step.
+//! The run tape: the choices of one solve, packed into a few bytes a step.
+//!
+//! An entry starts with a byte that holds its kind and some flags, and then its label. Its time and
+//! length follow only if the flags cannot predict them from the entry before. Its occurrence,
+//! integers and floats come last, if it has any. These bytes stay in memory: files hold JSON Lines.
 
 use std::{fmt, sync::Arc};
 
@@ -16,22 +20,26 @@ use std::{fmt, sync::Arc};
 /// ```
 #[derive(Clone)]
 pub struct RunTape {
-    /// Nodes' ids and reasons, which entries name by their places.
+    /// The nodes' ids, and the reasons for intervals' lengths. Entries refer to them by index.
     pub(crate) labels: Arc<[String]>,
     /// The index of its first macro step.
     pub(crate) first: u64,
     /// The fingerprint of the plan that made it, if that is known.
     pub(crate) model: Option<u32>,
     bytes: Vec<u8>,
+    /// The time and length of the last entry, which the next is packed against.
     last: EntryCursor,
 }
 
-/// A record of the serial form, or a smaller thing that a record or replay needs.
+/// One event of a run, over the interval from `t` to `t + dt`. Each is one line of JSON, except
+/// that steps are listed in their leaf's line and stops are left out.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct RunEntry {
     pub(crate) kind: EntryKind,
-    /// The node, unless the kind says otherwise.
+    /// The index of its node, which is also that of the node's label, unless its kind says
+    /// otherwise.
     pub(crate) label: usize,
+    /// The number of earlier calls of that node in the same macro step.
     pub(crate) occurrence: u64,
     pub(crate) t: f64,
     pub(crate) dt: f64,
@@ -39,26 +47,28 @@ pub(crate) struct RunEntry {
     pub(crate) floats: Vec<f64>,
 }
 
-/// Each says what an entry's integers and floats are.
+/// What an entry stands for, and what its integers and floats hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum EntryKind {
-    /// An accepted step, before its leaf's entry. The clipped components; and the time of the first
-    /// evaluation, if that is not t.
+    /// An accepted step, which comes before its leaf's entry. The integers are the clipped
+    /// components. It has a float only if the time of its first stage is not `t`.
     #[default]
     Step,
-    /// The rejections and the return code, unless both are zero.
+    /// A leaf's call. The integers are the number of rejected steps and the return code, unless
+    /// both are zero.
     Leaf,
-    /// The count, and then the substeps' reasons; their sizes.
+    /// A subcycle. The first integer is the number of substeps. If limits chose them, the labels of
+    /// their reasons follow, and the floats are their sizes.
     Subcycle,
-    /// The length that the child covered, if it fired.
+    /// An `every`. If it fired, its float is the length of time that its child covered.
     Every,
-    /// The mask.
+    /// A map. The integers are the outcomes of its comparisons.
     Map,
-    /// The iterations; the root.
+    /// A root solve. The integer is the number of iterations, and the floats are the root.
     Solve,
-    /// Its word is the reason.
+    /// The end of a macro step. Its label is the reason for its length.
     Macro,
-    /// The run is at a stop, whose number is the word. The serial form leaves it out.
+    /// The run has reached a stop. In place of a label it has the stop's number.
     Stop,
 }
 
@@ -68,11 +78,12 @@ impl RunEntry {
     }
 }
 
-/// A place between entries. The times before it predict those after.
+/// A position between entries. It has the time and length of the entry before, which are needed to
+/// unpack the next.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct EntryCursor {
     offset: usize,
-    /// The entries already read of the lone step there.
+    /// Within a lone step, how many of its three entries have been read.
     part: u8,
     t: f64,
     dt: f64,
@@ -83,12 +94,13 @@ impl EntryCursor {
         self.t + self.dt
     }
 
-    /// What a step's length becomes in the interval that it covered.
+    /// The length of the interval that a step of `dt` covered, which rounding may make differ from
+    /// `dt`.
     fn rounded_dt(self) -> f64 {
         self.end() - self.t
     }
 
-    /// The next entry of a lone step of size `h`, which it moves past.
+    /// Gives the next of the three entries of a lone step of size `h`, and moves past it.
     fn within_lone_step(&mut self, h: f64) -> RunEntry {
         let (kind, label) = LONE_ENTRIES[usize::from(self.part)];
         match kind {
@@ -100,16 +112,19 @@ impl EntryCursor {
     }
 }
 
-// The bits of an entry's first byte, above its kind.
+// The flags in an entry's first byte, above its kind. The first four say that its `t` or `dt`
+// follows from the entry before, and is not stored.
 const SAME_T: u8 = 1 << 3;
 const NEXT_T: u8 = 1 << 4;
 const SAME_DT: u8 = 1 << 5;
 const ROUNDED_DT: u8 = 1 << 6;
 const HAS_MORE: u8 = 1 << 7;
 
-/// A first byte that no entry has. With a step's size after it, it stands for [`LONE_ENTRIES`].
+/// Marks a *lone step*: a whole macro step that is one step of a schedule of one leaf. This byte,
+/// which starts no other entry, and the step's size stand for the three [`LONE_ENTRIES`].
 const LONE_STEP: u8 = EntryKind::Stop as u8 | HAS_MORE;
-/// Their words are those of a plan of one node: the root, and the first reason.
+/// The kinds and labels of a lone step's entries. In a plan of one node, label 0 is the root and
+/// label 1 is the reason `leaf`.
 const LONE_ENTRIES: [(EntryKind, usize); 3] =
     [(EntryKind::Step, 0), (EntryKind::Leaf, 0), (EntryKind::Macro, 1)];
 
@@ -119,13 +134,13 @@ impl RunTape {
         self.entries().filter(|entry| entry.kind == EntryKind::Step).count() as u64
     }
 
-    /// The number that they rejected.
+    /// The number of steps that its leaves rejected.
     pub fn rejected(&self) -> u64 {
         let leaves = self.entries().filter(|entry| entry.kind == EntryKind::Leaf);
         leaves.filter_map(|leaf| leaf.integers.first().copied()).fold(0, u64::saturating_add)
     }
 
-    /// The bytes that it takes.
+    /// The bytes that it takes in memory.
     pub fn memory(&self) -> usize {
         self.bytes.len()
     }
@@ -166,8 +181,8 @@ impl RunTape {
         self.last = EntryCursor { offset: self.bytes.len(), part: 0, t, dt };
     }
 
-    /// Pushes a macro step that is one step of the root, taken at the first attempt and ending at
-    /// `t + h`. It reads back as the step, the leaf's entry and its own.
+    /// Pushes a lone step that was accepted at its first attempt and ends at `t + h`. It reads back
+    /// as three entries: the step, the leaf's and the macro step's.
     #[inline(always)]
     pub(crate) fn push_lone_step(&mut self, t: f64, h: f64) {
         let dt = (t + h) - t;
@@ -234,7 +249,7 @@ impl RunTape {
         std::iter::from_fn(move || self.read(&mut cursor))
     }
 
-    /// Seven bits to a byte, lowest first.
+    /// Writes an integer as LEB128: seven bits to a byte, lowest first.
     fn push_integer(&mut self, mut integer: u64) {
         while integer >= 0x80 {
             self.bytes.push(integer as u8 | 0x80);
@@ -253,7 +268,8 @@ fn take_float(bytes: &mut &[u8]) -> Option<f64> {
     Some(f64::from_le_bytes(bytes.split_off(..size_of::<f64>())?.try_into().ok()?))
 }
 
-/// The path of an invocation.
+/// Names a call of a node by its macro step, its id and, if it is not the first in that step, its
+/// occurrence: `3/root.1#2`.
 pub(crate) fn invocation_path(index: u64, id: &str, occurrence: u64) -> String {
     if occurrence == 0 { format!("{index}/{id}") } else { format!("{index}/{id}#{occurrence}") }
 }

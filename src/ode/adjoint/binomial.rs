@@ -4,10 +4,10 @@
 //! Griewank, "Achieving logarithmic growth of temporal and spatial complexity in reverse automatic
 //! differentiation", 1992.
 
-/// How far to go before keeping a state, so that `length` actions are reversed in the fewest steps
-/// with `states` kept at once. There are at least two of each.
+/// How many actions to go forward before keeping a state, so that `length` actions are reversed in
+/// the fewest steps with `states` kept at once. Both must be at least two.
 pub(super) fn binomial_split(length: u64, states: u64) -> u64 {
-    // With s states, and each action taken at most r times, C(s + r, r) can be reversed.
+    // With s states, and each action repeated at most r times, C(s + r, r) actions can be reversed.
     let (length, states) = (u128::from(length), u128::from(states));
     let (mut times, mut before, mut reach) = (0, 0, 1);
     while reach < length {
@@ -22,7 +22,7 @@ pub(super) fn binomial_split(length: u64, states: u64) -> u64 {
 mod tests {
     use super::binomial_split;
 
-    /// Against the least cost by dynamic programming.
+    /// Compares with the least cost, found by dynamic programming.
     #[test]
     fn the_schedule_takes_the_fewest_steps() {
         let mut least = vec![[0; 7]; 120];

@@ -1,4 +1,9 @@
-//! Sweeping back over a run, with as many states kept as the budget allows.
+//! The discrete adjoint: a reverse sweep over a run tape, which gives the exact gradient of the
+//! steps that were taken.
+//!
+//! An *action* is an entry that the sweep has work to do at: a step, a map, a root, or a stop with
+//! observed terms. Reversing one needs the state before it. The sweep keeps as many states as the
+//! memory budget allows, and recomputes the others.
 
 mod binomial;
 mod step_back;
@@ -15,18 +20,19 @@ use crate::{
     solve_log::{EntryCursor, EntryKind, RunEntry},
 };
 
-/// The cotangents of a state and of the parameters, on their way back.
+/// A reverse sweep in progress.
 pub(crate) struct AdjointSweep<'s> {
     state: RunState<'s, f64>,
-    /// Its last entry is the weight of the functional.
+    /// The cotangent of the state, followed by the weight of the functional.
     lambda: Vec<f64>,
+    /// The cotangent of the parameters.
     dp: Vec<f64>,
 }
 
-/// Where a kept state belongs.
+/// The position in the run tape of a state that is kept.
 #[derive(Clone, Copy)]
 struct Snapshot {
-    /// The actions before it.
+    /// The number of actions before it.
     done: u64,
     cursor: EntryCursor,
 }
@@ -36,7 +42,7 @@ impl SolvePlan {
         size_of::<Snapshot>() + self.num_states * size_of::<f64>()
     }
 
-    /// Whether the way back has anything to do at this entry.
+    /// Whether the reverse sweep has work to do at this entry.
     fn is_action(&self, entry: &RunEntry) -> bool {
         entry.changes_state()
             || entry.kind == EntryKind::Stop && !self.timeline.stops[entry.label].terms.is_empty()
@@ -55,7 +61,7 @@ impl<'s> AdjointSweep<'s> {
         })
     }
 
-    /// Goes back over the whole run, on Griewank's binomial schedule.
+    /// Reverses the whole run, last action first.
     pub(crate) fn sweep(mut self, solution: &Solution) -> Result<Gradient> {
         let (plan, tape, states) = (self.state.plan, &solution.tape, self.state.plan.num_states);
         let mut end = tape.entries().filter(|entry| plan.is_action(entry)).count() as u64;
@@ -74,6 +80,8 @@ impl<'s> AdjointSweep<'s> {
         let next_action = |cursor: &mut EntryCursor| {
             std::iter::from_fn(|| tape.read(cursor)).find(|entry| plan.is_action(entry))
         };
+        // The first `end` actions are still to be reversed. Each iteration goes forward from the
+        // latest snapshot, and then either keeps another or reverses the last of them.
         while let Some(&Snapshot { done, mut cursor }) = snapshots.last().filter(|_| end > 0) {
             self.state.u[..states].copy_from_slice(&states_kept[states_kept.len() - states..]);
             let (left, free) = (end - done, (capacity - snapshots.len()) as u64);
@@ -100,7 +108,7 @@ impl<'s> AdjointSweep<'s> {
         Ok(Gradient { u0: self.lambda, p: self.dp })
     }
 
-    /// Goes back over one action, from the state before it.
+    /// Reverses one action, given the state before it.
     fn undo(&mut self, entry: &RunEntry) {
         let (plan, purpose, times) = (self.state.plan, self.state.purpose(), [entry.t, entry.dt]);
         let states = plan.num_states;
@@ -126,7 +134,8 @@ impl<'s> AdjointSweep<'s> {
 }
 
 impl StopTime {
-    /// Adds the gradients of its terms at `u`, by the weight that is `lambda`'s last entry.
+    /// Adds the gradients of the terms observed here to `lambda` and `dp`. They are weighted by
+    /// `lambda`'s last entry, the functional's weight.
     pub(crate) fn pull_back(
         &self,
         sweeps: &mut FunctionSweeps<f64>,

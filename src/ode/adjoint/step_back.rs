@@ -1,4 +1,7 @@
-//! The adjoint of one step. It only solves, adds, and asks the tape's sweeps for derivatives.
+//! The discrete adjoint of one step of each family of methods.
+//!
+//! It has no derivative rules of its own. It only adds vectors, solves with the transposed matrix,
+//! and asks the right-hand side's tape for vector-Jacobian products.
 
 use crate::{
     Real,
@@ -12,8 +15,9 @@ use crate::{
 };
 
 impl<T: Real> Stepper<T> {
-    /// Takes the step from `u` again, and carries the result's cotangent `lambda` back over it. The
-    /// parameters' part is added to `dp`, and the integral's entry stays as it is.
+    /// Takes the step from `u` again to get its stages, and then turns `lambda` from the cotangent
+    /// of its result into that of `u`. The parameters' part is added to `dp`, and the integral's
+    /// entry of `lambda` stays as it is.
     pub(crate) fn step_back(
         &mut self,
         leaf: &LeafNode,
@@ -39,7 +43,8 @@ impl<T: Real> Stepper<T> {
                 stages
             }
             MethodFamily::ShuOsher { alpha, beta, c } => {
-                // `pulled` has each state's cotangent, and the last state is the result.
+                // In this form the result is the last stage's state, so `lambda` is that one's
+                // cotangent.
                 set(&mut self.stage_cotangents[c.len()], lambda);
                 for j in (0..c.len()).rev() {
                     set(&mut self.seeds[j], lambda);
@@ -114,8 +119,8 @@ impl<T: Real> Stepper<T> {
         }
     }
 
-    /// Adds what a Rosenbrock step owes to the Jacobian's own slopes: the gradient of the sum over
-    /// its stages of seed · (J·k + h·d·∂f/∂t).
+    /// A Rosenbrock step depends on `u` and the parameters through its Jacobian too. This adds that
+    /// part: the gradient of the sum over the stages of seed · (J·k + h·d·∂f/∂t).
     fn pull_back_jacobian(
         &mut self,
         leaf: &LeafNode,
@@ -133,7 +138,8 @@ impl<T: Real> Stepper<T> {
             }
             return;
         }
-        // The sum is bilinear, so a sweep for each input does as well as one for each stage.
+        // The sum is bilinear, so one sweep for each input gives the same as one for each stage,
+        // and here there are fewer inputs.
         let [axis, seeds, ..] = &mut self.states;
         for input in 0..inputs {
             let along = |other: usize| T::from(f64::from(other == input));
@@ -150,7 +156,8 @@ impl<T: Real> Stepper<T> {
         }
     }
 
-    /// The seed of the first of `stages`: `scale` times what the result and the others take from it.
+    /// Computes the seed of the first of `stages`: `scale` times the cotangents of the result and
+    /// of the later stages, each weighted by its coefficient for this stage.
     fn gather(
         &mut self,
         tableau: &Tableau,

@@ -1,8 +1,9 @@
 //! Members of an ensemble that share vector lanes.
 //!
-//! In each round every member makes one attempt, and one program computes them all. The states stay
-//! in the lanes, and a member's run only notes a plain step. For anything else, such as a rejection
-//! or a landing, the run takes its state back and does as it would alone.
+//! In each *round* every member attempts one step, and one program computes them all. The states
+//! stay in the lanes. An ordinary accepted step takes a fast path, which only writes it to the
+//! member's run tape. For anything else, such as a rejection or landing on a stop, the state is
+//! copied out of its lane, and the member runs the same code as a solve on its own.
 
 use super::{
     history::RoundHistory, member::Member, next_step_sizes::NextStepSizes,
@@ -18,7 +19,7 @@ use crate::{
 /// An initial state, and parameters.
 pub(super) type MemberInputs<'a> = [&'a [f64]; 2];
 
-/// What a thread needs to solve a block of members at a time.
+/// One thread's working memory for solving up to 32 members at a time.
 pub(super) struct LaneBatch<'s> {
     solver: &'s Solver,
     layout: StepLayout,
@@ -27,17 +28,17 @@ pub(super) struct LaneBatch<'s> {
     step_back: Option<UnfusedBlock<'s>>,
     /// The states that the last round started from.
     before: Vec<LaneColumn>,
-    /// By lane: the fields of a [`ControllerInputs`] that are no inputs.
+    /// For each lane, the [`ControllerInputs`] that the attempt's program does not hold.
     last_errors: LaneColumn,
     stops: LaneColumn,
     longest: LaneColumn,
     history: RoundHistory,
-    /// The bytes that a run tape is likely to need.
+    /// The bytes to reserve for each run tape, estimated from the last batch.
     tape_size: usize,
 }
 
 impl<'s> LaneBatch<'s> {
-    /// With a program for the `step_back`, it keeps what the gradients need.
+    /// Given a `step_back` program, it also keeps the history that gradients need.
     pub(super) fn new(
         solver: &'s Solver,
         attempt: &'s UnfusedProgram,
@@ -114,7 +115,8 @@ impl<'s> LaneBatch<'s> {
         solutions.into_iter().enumerate().map(pair).collect()
     }
 
-    /// Has the `live` members make their attempts, and gives those that have another to make.
+    /// Computes and judges one attempt for each `live` member, and gives those that have another to
+    /// make.
     fn round(&mut self, members: &mut [Result<Member>], mut live: LaneSet) -> LaneSet {
         let leaf = self.solver.plan.leaf(self.solver.plan.root());
         let (layout, results) = (self.layout, leaf.rhs.len());
@@ -146,7 +148,7 @@ impl<'s> LaneBatch<'s> {
         live
     }
 
-    /// Takes the `live` members whose steps were plain to their next attempts, and gives the others.
+    /// Takes the fast path for each `live` member that can, and gives the others.
     fn accept_fast(
         &mut self,
         settings: &LeafSettings,
@@ -185,7 +187,8 @@ impl<'s> LaneBatch<'s> {
         others
     }
 
-    /// Puts a member's state and next attempt in its lane. It had `reached` that many stops before.
+    /// Writes a member's state and next attempt to its lane. It also notes in the history the stops
+    /// that the member has come to since it had `reached` that many.
     fn load_lane(
         &mut self,
         lane: usize,

@@ -1,4 +1,4 @@
-//! A batch's rounds, kept in lanes, and the way back over them.
+//! The history of a batch's rounds, and the reverse sweep over it, for all lanes at once.
 
 use super::recorded_step::StepLayout;
 use crate::{
@@ -7,19 +7,20 @@ use crate::{
 };
 
 pub(super) struct RoundHistory {
-    /// For each round, the inputs that are its `start`. A last one has only the members' ends.
+    /// For each round, the states and steps that it started with. One more at the end has the
+    /// members' final states.
     starts: Vec<LaneColumn>,
     /// For each round, the lanes whose attempts were accepted.
     taken: Vec<LaneSet>,
-    /// In order of their rounds.
+    /// The stops that the members reached, in order of round.
     arrivals: Vec<Arrival>,
     /// The most bytes that it may keep.
     budget: usize,
-    /// Whether it has kept within them. If not, it takes no more.
+    /// Whether it has stayed within the budget. Once it has not, it keeps nothing.
     is_complete: bool,
 }
 
-/// A member is at a stop when a round starts.
+/// Says that the member in `lane` is at stop number `stop` when `round` starts.
 struct Arrival {
     round: usize,
     lane: usize,
@@ -53,7 +54,8 @@ impl RoundHistory {
     pub(super) fn open_round(&mut self, start: &[LaneColumn]) {
         let kept = size_of_val(&*self.starts) + size_of_val(&*self.arrivals);
         if kept + size_of_val(start) > self.budget {
-            // The gradients will be taken one at a time, and each may need the whole budget.
+            // Free the memory now: the gradients will be taken one member at a time, and each may
+            // need the whole budget.
             *self = Self { is_complete: false, ..Self::new(self.budget) };
         } else if self.is_complete {
             self.starts.extend_from_slice(start);
@@ -67,8 +69,9 @@ impl RoundHistory {
         }
     }
 
-    /// Leaves the gradients of the `solved` members' functionals in the cotangents of `block`, which
-    /// steps back and has their parameters.
+    /// Computes the gradients of the `solved` members' functionals, and leaves them in the
+    /// cotangents of `block`. That block must have the program for a step back, and the members'
+    /// parameters.
     pub(super) fn sweep_back(
         &mut self,
         plan: &SolvePlan,
@@ -79,7 +82,7 @@ impl RoundHistory {
         block.inputs_mut(layout.cotangents()).fill(LaneColumn::default());
         block.inputs_mut(layout.lambda())[layout.num_states].0.fill(1.0);
 
-        // One lane's inputs, for the terms at a stop.
+        // Observed terms are differentiated one lane at a time, on this copy of its inputs.
         let mut own = vec![0.0; layout.cotangents().end];
         let mut sweeps = FunctionSweeps::new(layout.num_states, &own[layout.parameters()]);
         for (round, start) in self.starts.chunks(layout.start().len()).enumerate().rev() {

@@ -1,4 +1,5 @@
-//! Many solves at once, on every core.
+//! Ensembles: many solves of one problem, shared among the cores and, where that pays, among vector
+//! lanes.
 
 mod batch;
 mod history;
@@ -45,7 +46,8 @@ impl Solver {
         self.solutions(&points(members))
     }
 
-    /// Likewise, with each one's [`functional_gradient`](Solution::functional_gradient).
+    /// Like [`ensemble`](Self::ensemble), with each member's
+    /// [`functional_gradient`](Solution::functional_gradient).
     pub fn ensemble_gradients<U, P>(&self, members: &[(U, P)]) -> Vec<Result<(Solution, Gradient)>>
     where
         U: AsRef<[f64]> + Sync,
@@ -54,6 +56,7 @@ impl Solver {
         self.gradients(&points(members))
     }
 
+    // These two are not generic, so the solvers are compiled in this crate and not in the caller's.
     fn solutions(&self, points: &[MemberInputs]) -> Vec<Result<Solution>> {
         self.in_batches(
             points,
@@ -68,6 +71,8 @@ impl Solver {
         self.in_batches(points, true, |batch, points| batch.solve_with_gradients(points), alone)
     }
 
+    /// Solves the members `together` in batches that share lanes, or each `alone` if the step
+    /// cannot be recorded or that would not pay.
     fn in_batches<T: Send>(
         &self,
         points: &[MemberInputs],
@@ -82,9 +87,10 @@ impl Solver {
         };
         let step_back = with_gradients.then(|| self.step_back_program()).flatten();
         let target = InstructionSet::best().target().unwrap_or(Target::Portable);
-        // Narrower batches rather than idle threads.
+        // With few members, batches are made narrower so that no thread is idle.
         let width = points.len().div_ceil(rayon::current_num_threads()).clamp(MIN_MEMBERS, LANES);
-        // Written in place: fresh pages for a second copy would cost as much as several steps each.
+        // Results are written in place, since fresh pages for a second copy would cost as much as
+        // several steps each.
         let mut results = Vec::from_iter(points.iter().map(|_| None));
         results.par_chunks_mut(width).zip(points.par_chunks(width)).for_each_init(
             || LaneBatch::new(self, attempt, step_back, target),

@@ -1,4 +1,5 @@
-//! The controller's usual case, for all of a batch's lanes at once.
+//! Vectorised PI step-size control. Lanes that reject a step or reach a stop get NaN, and fall back
+//! to the scalar controller.
 
 use fearless_simd::Simd;
 
@@ -8,13 +9,13 @@ use crate::{
     ode::{integrate::ControllerInputs, problem::LeafSettings},
 };
 
-/// Gives each lane's [`ControllerInputs::next_step_size`].
+/// Computes [`ControllerInputs::next_step_size`] for every lane.
 pub(super) struct NextStepSizes<'a> {
     pub(super) settings: &'a LeafSettings,
     pub(super) inputs: ControllerInputs<&'a LaneColumn>,
 }
 
-/// Enough vectors that their latencies overlap.
+/// Four vectors at a time, so that their latencies overlap.
 type ControllerPack<S> = Pack<S, 4>;
 
 impl Vectorised for NextStepSizes<'_> {

@@ -1,7 +1,8 @@
-//! A leaf's step and its adjoint, recorded as programs.
+//! A leaf's step and its adjoint, recorded as programs for the unfused engine.
 //!
-//! Recording folds the tableau and the Jacobian's zeros, shares what the stages repeat, and drops
-//! what no result needs. No rule is written here: it is the same code that steps on `f64`.
+//! They are made by running the stepper on `Var`, so it is the same code that steps on `f64`.
+//! Recording folds in the tableau's constants and the Jacobian's zeros, shares what the stages
+//! repeat, and drops what no result needs.
 
 use std::{ops::Range, sync::OnceLock};
 
@@ -16,15 +17,17 @@ use crate::{
     record_at,
 };
 
-/// Fewer go faster one at a time.
+/// Fewer members than this are solved faster one at a time.
 pub(super) const MIN_MEMBERS: usize = 4;
-/// A recorded step has some thirty nodes for each of the right-hand side's.
+/// The largest right-hand side that is recorded into a step, which has about thirty nodes for each
+/// of its own.
 const MAX_NODES: usize = 1 << 17;
-/// A recorded factorisation selects at every exchange of rows that might be made, so it has about
-/// twice the cube of this many nodes.
+/// The largest state for which an implicit step is recorded. Its LU factorisation needs a `select`
+/// for every row exchange that might be made, which for n components is about 2n³ nodes.
 const MAX_IMPLICIT_STATES: usize = 100;
 
-/// Where the programs' inputs are. The attempt has only the `start` and the `parameters`.
+/// The positions of the two programs' inputs. The attempt has only `start` and `parameters`, and
+/// the step back has them all.
 #[derive(Clone, Copy)]
 pub(crate) struct StepLayout {
     pub(crate) num_states: usize,
@@ -60,6 +63,7 @@ impl StepLayout {
         after(self.parameters(), self.u().len())
     }
 
+    /// The cotangents of the parameters.
     pub(crate) fn dp(self) -> Range<usize> {
         after(self.lambda(), self.num_parameters)
     }
@@ -69,7 +73,8 @@ impl StepLayout {
         self.lambda().start..self.dp().end
     }
 
-    /// A mask. Where it does not hold, the cotangents stay as they are.
+    /// One mask, of the lanes whose step was accepted. In the others, the cotangents stay as they
+    /// are.
     pub(super) fn taken(self) -> Range<usize> {
         after(self.dp(), 1)
     }
@@ -79,7 +84,8 @@ fn after(before: Range<usize>, len: usize) -> Range<usize> {
     before.end..before.end + len
 }
 
-/// The root's programs, each recorded when an ensemble first asks for it.
+/// The programs of a schedule that is one leaf. Each is recorded when an ensemble first needs it,
+/// and is `None` if it cannot be.
 #[derive(Debug, Default)]
 pub(crate) struct StepPrograms {
     attempt: OnceLock<Option<UnfusedProgram>>,
@@ -87,13 +93,14 @@ pub(crate) struct StepPrograms {
 }
 
 impl Solver {
-    /// Whether the programs, and making them, cost less than solving so many members one at a time.
+    /// Whether recording and running the programs costs less than solving this many members one at
+    /// a time.
     pub(super) fn lanes_pay_off(&self, members: usize) -> bool {
         let factors = matches!(&self.plan.nodes[..], [ScheduleNode::Leaf(leaf)] if leaf.settings.method.is_implicit());
         members >= MIN_MEMBERS && !(factors && members < (self.plan.num_states / 8).pow(2))
     }
 
-    /// Its outputs are the result, and then the size of the error.
+    /// The program that attempts a step. Its outputs are the new state, and then the error norm.
     pub(super) fn attempt_program(&self) -> Option<&UnfusedProgram> {
         let [ScheduleNode::Leaf(leaf)] = &self.plan.nodes[..] else { return None };
         self.programs
@@ -102,7 +109,7 @@ impl Solver {
             .as_ref()
     }
 
-    /// Its outputs are the new `cotangents`.
+    /// The program for a step's adjoint. Its outputs are the new cotangents.
     pub(super) fn step_back_program(&self) -> Option<&UnfusedProgram> {
         let [ScheduleNode::Leaf(leaf)] = &self.plan.nodes[..] else { return None };
         self.plan.check_order(1).ok()?;
@@ -127,7 +134,8 @@ impl LeafNode {
             let mut new = old.to_vec();
             let (lambda, dp) = new.split_at_mut(u.len());
             if self.settings.clips {
-                // The result has the bits that it had, so it shows what was clipped.
+                // Taking the step again gives the same bits, so it shows which components were
+                // clipped.
                 stepper.step(self, u, step, StepPurpose::Replay);
                 for &i in &self.settings.nonnegative {
                     lambda[i] = stepper.next[i].lt(0.0).select(0.0, lambda[i]);
@@ -141,7 +149,8 @@ impl LeafNode {
         })
     }
 
-    /// `None` if what a step does depends on the numbers, no program runs it, or it is too long.
+    /// Records `outputs` as a program. It gives `None` if the method iterates, the engine cannot
+    /// run the right-hand side, or the program would be too large.
     fn record(
         &self,
         layout: StepLayout,
@@ -154,7 +163,8 @@ impl LeafNode {
         if method.iterates() || !UnfusedProgram::can_run(tape) || too_large {
             return None;
         }
-        // A short step from where the problem was recorded, since custom operations are called.
+        // Recording calls custom operations, so they need sensible arguments: a tiny step from
+        // where the problem was recorded.
         let (u, rest) = tape.input_values().split_at(layout.num_states);
         let (p, t) = (&rest[..layout.num_parameters], rest[layout.num_parameters]);
         let mut example = [u, &[0.0, t, f64::EPSILON, t], p].concat();

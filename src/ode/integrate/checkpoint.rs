@@ -1,4 +1,4 @@
-//! All that a run needs to go on from between two macro steps.
+//! Checkpoints: all that a run needs to go on from between two macro steps.
 
 use std::path::Path;
 
@@ -31,23 +31,28 @@ use crate::{
 #[derive(Clone, Debug, PartialEq)]
 pub struct Checkpoint {
     header: CheckpointHeader,
-    /// The functional's two sums, the state, the parameters, and the outputs so far.
+    /// The sum of the observed terms, the integral, the state, the parameters, and the outputs so
+    /// far.
     numbers: Vec<f64>,
 }
 
+/// The file's header. Its field names are a part of the format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct CheckpointHeader {
+    /// The plan's fingerprint.
     model: u32,
+    /// The number of the next macro step.
     index: u64,
     time: f64,
     states: usize,
     parameters: usize,
-    /// By node.
+    /// These two are the [`ScheduleWalker`]'s, with an entry for each node.
     controls: Vec<StepController>,
     firings: Vec<f64>,
 }
 
+/// The numbers before the state: the sum of the observed terms, and the integral.
 const SUMS: usize = 2;
 
 impl Checkpoint {
@@ -56,7 +61,7 @@ impl Checkpoint {
         self.header.time
     }
 
-    /// The state then.
+    /// The state at that time.
     pub fn state(&self) -> &[f64] {
         &self.numbers[SUMS..][..self.header.states]
     }
@@ -139,7 +144,8 @@ impl Checkpoint {
                 timeline.boundary(dt, index - 1, 0).0 == time
             }
             MacroStepping::Fixed(_) => time == timeline.end || time == timeline.start,
-            // Only a leaf that makes the macro steps goes on from its last evaluation.
+            // Only in this mode is a last stage reused across macro steps, so its time must be the
+            // checkpoint's.
             MacroStepping::Leaf => {
                 controls.iter().filter_map(|controller| controller.fsal_time).all(|fsal_time| {
                     (fsal_time - time).abs() <= 2.0 * time_tolerance(timeline.start, timeline.end)

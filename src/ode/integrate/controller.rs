@@ -1,4 +1,7 @@
-//! Choosing a leaf's steps: the first one, landing, and the PI controller.
+//! Step-size control: choosing a leaf's next attempt, and accepting or rejecting it.
+//!
+//! Adaptive steps use the PI controller of Gustafsson, "Control theoretic techniques for stepsize
+//! selection in explicit Runge-Kutta methods", 1991.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,43 +16,53 @@ use crate::{
     solve_log::ReturnCode,
 };
 
+/// The share of the ideal step size that is proposed, so that few steps are rejected.
 const SAFETY: f64 = 0.9;
-/// The most that a step shrinks, and grows. After a leaf's first it may grow much more.
+/// The largest factors by which the step size shrinks and grows at once. The first step is only a
+/// guess, so after it the size may grow much more.
 const MAX_SHRINK: f64 = 5.0;
 const MAX_GROWTH: f64 = 10.0;
 const MAX_FIRST_GROWTH: f64 = 1e4;
-/// An implicit method keeps its step rather than shrink it by less than this.
+/// After an accepted step, an implicit method keeps its step size rather than shrink it by less
+/// than this factor.
 const DEAD_BAND: f64 = 1.2;
+/// The least error norm that is remembered, so that one very accurate step does not shrink the
+/// next.
 const MIN_ERROR: f64 = 1e-4;
 
-/// What a leaf remembers from one attempt to the next, through all its invocations.
+/// What a leaf remembers from one attempt to the next, through all its invocations. Checkpoints
+/// hold it, so its serde names must not change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct StepController {
+    /// The size of the next adaptive step, once the first has been estimated.
     pub(super) proposal: Option<f64>,
-    /// That of the last accepted step, if there was one.
+    /// The error norm of the last accepted step, if there was one.
     last_error: Option<f64>,
+    /// Whether the last attempt was accepted.
     after_acceptance: bool,
-    /// Since the count for `maxiters` began.
+    /// The attempts that count towards `maxiters`.
     pub(super) attempts: u64,
-    /// The time of an evaluation that the next step starts from.
+    /// The time of the last step's last stage, if the next step uses it as its first (FSAL).
     #[serde(rename = "carry")]
     pub(super) fsal_time: Option<f64>,
 }
 
+/// A step that is to be tried, with what the controller needs to judge it.
 #[derive(Clone, Copy)]
 pub(crate) struct Attempt {
     pub(crate) step: TimeStep<f64>,
-    /// The time that it reaches.
+    /// The time that it reaches. If it lands on a stop, this is the stop exactly.
     pub(crate) end: f64,
-    /// The size that the next proposal is made from.
+    /// The step size that the controller scales to get the next one.
     base: f64,
     longest: f64,
-    /// What the controller compares its error with.
+    /// The error norm of the last accepted step, for the controller's proportional term.
     pub(crate) last_error: f64,
 }
 
-/// An attempt that has been made, by a leaf that has had a step accepted.
+/// All that the next step size depends on, after an attempt by a leaf that has already had a step
+/// accepted. `T` is one number, or one for each member of an ensemble.
 #[derive(Clone, Copy)]
 pub(crate) struct ControllerInputs<T> {
     pub(crate) t: T,
@@ -62,9 +75,11 @@ pub(crate) struct ControllerInputs<T> {
 
 #[derive(Clone, Copy)]
 pub(super) enum AttemptOutcome {
-    /// The size of the error. At a fixed step, only whether it is finite matters.
+    /// The error norm. At a fixed step, it only matters whether it is finite.
     Error(f64),
+    /// A component that must not be negative became so.
     OutOfDomain,
+    /// Newton's method failed.
     NotConverged,
 }
 
@@ -94,6 +109,7 @@ impl StepController {
         let wanted = if adaptive { wanted.min(longest) } else { wanted };
         let lands = shortfall(t, wanted, stop) <= 0.0;
         let (h, end) = if lands { (wanted.min(stop - t), stop) } else { (wanted, t + wanted) };
+        // A step that is only short because it lands on a stop is not held to `dtmin`.
         let excused = lands && self.after_acceptance;
         if adaptive && settings.dtmin > 0.0 && h <= settings.dtmin && !excused {
             return Err(ReturnCode::DtLessThanMin);
@@ -105,7 +121,7 @@ impl StepController {
         Ok(Attempt { step, end, base, longest, last_error: self.last_error.unwrap_or(MIN_ERROR) })
     }
 
-    /// Whether the attempt is accepted.
+    /// Says whether the attempt is accepted, and proposes the next step size.
     pub(super) fn judge(
         &mut self,
         settings: &LeafSettings,
@@ -136,9 +152,10 @@ impl StepController {
         if base / shrink <= ulp(step.t) { Err(ReturnCode::Unstable) } else { Ok(false) }
     }
 
-    /// Accepts an attempt with this `error`, and replaces it with the next, whose size `h` is its
-    /// [`ControllerInputs::next_step_size`]. That is what [`judge`](Self::judge) and [`attempt`](Self::attempt) would
-    /// do. Where it might not be, this does nothing and says so.
+    /// Accepts an attempt with this `error`, and replaces it with the next, whose size `h` is from
+    /// [`ControllerInputs::next_step_size`]. It is a short cut for [`judge`](Self::judge) and
+    /// [`attempt`](Self::attempt). Where those might do otherwise, it changes nothing and gives
+    /// false.
     #[inline(always)]
     pub(crate) fn accept_fast(
         &mut self,
@@ -171,7 +188,7 @@ fn max_attempts(settings: &LeafSettings) -> u64 {
     settings.maxiters.unwrap_or(if settings.dt.is_none() { 1_000_000 } else { u64::MAX })
 }
 
-/// What the PI controller would divide a step by, after a finite `error`.
+/// The factor that the PI controller divides the step size by, after a finite `error`.
 #[inline(always)]
 fn step_divisor<T: ControllerNumber>(settings: &LeafSettings, error: T, last_error: T) -> T {
     let order = f64::from(settings.method.order());
@@ -179,7 +196,8 @@ fn step_divisor<T: ControllerNumber>(settings: &LeafSettings, error: T, last_err
     (exponent.approx_exp2() * (1.0 / SAFETY)).lesser(error.constant(MAX_SHRINK))
 }
 
-/// The step to try after one that was accepted, and reached `end`: about `base` over `q`.
+/// The next step size after an accepted step that reached `end`. It is `base` / `q`, rounded so
+/// that adding it to `end` is exact, and kept within the limits.
 #[inline(always)]
 fn proposal<T: ControllerNumber>(
     settings: &LeafSettings,
@@ -192,14 +210,16 @@ fn proposal<T: ControllerNumber>(
     if settings.method.is_implicit() {
         q = q.if_below(q.constant(DEAD_BAND), q.lesser(one), q);
     }
-    // A sliver of an interval between two stops must not fail the next one.
+    // An interval between two stops may be shorter than `dtmin`. Its length must not cap the
+    // proposal, or the next interval would fail.
     let longest = dtmin.if_below(longest, longest, q.constant(f64::INFINITY));
     ((end + base / q) - end).lesser(longest).greater(dtmin).greater(ulp(end))
 }
 
 impl<T: ControllerNumber> ControllerInputs<T> {
-    /// The size of the next attempt, if this one is accepted and neither lands or nears the least
-    /// step. Otherwise NaN.
+    /// The size of the next attempt, without branches, so that it runs on vectors. It is NaN where
+    /// the scalar controller must decide: if this attempt is rejected, if it or the next would land
+    /// on the stop, or if the next would be no longer than the least step.
     #[inline(always)]
     pub(crate) fn next_step_size(self, settings: &LeafSettings) -> T {
         let Self { t, h, error, last_error, stop, longest } = self;

@@ -1,7 +1,7 @@
-//! The controller's arithmetic, on one number or on vectors.
+//! The step-size controller's arithmetic, on one number or on vectors.
 //!
-//! Nothing is fused or left to the platform's library. So a member of an ensemble takes the steps
-//! that it takes alone, on every instruction set.
+//! No product is fused into a sum, and no function comes from the platform's maths library. So a
+//! member of an ensemble takes the steps that it takes alone, on every instruction set.
 
 use std::{
     f64::consts::{FRAC_1_SQRT_2, LN_2},
@@ -19,10 +19,12 @@ const FRACTION_BITS: u32 = Precision::F64.fraction_bits();
 /// Adding this rounds a small number to an integer, which the sum's low bits then hold.
 const ROUNDER: f64 = Precision::F64.rounder();
 
-/// The methods of [`Lanes`] that are built on `fused` must not be used on these.
+/// A number whose arithmetic has the same bits alone and in a vector. The methods of [`Lanes`] that
+/// are built on `fused` would break that, and must not be used on it.
 pub(crate) trait ControllerNumber:
     Lanes + Add<f64, Output = Self> + Sub<f64, Output = Self> + Mul<f64, Output = Self>
 {
+    /// The absolute value.
     #[inline(always)]
     fn size(self) -> Self {
         self.and_bits(self.pattern(u64::MAX >> 1))
@@ -32,7 +34,7 @@ pub(crate) trait ControllerNumber:
     /// zero it stays about −1023.
     #[inline(always)]
     fn approx_log2(self) -> Self {
-        // It is 2ᵏ·m, with m from √½ to √2.
+        // Write the number as 2ᵏ·m, with m from √½ to √2.
         let shifted = self.add_bits(self.pattern(1_f64.to_bits() - FRAC_1_SQRT_2.to_bits()));
         let k = shifted.exponent().add_bits(self.constant(ROUNDER)) - (ROUNDER + 1023.0);
         let fraction = shifted.and_bits(self.pattern((1 << FRACTION_BITS) - 1));
@@ -54,7 +56,8 @@ pub(crate) trait ControllerNumber:
     }
 }
 
-/// For coefficients from the lowest power up, by Estrin's scheme, whose latency is short.
+/// A cubic in `x`, with coefficients from the lowest power up. Estrin's scheme has a shorter
+/// latency than Horner's.
 #[inline(always)]
 fn cubic<T: ControllerNumber>(x: T, [a, b, c, d]: [f64; 4]) -> T {
     (x * b + a) + (x * d + c) * (x * x)

@@ -10,17 +10,20 @@ use crate::{
     solve_log::{EntryKind, RunEntry},
 };
 
-/// How closely a machine keeps to the run that it repeats.
+/// How closely applying a run tape keeps to the run that made it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Fidelity {
-    /// To the bit.
+    /// The same bits, if it starts from the same point.
     Exact,
     /// The same choices, with implicit stages converged to rounding.
     Reconverged,
-    /// The same steps, with clips and a map's branches left to the numbers.
+    /// The same steps, but clipping and a map's branches are decided anew from the numbers, so that
+    /// a recording holds at other inputs.
     Unrolled,
 }
 
+/// The numbers of a solve. Applying a run tape's entries gives the solution on `f64`, its tangent
+/// on duals, and a part of a model on `Var`.
 pub(crate) struct RunState<'p, T> {
     pub(crate) plan: &'p SolvePlan,
     pub(crate) fidelity: Fidelity,
@@ -36,6 +39,7 @@ pub(crate) struct RunState<'p, T> {
 }
 
 impl RunEntry {
+    /// The step of an entry of that kind.
     pub(crate) fn step(&self) -> TimeStep<f64> {
         TimeStep { t: self.t, h: self.dt, first: self.floats.first().copied().unwrap_or(self.t) }
     }
@@ -60,6 +64,7 @@ impl<'p, T: Real> RunState<'p, T> {
         }
     }
 
+    /// The state, without the integral.
     pub(crate) fn current(&self) -> &[T] {
         &self.u[..self.plan.num_states]
     }
@@ -72,7 +77,8 @@ impl<'p, T: Real> RunState<'p, T> {
         }
     }
 
-    /// Says whether it could: Newton's method may fail at another point than the run's.
+    /// Applies one entry. It gives false if Newton's method fails, as it may when the tape is
+    /// replayed from another point.
     pub(crate) fn apply(&mut self, entry: &RunEntry) -> bool {
         let (plan, times) = (self.plan, [entry.t, entry.dt]);
         let (purpose, unrolled) = (self.purpose(), self.fidelity == Fidelity::Unrolled);
@@ -128,7 +134,7 @@ impl<'p, T: Real> RunState<'p, T> {
         true
     }
 
-    /// What it has come to, as `part` makes each number.
+    /// The results so far, with `part` applied to each number.
     pub(crate) fn results<U>(&self, part: impl Fn(T) -> U) -> Results<U> {
         let all = |numbers: &[T]| numbers.iter().copied().map(&part).collect();
         let outputs = self.outputs.chunks(self.plan.num_states).map(all).collect();

@@ -1,17 +1,23 @@
 //! LU factors with partial pivoting, in any number type.
 //!
-//! A library's would take only plain floats, and would not promise the order of its sums.
+//! A linear algebra library would take only plain floats, and would not promise the order of its
+//! sums.
 
 use crate::{Mask, Op, Real};
 
-/// A matrix whose first `core` rows and columns are a square. If it has one more of each, that
-/// column is zero but for the diagonal, and the row has no part in the choice of pivots.
+/// The factors of a matrix whose first `core` rows and columns belong to the state.
+///
+/// It may have one more row and column, for the integral. Nothing depends on the integral, so that
+/// column is zero except on the diagonal. That row is never a pivot, so the integral changes no bit
+/// of the state.
 pub(crate) struct Lu<T> {
     size: usize,
     core: usize,
-    /// Row after row. The diagonal has the pivots' inverses, since a solve would wait on quotients.
+    /// L and U together, row after row. The diagonal holds the pivots' reciprocals, so that a solve
+    /// need not wait for divisions.
     entries: Vec<T>,
-    /// In order: two rows, and where they were exchanged.
+    /// The row exchanges, in order. Each has a mask that says whether it was made, which on `Var`
+    /// is only known at replay.
     swaps: Vec<(usize, usize, Mask<T>)>,
     pub(super) singular: Mask<T>,
 }
@@ -82,7 +88,7 @@ impl<T: Real> Lu<T> {
         }
     }
 
-    /// Likewise with its transpose.
+    /// Replaces `x` with the inverse of the matrix's transpose times it.
     pub(crate) fn solve_transposed(&self, x: &mut [T]) {
         for i in 0..self.size {
             let above = 0..if i < self.core { i } else { 0 };
@@ -91,7 +97,8 @@ impl<T: Real> Lu<T> {
         for i in (0..self.size).rev() {
             x[i] = (i + 1..self.core).fold(x[i], |sum, j| sum - self.at(j, i) * x[j]);
             if i < self.core && self.core < self.size {
-                // Where nothing asks for the last row, not even an infinite one counts.
+                // If the integral's cotangent is zero, its row must add nothing, even where it is
+                // infinite.
                 let last = x[self.core];
                 x[i] -= T::apply(Op::ChainMul, [self.at(self.core, i), last, last]);
             }

@@ -1,4 +1,4 @@
-//! The methods that a leaf can take its steps with.
+//! The numerical methods: their coefficients, and one step of each in any number type.
 
 mod lu;
 mod root_finding;
@@ -19,19 +19,21 @@ use crate::named::named;
 pub enum Method {
     /// Explicit, of order 1, with a fixed step.
     Euler,
-    /// Explicit, of order 4, with a fixed step.
+    /// The classical Runge-Kutta method: explicit, of order 4, with a fixed step.
     Rk4,
-    /// Explicit, of order 3: for loose tolerances.
+    /// Bogacki and Shampine (1989): explicit, of order 3, for loose tolerances.
     Bs3,
-    /// Explicit, of order 5: the first to try.
+    /// Tsitouras (2011): explicit, of order 5, and the first to try.
     Tsit5,
-    /// Explicit, of order 3, with a fixed step. It keeps whatever bounds Euler's method keeps.
+    /// Shu and Osher (1988): explicit, of order 3, with a fixed step. It preserves strong
+    /// stability: it keeps whatever bounds Euler's method keeps.
     Ssprk33,
-    /// Linearly implicit, of order 2: for loose tolerances.
+    /// Shampine and Reichelt (1997): linearly implicit, of order 2, for loose tolerances.
     Rosenbrock23,
-    /// Linearly implicit, of order 5: the first to try on a stiff problem.
+    /// Steinebach (2023): linearly implicit, of order 5, and the first to try on a stiff problem.
     Rodas5P,
-    /// Implicit, of order 2. Its gradient is as accurate as its Newton iterations.
+    /// Bank and others (1985): implicit, of order 2. Its gradient is as accurate as its Newton
+    /// iterations.
     TrBdf2,
 }
 
@@ -48,6 +50,7 @@ named! {
 }
 
 impl Method {
+    /// Its order and its coefficients.
     #[inline]
     fn row(self) -> (u32, &'static MethodFamily) {
         match self {
@@ -87,7 +90,8 @@ impl Method {
         self.row().1
     }
 
-    /// Whether a step's last evaluation serves as the next one's first.
+    /// Whether it is "first same as last" (FSAL): a step's last evaluation of the right-hand side
+    /// is at its result, so the next step can start from it.
     pub(super) fn is_fsal(self) -> bool {
         self.is_adaptive()
             && matches!(
@@ -96,7 +100,8 @@ impl Method {
             )
     }
 
-    /// Whether a step's work depends on the numbers.
+    /// Whether it solves its stages by Newton's method, so that the work in a step depends on the
+    /// numbers.
     pub(super) fn iterates(self) -> bool {
         matches!(self.family(), MethodFamily::Esdirk { .. })
     }

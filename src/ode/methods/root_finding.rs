@@ -1,4 +1,5 @@
-//! The solve node: finding its root, and the root's derivatives by the implicit function theorem.
+//! Solving a [`Root`](crate::ode::Root) node's equation, and differentiating its root by the
+//! implicit function theorem.
 
 use super::stepper::Stepper;
 use crate::{
@@ -6,7 +7,7 @@ use crate::{
     ode::{plan::RecordedFunction, problem::RootSettings},
 };
 
-/// A solve node at one of its invocations.
+/// A root node's equation, over the interval of one invocation.
 #[derive(Clone, Copy)]
 pub(crate) struct RootEquation<'a> {
     pub(crate) settings: &'a RootSettings,
@@ -16,8 +17,8 @@ pub(crate) struct RootEquation<'a> {
 }
 
 impl RootEquation<'_> {
-    /// Moves the unknowns of `u` to the root, by Newton's method with backtracking. Gives the
-    /// iterations, or `None` if it fails.
+    /// Moves the unknowns of `u` to the root, by Newton's method with Armijo backtracking. Gives
+    /// the number of iterations, or `None` if it fails.
     pub(crate) fn solve(self, stepper: &mut Stepper<f64>, u: &mut [f64]) -> Option<u64> {
         let squares = |residual: &[f64]| residual.iter().map(|entry| entry * entry).sum::<f64>();
         let mut residual = self.evaluate(stepper, u);
@@ -49,7 +50,8 @@ impl RootEquation<'_> {
         None
     }
 
-    /// A full Newton step. Unless it `moves` the values, it changes only their derivatives.
+    /// Takes one Newton step, without backtracking. Unless it `moves` the values, it changes only
+    /// their derivatives, which at a root become those of the implicit function theorem.
     pub(crate) fn correct<T: Real>(self, stepper: &mut Stepper<T>, u: &mut [T], moves: bool) {
         let mut step = self.evaluate(stepper, u);
         if !moves {
@@ -60,7 +62,8 @@ impl RootEquation<'_> {
         self.unknowns().zip(step).for_each(|(i, step)| u[i] += step);
     }
 
-    /// Carries the cotangent of the root in `u` to the other components and the parameters.
+    /// The adjoint of the solve, where `u` holds the root. It moves the unknowns' cotangents in
+    /// `lambda` to the other components, and to the parameters' `dp`.
     pub(crate) fn pull_back(
         self,
         stepper: &mut Stepper<f64>,

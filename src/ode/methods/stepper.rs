@@ -1,7 +1,8 @@
 //! One step of each family of methods, in any number type.
 //!
-//! Replay must give the same bits. So sums go in rising order and skip zero coefficients, nothing is
-//! fused, and a step depends on nothing but its start.
+//! A replay must give the same bits as the solve. So sums go in order of stage and skip zero
+//! coefficients, no product is fused into a sum, and a step's result depends on nothing but its
+//! start.
 
 use super::{
     lu::Lu,
@@ -19,40 +20,48 @@ use crate::{
 /// The most stages of any method.
 const MAX_STAGES: usize = 8;
 
+/// A step of size `h` from the time `t`.
 #[derive(Clone, Copy)]
 pub(crate) struct TimeStep<T> {
     pub(crate) t: T,
     pub(crate) h: T,
-    /// The time of the first evaluation. If that was the last step's last, it may be a rounding off t.
+    /// The time of the first stage. It is `t`, unless that stage was the last of the step before
+    /// (FSAL), whose time may differ from `t` by a rounding.
     pub(crate) first: T,
 }
 
+/// Why a step is taken, which decides how much of it is computed.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum StepPurpose {
-    /// Also estimate the error. With `warm`, the last step's last evaluation is this one's first.
+    /// A new step, with its error estimate. With `fsal_ready`, the stepper still holds the last
+    /// stage of the step before, and uses it as this one's first.
     Attempt {
         fsal_ready: bool,
     },
+    /// A step that was accepted before, so it needs no error estimate.
     Replay,
-    /// Replay, and iterate implicit stages until only rounding is left.
+    /// A replay that iterates implicit stages until only rounding error is left.
     Reconverge,
 }
 
-/// Vectors here have the state's components, and then one for the integral.
+/// The working memory for taking steps. Its vectors have the state's components, and one more if
+/// the leaf carries the integral.
 pub(crate) struct Stepper<T> {
     pub(crate) sweeps: FunctionSweeps<T>,
     pub(crate) num_states: usize,
-    /// By stage: its increment, and the state that it was evaluated at.
+    /// For each stage, its slope or increment, and the state that it was evaluated at.
     pub(crate) k: [Vec<T>; MAX_STAGES],
     pub(crate) states: [Vec<T>; MAX_STAGES],
-    /// By stage, for the way back.
+    /// For each stage, in the adjoint: the cotangent of its evaluation of the right-hand side, and
+    /// that of its state.
     pub(crate) seeds: [Vec<T>; MAX_STAGES],
     pub(crate) stage_cotangents: [Vec<T>; MAX_STAGES],
     /// The Jacobian's columns, and then ∂f/∂t.
     pub(crate) columns: Vec<T>,
     pub(crate) lu: Lu<T>,
-    /// The step's result.
+    /// The state at the step's end.
     pub(crate) next: Vec<T>,
+    /// The estimate of the local error. During Newton iterations it holds the residual.
     error: Vec<T>,
 }
 
@@ -75,7 +84,8 @@ impl<T: Real> Stepper<T> {
         }
     }
 
-    /// Steps from `u` to `next`. It fails only where Newton's method does.
+    /// Takes a step from `u`, and leaves the result in `next`. It gives false if Newton's method
+    /// fails.
     pub(crate) fn step(
         &mut self,
         leaf: &LeafNode,
@@ -136,8 +146,9 @@ impl<T: Real> Stepper<T> {
         true
     }
 
-    /// Steps, and gives the size of the error, of which 1 is just acceptable. That is NaN if the
-    /// result is not finite, and otherwise 0 at a fixed step.
+    /// Takes a step, and gives its error norm, which is acceptable up to 1. The norm is NaN if the
+    /// result is not finite, and otherwise 0 at a fixed step. `None` means that Newton's method
+    /// failed.
     pub(crate) fn attempt(
         &mut self,
         leaf: &LeafNode,
@@ -150,11 +161,13 @@ impl<T: Real> Stepper<T> {
     }
 
     fn error(&self, settings: &LeafSettings, u: &[T]) -> T {
+        // This is zero, or NaN if a component is not finite. Unlike a branch, it can be recorded.
         let poison = self.next[..self.num_states].iter().map(|&x| x * 0.0).sum::<T>();
         if settings.dt.is_some() {
             return poison;
         }
         let error = norm(settings, &self.error, u, &self.next) + poison;
+        // A singular matrix gives an error above 1, so the step is rejected.
         if settings.method.is_implicit() { self.lu.singular.select(2.0, error) } else { error }
     }
 
@@ -173,6 +186,7 @@ impl<T: Real> Stepper<T> {
         } else {
             self.sweeps.evaluate(&leaf.rhs, 0, u, step.first, &mut self.k[0]);
         }
+        // A last stage of weight zero does not change the result, so a replay skips it.
         let estimates = matches!(purpose, StepPurpose::Attempt { .. });
         for i in (1..=last).filter(|&i| i < last || b[i] != 0.0 || estimates) {
             advance(&mut self.states[i], u, step.h, a[i], &self.k);
@@ -187,7 +201,7 @@ impl<T: Real> Stepper<T> {
         self.finish(u, step.h, [b, e], purpose);
     }
 
-    /// Here `k` has k₁, k₂ and k₃, and then f₀, f₁ and f₂.
+    /// In the notation of Shampine and Reichelt, `k` holds k₁, k₂ and k₃, and then f₀, f₁ and f₂.
     fn rosenbrock23(
         &mut self,
         leaf: &LeafNode,
@@ -230,6 +244,7 @@ impl<T: Real> Stepper<T> {
         }
     }
 
+    /// Here `k` holds each stage's increment z = h·f. It gives false if Newton's method fails.
     fn esdirk(
         &mut self,
         leaf: &LeafNode,
@@ -261,7 +276,8 @@ impl<T: Real> Stepper<T> {
             if !self.converge(stage, u, &mut rate) {
                 return false;
             }
-            // Derivatives are those of the stage's equation, not of its iterations.
+            // Derivatives must be those of the stage's equation, not of the iterations that solved
+            // it.
             if purpose == StepPurpose::Reconverge || T::ORDER > 0 {
                 self.polish(stage, purpose);
                 self.linearise(leaf, u, t, false);
@@ -278,7 +294,10 @@ impl<T: Real> Stepper<T> {
         true
     }
 
-    /// Newton's method with the step's own matrix. `rate` is how fast its corrections have shrunk.
+    /// Solves an implicit stage by simplified Newton iterations, which keep the matrix from the
+    /// step's start. `rate` is the ratio by which the corrections have been shrinking, and passes
+    /// from stage to stage. See Hairer and Wanner, "Solving Ordinary Differential Equations II",
+    /// section IV.8.
     fn converge(&mut self, stage: ImplicitStage<T>, u: &[T], rate: &mut f64) -> bool {
         let (settings, mut before) = (&stage.leaf.settings, f64::NAN);
         for iteration in 0..10 {
@@ -302,8 +321,9 @@ impl<T: Real> Stepper<T> {
         false
     }
 
-    /// Full Newton steps on a converged stage. Unless it is to reconverge, they move no value, but
-    /// only its derivatives.
+    /// Takes Newton steps with a fresh Jacobian on a stage that has converged. The last step
+    /// changes no value, but gives the stage the derivatives of the implicit function theorem. To
+    /// reconverge, three steps that do move the values come first.
     fn polish(&mut self, stage: ImplicitStage<T>, purpose: StepPurpose) {
         for round in (0..if purpose == StepPurpose::Reconverge { 4 } else { 1 }).rev() {
             self.residual(stage);
@@ -327,7 +347,8 @@ impl<T: Real> Stepper<T> {
         self.error.iter_mut().zip(&self.k[index]).for_each(|(entry, &z)| *entry = h * *entry - z);
     }
 
-    /// The result and, for an attempt, its error, from their weights.
+    /// Weighs the stages by `b` into the result and, for an attempt, by `e` into the error
+    /// estimate.
     fn finish(&mut self, u: &[T], scale: T, [b, e]: [&[f64]; 2], purpose: StepPurpose) {
         advance(&mut self.next, u, scale, b, &self.k);
         if matches!(purpose, StepPurpose::Attempt { .. }) {
@@ -336,6 +357,7 @@ impl<T: Real> Stepper<T> {
         }
     }
 
+    /// Writes the Jacobian at (u, t) to `columns`, followed by ∂f/∂t if `with_time`.
     pub(crate) fn linearise(&mut self, leaf: &LeafNode, u: &[T], t: T, with_time: bool) {
         let components = (0..self.num_states).map(Some).chain(with_time.then_some(None));
         self.sweeps.jacobian(&leaf.rhs, u, [t, T::from(0.0)], components, &mut self.columns);

@@ -3,7 +3,8 @@
 type Vector = &'static [f64];
 type Triangle = &'static [Vector];
 
-/// A Runge-Kutta tableau: stages, weights, times and error weights.
+/// A Butcher tableau: the stage coefficients `a`, the weights `b`, the nodes `c`, and the weights
+/// `e` of the embedded error estimate.
 pub(crate) struct Tableau {
     pub(crate) a: Triangle,
     pub(crate) b: Vector,
@@ -14,25 +15,32 @@ pub(crate) struct Tableau {
 
 /// The family that a method is of, with its coefficients.
 pub(crate) enum MethodFamily {
-    /// If it has an error estimate, its last stage is at the result and is the next step's first.
+    /// An explicit Runge-Kutta method. Each one here that has an error estimate is FSAL: its last
+    /// stage is at the result, and is the next step's first.
     Explicit(Tableau),
-    /// Row i of `alpha` and of `beta` makes state i + 1 from the earlier ones and their slopes.
+    /// An explicit method in Shu-Osher form. Row i of `alpha` weighs the earlier states, and row i
+    /// of `beta` their slopes, to make state i + 1.
     ShuOsher {
         alpha: Triangle,
         beta: Triangle,
         c: Vector,
     },
+    /// The modified Rosenbrock formula of Shampine and Reichelt, which has a step of its own.
     Rosenbrock23 {
         d: f64,
         c32: f64,
     },
+    /// A Rosenbrock method in the transformed form of Hairer and Wanner, "Solving Ordinary
+    /// Differential Equations II", section IV.7. `coupling` is their matrix C, and `d` weighs ∂f/∂t
+    /// in each stage.
     Rosenbrock {
         tableau: Tableau,
         gamma: f64,
         coupling: Triangle,
         d: Vector,
     },
-    /// Each stage but the first has `gamma` on the diagonal.
+    /// A singly diagonally implicit Runge-Kutta method with an explicit first stage. Every other
+    /// stage has `gamma` on the diagonal.
     Esdirk {
         tableau: Tableau,
         gamma: f64,
@@ -42,7 +50,7 @@ pub(crate) enum MethodFamily {
 pub(super) static EULER: MethodFamily =
     MethodFamily::Explicit(Tableau { a: &[&[]], b: &[1.0], c: &[0.0], e: &[] });
 
-/// Kutta, 1901.
+/// Kutta, "Beitrag zur näherungsweisen Integration totaler Differentialgleichungen", 1901.
 pub(super) static RK4: MethodFamily = MethodFamily::Explicit(Tableau {
     a: &[&[], &[0.5], &[0.0, 0.5], &[0.0, 0.0, 1.0]],
     b: &[0.16666666666666666, 0.3333333333333333, 0.3333333333333333, 0.16666666666666666],
@@ -50,7 +58,7 @@ pub(super) static RK4: MethodFamily = MethodFamily::Explicit(Tableau {
     e: &[],
 });
 
-/// Bogacki and Shampine, 1989.
+/// Bogacki and Shampine, "A 3(2) pair of Runge-Kutta formulas", 1989.
 pub(super) static BS3: MethodFamily = MethodFamily::Explicit(Tableau {
     a: &[&[], &[0.5], &[0.0, 0.75], &[0.2222222222222222, 0.3333333333333333, 0.4444444444444444]],
     b: &[0.2222222222222222, 0.3333333333333333, 0.4444444444444444, 0.0],
@@ -58,7 +66,8 @@ pub(super) static BS3: MethodFamily = MethodFamily::Explicit(Tableau {
     e: &[0.06944444444444445, -0.08333333333333333, -0.1111111111111111, 0.125],
 });
 
-/// Tsitouras, 2011.
+/// Tsitouras, "Runge-Kutta pairs of order 5(4) satisfying only the first column simplifying
+/// assumption", 2011.
 pub(super) static TSIT5: MethodFamily = MethodFamily::Explicit(Tableau {
     a: &[
         &[],
@@ -103,18 +112,20 @@ pub(super) static TSIT5: MethodFamily = MethodFamily::Explicit(Tableau {
     ],
 });
 
-/// Shu and Osher, 1988.
+/// Shu and Osher, "Efficient implementation of essentially non-oscillatory shock-capturing
+/// schemes", 1988.
 pub(super) static SSPRK33: MethodFamily = MethodFamily::ShuOsher {
     alpha: &[&[1.0], &[0.75, 0.25], &[0.3333333333333333, 0.0, 0.6666666666666666]],
     beta: &[&[1.0], &[0.0, 0.25], &[0.0, 0.0, 0.6666666666666666]],
     c: &[0.0, 1.0, 0.5],
 };
 
-/// Shampine and Reichelt, 1997.
+/// Shampine and Reichelt, "The MATLAB ODE suite", 1997.
 pub(super) static ROSENBROCK23: MethodFamily =
     MethodFamily::Rosenbrock23 { d: 0.2928932188134525, c32: 7.414213562373095 };
 
-/// Steinebach, 2023.
+/// Steinebach, "Construction of Rosenbrock-Wanner method Rodas5P and numerical benchmarks within
+/// the Julia Differential Equations package", 2023.
 pub(super) static RODAS5P: MethodFamily = MethodFamily::Rosenbrock {
     tableau: Tableau {
         a: &[
@@ -214,7 +225,8 @@ pub(super) static RODAS5P: MethodFamily = MethodFamily::Rosenbrock {
     ],
 };
 
-/// Bank and others, 1985, with the error estimate of Hosea and Shampine, 1996.
+/// Bank and others, "Transient simulation of silicon devices and circuits", 1985. The error
+/// estimate is from Hosea and Shampine, "Analysis and implementation of TR-BDF2", 1996.
 pub(super) static TRBDF2: MethodFamily = MethodFamily::Esdirk {
     tableau: Tableau {
         a: &[&[], &[0.2928932188134525], &[0.3535533905932738, 0.3535533905932738]],

@@ -2,7 +2,8 @@
 
 use crate::{Real, ode::problem::LeafSettings};
 
-/// The root mean square of `error`, scaled by the tolerances at the larger of two states.
+/// The error norm: the root mean square of `error`, with each component divided by its tolerance at
+/// the larger of the states `u` and `v`.
 pub(crate) fn norm<T: Real>(settings: &LeafSettings, error: &[T], u: &[T], v: &[T]) -> T {
     let square = |(i, &atol): (usize, &f64)| {
         let scaled = error[i] / (u[i].abs().max(v[i].abs()) * settings.rtol + atol);
@@ -17,11 +18,13 @@ pub(crate) fn set<T: Copy>(to: &mut Vec<T>, from: &[T]) {
     to.extend_from_slice(from);
 }
 
+/// Adds `factor` × `from`.
 #[inline]
 pub(crate) fn add<T: Real>(to: &mut [T], factor: T, from: &[T]) {
     to.iter_mut().zip(from).for_each(|(to, &from)| *to += factor * from);
 }
 
+/// Adds `scale` × `weight` × `from`. A zero weight skips `from`, which may be stale or not finite.
 #[inline]
 pub(crate) fn add_unless_zero<T: Real>(to: &mut [T], scale: T, weight: f64, from: &[T]) {
     if weight != 0.0 {

@@ -1,7 +1,8 @@
-//! The checksum by which a checkpoint or a run tape knows its problem.
+//! The checksum that ties a checkpoint or a run tape to its problem.
 //!
-//! Users' files hold it, so it must stay as it is for every problem. It covers the recorded tapes, so
-//! what recording makes of a closure must stay too. The pinned files in `tests/data` hold both.
+//! Users' files hold it, so it must never change for any problem. It covers the recorded tapes, so
+//! the tape that a closure records must not change either. The pinned files in `tests/data` test
+//! both.
 
 use super::{
     LeafNode, ScheduleNode,

@@ -3,19 +3,24 @@
 use super::recorded_function::RecordedFunction;
 use crate::{Dual, DualVec, Error, Real, Result};
 
-/// The directions in one sweep for a Jacobian.
+/// The columns of a Jacobian that one forward-mode sweep computes.
 const DIRECTIONS: usize = 4;
 
-/// Buffers for sweeping any operator at one set of parameters. Values are kept in numbered places,
-/// so that a step's stages can each be swept back.
+/// The working memory for sweeping any recorded function at one set of parameters.
+///
+/// A forward sweep leaves its node values in a numbered buffer. Each stage of a step has its own,
+/// so that all of them can be swept back afterwards.
 pub(crate) struct FunctionSweeps<T> {
     num_states: usize,
+    /// The tape's inputs: the state, the parameters, t and dt.
     inputs: Vec<T>,
     values: Vec<Vec<T>>,
     adjoints: Vec<T>,
+    /// The inputs and node values of `jacobian`.
     columns: [Vec<DualVec<DIRECTIONS, T>>; 2],
+    /// The inputs, node values and adjoints of `pull_back_tangent`.
     duals: [Vec<Dual<T>>; 3],
-    /// Of the first guard that failed since the last check.
+    /// The error of the first guard that has failed since `check_guards`.
     broken: Option<Error>,
 }
 
@@ -35,14 +40,16 @@ impl<T: Real> FunctionSweeps<T> {
         self.inputs[self.num_states..][..p.len()].copy_from_slice(p);
     }
 
-    /// Sweeps `f` forward into a place. Components of `u` past the state's are ignored.
+    /// Evaluates `f` into a buffer, where `times` is t and dt. If `u` ends with the integral, that
+    /// is ignored.
     pub(crate) fn forward(&mut self, f: &RecordedFunction, buffer: usize, u: &[T], times: [T; 2]) {
         self.load(buffer, u, times);
         f.tape.sweep_forward(&self.inputs, &[], &mut self.values[buffer]);
         self.watch_guards(f, buffer);
     }
 
-    /// Likewise, with the outcomes of its comparisons given.
+    /// Evaluates `f` into buffer 0, with its comparisons forced to these `outcomes`. Those past the
+    /// last outcome are computed as usual.
     pub(crate) fn forward_along(
         &mut self,
         f: &RecordedFunction,
@@ -70,7 +77,7 @@ impl<T: Real> FunctionSweeps<T> {
         f.tape.output_nodes().map(move |node| self.value(buffer, node))
     }
 
-    /// Sweeps a right-hand side forward into a place, and copies its outputs to `slopes`.
+    /// Evaluates a right-hand side into a buffer, and copies its outputs to `slopes`.
     pub(crate) fn evaluate(
         &mut self,
         f: &RecordedFunction,
@@ -83,8 +90,8 @@ impl<T: Real> FunctionSweeps<T> {
         slopes.iter_mut().zip(self.outputs(f, buffer)).for_each(|(to, from)| *to = from);
     }
 
-    /// Sweeps the values in a place back from `seeds`. Writes the state's part to `du`, with zeros
-    /// after it, and adds the parameters' to `dp`.
+    /// The vector-Jacobian product of `seeds` with `f`, at the values in a buffer. It writes the
+    /// state's part to `du`, with zeros after it, and adds the parameters' part to `dp`.
     pub(crate) fn pull_back(
         &mut self,
         f: &RecordedFunction,
@@ -105,7 +112,8 @@ impl<T: Real> FunctionSweeps<T> {
         dp.iter_mut().zip(adjoints).for_each(|(to, from)| *to += from);
     }
 
-    /// Adds the gradient of `seeds` · (J·w + τ·∂f/∂t) at (u, t) to `du` and `dp`.
+    /// Adds the gradient of `seeds` · (J·w + τ·∂f/∂t) at (u, t) to `du` and `dp`, where J is ∂f/∂u.
+    /// These second derivatives come from one reverse sweep on duals.
     pub(crate) fn pull_back_tangent(
         &mut self,
         f: &RecordedFunction,
@@ -128,7 +136,8 @@ impl<T: Real> FunctionSweeps<T> {
         }
     }
 
-    /// Writes the derivatives of `f` in some components, column after column. Component `None` is t.
+    /// Writes the Jacobian's columns for these components of the state, one after another.
+    /// Component `None` is t.
     pub(crate) fn jacobian(
         &mut self,
         f: &RecordedFunction,
@@ -151,7 +160,8 @@ impl<T: Real> FunctionSweeps<T> {
             let count = moving.by_ref().take(DIRECTIONS).enumerate().map(seed).count();
             f.tape.sweep_forward(inputs, &[], values);
             for direction in 0..count {
-                // A sweep on `f64` gives no −0. Adding zero makes that true of a recorded one.
+                // A sweep on `f64` never gives −0 here. Adding zero makes a recorded sweep agree
+                // with it.
                 let slope = |node: usize| values[node].tangents[direction] + 0.0;
                 columns.extend(f.tape.output_nodes().map(slope));
             }

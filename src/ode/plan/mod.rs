@@ -1,4 +1,5 @@
-//! A problem with its closures recorded, its settings checked and its nodes numbered.
+//! The plan of a solve: a problem with its closures recorded, its settings checked and its nodes
+//! numbered. It never changes, so any number of solves can share it.
 
 mod fingerprint;
 mod function_sweeps;
@@ -23,7 +24,7 @@ use crate::{
 
 #[derive(Debug)]
 pub(crate) struct SolvePlan {
-    /// Children come before their parents, so the root is last.
+    /// The schedule's nodes. Children come before their parents, so the root is last.
     pub(crate) nodes: Vec<ScheduleNode>,
     pub(crate) timeline: Timeline,
     pub(crate) num_states: usize,
@@ -31,12 +32,14 @@ pub(crate) struct SolvePlan {
     pub(crate) memory_budget: usize,
     /// Whether anything is observed or integrated.
     pub(crate) has_functional: bool,
-    /// The nodes' ids, and then the reasons for an interval's length.
+    /// The names that a run tape refers to by index. First come the nodes' ids, such as `root.1`,
+    /// and then the *reasons*: the names of what can decide an interval's length.
     pub(crate) labels: Arc<[String]>,
     /// A checksum of all that decides the steps and their results.
     pub(crate) fingerprint: u32,
 }
 
+/// A node of the schedule, with its closures recorded. Children are indices into the plan's nodes.
 #[derive(Debug)]
 pub(crate) enum ScheduleNode {
     Leaf(LeafNode),
@@ -52,7 +55,8 @@ pub(crate) enum ScheduleNode {
 #[derive(Debug)]
 pub(crate) struct LeafNode {
     pub(crate) settings: LeafSettings,
-    /// If the leaf carries the integral, the integrand is one more output.
+    /// The right-hand side. If this leaf computes the problem's integral, the integrand is one more
+    /// output.
     pub(crate) rhs: RecordedFunction,
 }
 
@@ -61,7 +65,7 @@ impl SolvePlan {
         self.nodes.len() - 1
     }
 
-    /// The place of a reason among the words.
+    /// The index in `labels` of a reason for an interval's length.
     pub(crate) fn label(&self, reason: &str) -> usize {
         self.labels.iter().rposition(|label| label == reason).unwrap_or(0)
     }
@@ -73,13 +77,16 @@ impl SolvePlan {
         }
     }
 
-    /// Refuses derivatives of this order, if some recorded function lacks them.
+    /// Fails if a recorded function lacks a derivative that is needed for the solve's derivatives
+    /// of this order.
     pub(crate) fn check_order(&self, order: usize) -> Result<()> {
         for node in &self.nodes {
             match node {
                 ScheduleNode::Leaf(leaf) => {
                     let method = leaf.settings.method;
-                    // A Rosenbrock step has the Jacobian in it, and an iteration only converges by it.
+                    // A Rosenbrock step's formula contains the Jacobian, so it needs one order
+                    // more. Newton's method uses the Jacobian only to converge, so one order is
+                    // enough.
                     let own = if method.iterates() {
                         order.max(1)
                     } else {
@@ -104,6 +111,7 @@ impl SolvePlan {
     }
 }
 
+/// Checks that the initial state and the parameters have these sizes, and are finite.
 pub(super) fn check_point(u0: &[f64], p: &[f64], sizes: [usize; 2]) -> Result<()> {
     for ((name, numbers), size) in [("u0", u0), ("p", p)].into_iter().zip(sizes) {
         check_length(name, size, numbers.len())?;

@@ -65,7 +65,8 @@ impl SolvePlan {
             }
         };
         if let Some(pair) = problem.output_times.windows(2).find(|pair| pair[0] >= pair[1]) {
-            // Sorted or merged, the outputs would no longer pair with the caller's own data.
+            // They are not sorted or merged, since the outputs would then no longer pair with the
+            // caller's own data.
             return Err(Error::setting(format!(
                 "the output times must increase, but {} follows {}",
                 pair[1], pair[0]
@@ -110,7 +111,8 @@ impl SolvePlan {
     }
 }
 
-/// Whether a leaf asks for the integral, and whether its invocations tile the run.
+/// Whether a leaf asked to carry the integral, and whether its invocations cover the whole span.
+/// Under `every` they do not.
 type LeafFlags = [bool; 2];
 
 impl Schedule<'_> {
@@ -129,7 +131,8 @@ impl Schedule<'_> {
     }
 }
 
-/// The number of leaves before the one that carries the integral.
+/// Chooses the leaf that computes the integral, and gives the number of leaves before it. That is
+/// the one that asked to, or else the last.
 fn carrier(flags: &[LeafFlags]) -> Result<usize> {
     let mut asking = (0..flags.len()).filter(|&leaf| flags[leaf][0]);
     match (asking.next().or(flags.len().checked_sub(1)), asking.next()) {
@@ -140,6 +143,7 @@ fn carrier(flags: &[LeafFlags]) -> Result<usize> {
     }
 }
 
+/// Records and checks the limits. `owner` names them in errors.
 fn bounds(
     Limits { limits, resolution }: Limits,
     point: RecordingPoint,
@@ -167,16 +171,19 @@ fn bounds(
     Ok(RecordedLimits { names, limits, resolution })
 }
 
+/// Flattens a schedule's tree into the plan's nodes.
 struct SolvePlanner<'p, 'a> {
     point: RecordingPoint<'p>,
     span: (f64, f64),
     nodes: Vec<ScheduleNode>,
     ids: Vec<String>,
-    /// The leaves still to come before its carrier, and the integrands.
+    /// The integrands, with the number of leaves still to be added before the one that carries
+    /// them.
     integral: Option<(usize, Vec<Closure<'a>>)>,
 }
 
 impl<'a> SolvePlanner<'_, 'a> {
+    /// Adds a node after its children, and gives its index.
     fn add(&mut self, schedule: Schedule<'a>, id: String) -> Result<usize> {
         let (point, states) = (self.point, self.point.u.len());
         let refuse = |reason: &str| Error::setting(format!("`{id}`: {reason}"));
@@ -258,7 +265,8 @@ impl<'a> SolvePlanner<'_, 'a> {
         Ok(self.nodes.len() - 1)
     }
 
-    /// The operators' sum, and after it the integrands' if this leaf carries them.
+    /// Records the sum of a leaf's operators. If the leaf carries the integral, the sum of the
+    /// integrands is one more output.
     fn right_hand_side(
         &mut self,
         operators: Vec<Closure<'a>>,

@@ -1,12 +1,13 @@
-//! Recorded functions of (u, p, t, dt), and the tape's sweeps on them.
+//! A user's closure of (u, p, t, dt), recorded as a tape.
 
 use std::fmt::Display;
 
 use crate::{Result, Tape, Var, error::check_length, num::Shape, record};
 
+/// The one form that every closure of a problem is stored in: from (u, p, t, dt) to its outputs.
 pub(crate) type Closure<'a> = Box<dyn FnOnce(&[Var], &[Var], Var, Var) -> Vec<Var> + 'a>;
 
-/// Where closures are recorded.
+/// The arguments that a closure is recorded at.
 #[derive(Clone, Copy)]
 pub(crate) struct RecordingPoint<'a> {
     pub(crate) u: &'a [f64],
@@ -24,6 +25,7 @@ pub(crate) struct RecordedFunction {
 }
 
 impl RecordedFunction {
+    /// Records a closure that must have this many `outputs`. `what` names it in errors.
     pub(crate) fn record(
         point: RecordingPoint,
         closure: Closure,
@@ -44,16 +46,17 @@ impl RecordedFunction {
         Ok(Self { tape, depends_on_time })
     }
 
+    /// The number of outputs.
     pub(crate) fn len(&self) -> usize {
         self.tape.num_outputs()
     }
 
-    /// Refuses it if it has no derivatives of this order.
+    /// Fails if one of its operations has no derivative of this order.
     pub(crate) fn check_order(&self, order: usize) -> Result<()> {
         self.tape.check_differentiable(&self.tape.active, order)
     }
 
-    /// The nodes whose outcomes a run tape records.
+    /// The tape's comparison nodes. For a map, the run tape keeps their outcomes.
     pub(crate) fn comparisons(&self) -> impl Iterator<Item = usize> {
         let compares = |&node: &usize| {
             matches!(self.tape.op(node).shape(), Shape::Inequality | Shape::Equality)

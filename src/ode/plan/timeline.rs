@@ -1,15 +1,18 @@
-//! Where intervals end: stops, landing, macro steps and firing times.
+//! The times at which intervals end.
+//!
+//! A *stop* is a time that the run must reach exactly: an output time, an observation, or the
+//! span's end. A step that would end within rounding of a stop, or past it, *lands* on it instead.
 
 use super::{function_sweeps::FunctionSweeps, recorded_function::RecordedFunction};
 use crate::{Error, Result, ode::integrate::ControllerNumber, solve_log::ReturnCode};
 
-/// The spacing of floats at `t`.
+/// The unit in the last place of `t`: the distance to the next float that is further from zero.
 #[inline(always)]
 pub(crate) fn ulp<T: ControllerNumber>(t: T) -> T {
     t.size().add_bits(t.pattern(1)) - t.size()
 }
 
-/// Two times as near as this are taken for one.
+/// The distance within which two times count as the same.
 #[inline(always)]
 pub(crate) fn time_tolerance<T: ControllerNumber>(t: T, stop: T) -> T {
     ulp(t.size().greater(stop.size())) * 100.0
@@ -27,13 +30,14 @@ pub(super) fn check_measurable(what: &str, length: f64, (start, end): (f64, f64)
     )))
 }
 
-/// It is positive unless a step of `h` from `t` gets about as far as the `stop`.
+/// How far a step of `h` from `t` falls short of the `stop`, less the tolerance. The step lands on
+/// the stop unless this is positive.
 #[inline(always)]
 pub(crate) fn shortfall<T: ControllerNumber>(t: T, h: T, stop: T) -> T {
     (stop - t) - (h + time_tolerance(t, stop))
 }
 
-/// Where that step ends: on the `stop`, if it does not fall short.
+/// The end of a step of `h` from `t`: the `stop` if it lands there, and otherwise `t + h`.
 pub(crate) fn land(t: f64, h: f64, stop: f64) -> f64 {
     if shortfall(t, h, stop) > 0.0 { t + h } else { stop }
 }
@@ -50,6 +54,7 @@ pub(crate) fn next_firing(period: f64, phase: f64, t: f64) -> f64 {
 pub(crate) struct StopTime {
     pub(crate) time: f64,
     pub(crate) is_output: bool,
+    /// The terms of the functional that are observed at this time.
     pub(crate) terms: Vec<RecordedFunction>,
 }
 
@@ -57,13 +62,14 @@ pub(crate) struct StopTime {
 #[derive(Debug, Default)]
 pub(crate) struct RecordedLimits {
     pub(super) names: Vec<String>,
-    /// With an output for each name, if there are any.
+    /// One function with an output for each name, or `None` if there are no limits.
     pub(crate) limits: Option<RecordedFunction>,
     pub(super) resolution: Option<f64>,
 }
 
 impl RecordedLimits {
-    /// The length of the interval from `t`, and the reason for it.
+    /// The length of the interval from `t` at the state `u`, and the name of the limit or stop that
+    /// decided it.
     pub(crate) fn length(
         &self,
         sweeps: &mut FunctionSweeps<f64>,
@@ -83,7 +89,8 @@ impl RecordedLimits {
             }
         }
         if let Some(resolution) = self.resolution {
-            // A limit that is a multiple but for rounding stays whole.
+            // The factor keeps a limit that is a multiple but for rounding from losing a whole
+            // multiple.
             least = resolution * (least / resolution * (1.0 + 4.0 * f64::EPSILON)).floor().max(1.0);
         }
         match () {
@@ -100,15 +107,16 @@ impl RecordedLimits {
     }
 }
 
-/// How the root's intervals are chosen.
+/// How the macro steps are chosen. They are the intervals that the schedule's root is given.
 #[derive(Debug)]
 pub(crate) enum MacroStepping {
     Fixed(f64),
     Limited(RecordedLimits),
-    /// Each is one step of the root, which is an adaptive leaf.
+    /// The schedule is one adaptive leaf, and each of its steps is a macro step.
     Leaf,
 }
 
+/// The span, its stops, and the rule for its macro steps.
 #[derive(Debug)]
 pub(crate) struct Timeline {
     pub(crate) start: f64,
@@ -119,13 +127,16 @@ pub(crate) struct Timeline {
 }
 
 impl Timeline {
+    /// The reasons that a run tape gives for an interval's length, besides the names of limits: a
+    /// fixed macro step, a stop, and a leaf's own step size.
     pub(super) const STEP: &str = "step.dt";
     pub(super) const STOP: &str = "tstop";
     pub(crate) const LEAF: &str = "leaf";
-    /// In the order of their words, on which a run tape's lone steps rely.
+    /// In the order of their labels. `RunTape::push_lone_step` relies on `LEAF` being the first.
     pub(super) const REASONS: [&str; 3] = [Self::LEAF, Self::STEP, Self::STOP];
 
-    /// A root that `is_leaf` lands on output times by itself.
+    /// Sorts, merges and checks the stops. If the schedule `is_leaf`, it lands on output times by
+    /// itself, so those may fall inside a fixed macro step.
     pub(crate) fn new(
         (start, end): (f64, f64),
         mode: MacroStepping,
@@ -140,7 +151,8 @@ impl Timeline {
             )));
         }
         if let MacroStepping::Fixed(_) = mode {
-            // Else it would take the last boundary, and a sliver of a macro step would follow.
+            // A stop within rounding of the end is moved there. Otherwise the last boundary would
+            // snap to it, and a sliver of a macro step would follow.
             let at_end =
                 stops.iter_mut().filter(|stop| end - stop.time <= time_tolerance(start, end));
             at_end.for_each(|stop| stop.time = end);
@@ -175,11 +187,12 @@ impl Timeline {
         Ok(timeline)
     }
 
-    /// The end of fixed macro step number `index`, and the reason for it. No stop before number
-    /// `first` is near.
+    /// The end of fixed macro step number `index`, snapped to a stop that is within rounding, and
+    /// the reason for it. The search starts at stop number `first`.
     pub(crate) fn boundary(&self, dt: f64, index: u64, first: usize) -> (f64, &'static str) {
         let boundary = self.start + (index + 1) as f64 * dt;
-        // The multiple carries the rounding of the start, which near zero is the larger.
+        // The boundary inherits the start's rounding error, which is the larger one where the
+        // boundary is near zero.
         let near = time_tolerance(boundary, self.start);
         let mut times = self.stops[first..].iter().map(|stop| stop.time);
         match times.find(|&time| time >= boundary - near) {

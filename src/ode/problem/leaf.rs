@@ -1,4 +1,4 @@
-//! The node of a schedule that integrates.
+//! Leaves: the nodes of a schedule that integrate a right-hand side.
 
 use crate::{
     Result, Var,
@@ -18,17 +18,19 @@ pub struct Leaf<'a> {
 #[derive(Clone, Debug)]
 pub(crate) struct LeafSettings {
     pub(crate) method: Method,
-    /// Infinite for one step to an invocation, and `None` for adaptive steps.
+    /// The fixed step size. It is infinite for one step over each interval, and `None` for adaptive
+    /// steps.
     pub(crate) dt: Option<f64>,
     pub(crate) rtol: f64,
-    /// One for all components, until the plan gives each its own.
+    /// The absolute tolerances. The user may give one for all components, which `validate` expands.
     pub(crate) atol: Vec<f64>,
     pub(crate) dt0: Option<f64>,
     pub(crate) dtmin: f64,
     pub(crate) dtmax: Option<f64>,
     pub(crate) maxiters: Option<u64>,
     pub(crate) nonnegative: Vec<usize>,
-    /// Rather than reject a step that ends below zero.
+    /// Whether a `nonnegative` component that ends a step below zero is set to zero. Otherwise the
+    /// step is rejected.
     pub(crate) clips: bool,
 }
 
@@ -58,7 +60,7 @@ impl<'a> Leaf<'a> {
         self.tolerances_by_component(rtol, &[atol])
     }
 
-    /// Likewise, with an absolute tolerance for each component of the state.
+    /// The relative tolerance, and an absolute tolerance for each component of the state.
     pub fn tolerances_by_component(self, rtol: f64, atol: &[f64]) -> Self {
         self.set(|settings| (settings.rtol, settings.atol) = (rtol, atol.into()))
     }
@@ -73,12 +75,12 @@ impl<'a> Leaf<'a> {
         self.dt(f64::INFINITY)
     }
 
-    /// The first adaptive step to try. By default it is estimated.
+    /// The size of the first adaptive step to try. By default it is estimated.
     pub fn dt0(self, dt: f64) -> Self {
         self.set(|settings| settings.dt0 = Some(dt))
     }
 
-    /// The adaptive step at which the solve gives up.
+    /// The solve fails if an adaptive step falls to this size.
     pub fn dtmin(self, dt: f64) -> Self {
         self.set(|settings| settings.dtmin = dt)
     }
@@ -88,8 +90,9 @@ impl<'a> Leaf<'a> {
         self.set(|settings| settings.dtmax = Some(dt))
     }
 
-    /// The most attempts in one invocation, or in a run without macro steps. The default is a million
-    /// adaptive ones, and any number of fixed ones.
+    /// The most steps to attempt each time the schedule invokes this leaf, or in the whole run if
+    /// it has no macro steps. The default is a million adaptive steps, and any number of fixed
+    /// ones.
     pub fn maxiters(self, attempts: u64) -> Self {
         self.set(|settings| settings.maxiters = Some(attempts))
     }
@@ -101,7 +104,7 @@ impl<'a> Leaf<'a> {
         })
     }
 
-    /// Accepts such a step instead, and sets the component to zero.
+    /// Accepts a step that leaves one of these components negative, and sets the component to zero.
     pub fn clip_negative(self, components: impl IntoIterator<Item = usize>) -> Self {
         self.reject_negative(components).set(|settings| settings.clips = true)
     }
@@ -134,13 +137,14 @@ impl LeafSettings {
         }
     }
 
-    /// Whether a state has a component below zero that must not be.
+    /// Whether one of the `nonnegative` components of `state` is below zero.
     #[inline]
     pub(crate) fn violates_domain(&self, state: impl Fn(usize) -> f64) -> bool {
         self.nonnegative.iter().any(|&i| state(i) < 0.0)
     }
 
-    /// Checks them for a state of this size, and puts them in the form that a run needs.
+    /// Checks the settings for a state with this many components. It also gives each component its
+    /// own `atol`, and sorts `nonnegative`.
     pub(crate) fn validate(&mut self, states: usize) -> Result<(), String> {
         let Self { method, dt, rtol, dt0, dtmin, dtmax, .. } = *self;
         if dt.is_none() && !method.is_adaptive() {

@@ -1,4 +1,5 @@
-//! Describing a whole run.
+//! What the user describes: a problem, its schedule and its leaves. The closures are not yet
+//! recorded.
 
 mod leaf;
 mod schedule;
@@ -16,7 +17,7 @@ use crate::{
     },
 };
 
-/// A schedule, a span, and what is wanted along it.
+/// A schedule, a span of time, and the outputs, observations and integral to compute along it.
 ///
 /// Its *functional* is the sum of the observed terms and the integral.
 ///
@@ -64,14 +65,14 @@ impl<'a> Problem<'a> {
         }
     }
 
-    /// Macro steps of this length. Observations must then fall on their boundaries, and so must
-    /// output times, unless the schedule is one leaf.
+    /// Takes macro steps of this length. Observations must then fall on their boundaries, and so
+    /// must output times, unless the schedule is one leaf.
     pub fn macro_step(self, dt: f64) -> Self {
         Self { macro_step: Some(dt), macro_limits: None, ..self }
     }
 
-    /// Macro steps that are as long as the limits allow, and that end at every output, observation
-    /// and firing time.
+    /// Takes macro steps that are as long as the limits allow, and that end at every output time,
+    /// observation time and firing time of an [`every`](Schedule::every).
     pub fn macro_limits(self, limits: Limits<'a>) -> Self {
         Self { macro_step: None, macro_limits: Some(limits), ..self }
     }
@@ -93,15 +94,17 @@ impl<'a> Problem<'a> {
         self
     }
 
-    /// Adds the integral of `integrand(u, p, t)` over the span to the functional. It changes no step.
+    /// Adds the integral of `integrand(u, p, t)` over the span to the functional. It has no part in
+    /// error control, so the steps stay the same.
     pub fn integrate(mut self, integrand: impl FnOnce(&[Var], &[Var], Var) -> Var + 'a) -> Self {
         self.integrands.push(Box::new(|u, p, t, _| vec![integrand(u, p, t)]));
         self
     }
 
-    /// The most bytes that a gradient keeps in states to sweep back from, of which each takes
-    /// [`Solver::bytes_per_state`]. The default is 256 MB. With less it replays more, on a binomial
-    /// schedule, and gives the same bits. In an ensemble each thread may take this much.
+    /// The most bytes that a gradient may use to keep states for its reverse sweep. Each takes
+    /// [`Solver::bytes_per_state`], and the default is 256 MB. With less, it recomputes more steps
+    /// by binomial checkpointing, and gives the same bits. In an ensemble each thread may take this
+    /// much.
     pub fn memory_budget(self, bytes: usize) -> Self {
         Self { memory_budget: bytes, ..self }
     }

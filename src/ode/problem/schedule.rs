@@ -1,4 +1,4 @@
-//! Describing how leaves, maps and solves take turns.
+//! Schedules: trees that say in what order leaves, maps and root solves advance the state.
 
 use super::leaf::Leaf;
 use crate::{Var, ode::plan::Closure};
@@ -31,7 +31,7 @@ pub(crate) enum ScheduleTree<'a> {
 }
 
 impl<'a> Schedule<'a> {
-    /// Each child in turn, over the whole interval.
+    /// Runs each child in turn over the whole interval, which is Lie-Trotter splitting.
     pub fn sequence(children: impl IntoIterator<Item: Into<Self>>) -> Self {
         Self(ScheduleTree::Sequence(children.into_iter().map(Into::into).collect()))
     }
@@ -47,18 +47,19 @@ impl<'a> Schedule<'a> {
         Self(ScheduleTree::Map(Box::new(|u, p, t, dt| map(u, p, t, dt).as_ref().to_vec())))
     }
 
-    /// This, over each of `count` equal parts of the interval.
+    /// Runs this schedule over each of `count` equal parts of the interval.
     pub fn subcycle(self, count: u32) -> Self {
         Self(ScheduleTree::Subcycle(count, Box::new(self)))
     }
 
-    /// This, over parts of the interval that are as long as the limits allow.
+    /// Runs this schedule over parts of the interval that are as long as the limits allow.
     pub fn subcycle_within(self, limits: Limits<'a>) -> Self {
         Self(ScheduleTree::Limited(limits, Box::new(self)))
     }
 
-    /// This, only in an interval that holds one of the times `phase + k × period` for k = 0, 1, …,
-    /// from its start up to but not at its end. It then covers all the time since it last fired.
+    /// Runs this schedule only in an interval that holds one of the times `phase + k × period` for
+    /// k = 0, 1, …, counting the interval's start but not its end. It then *fires*, and covers all
+    /// the time since it last fired.
     pub fn every(self, period: f64, phase: f64) -> Self {
         Self(ScheduleTree::Every { period, phase, child: Box::new(self) })
     }
@@ -120,8 +121,9 @@ impl<'a> Root<'a> {
     }
 }
 
-/// Named bounds on an interval's length. The least applies, or the distance to the next stop. With
-/// none, an interval goes from stop to stop.
+/// Named upper bounds on an interval's length. The least of them applies, unless the next *stop* is
+/// nearer: a time that must be reached exactly, such as an output time. With no bounds, each
+/// interval goes from one stop to the next.
 #[derive(Default)]
 #[must_use]
 pub struct Limits<'a> {
@@ -135,7 +137,7 @@ impl<'a> Limits<'a> {
         Self::default()
     }
 
-    /// Adds a constant one.
+    /// Adds a constant limit.
     pub fn constant(self, name: &str, dt: f64) -> Self {
         self.of_state(name, move |_, _, _| dt.into())
     }

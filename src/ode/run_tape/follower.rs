@@ -1,10 +1,12 @@
-//! Following a given run tape, which is trusted in nothing.
+//! Reading a given run tape during a replay. It may come from any file, so each entry is checked
+//! before it is used.
 
 use crate::{
     Error, Result,
     solve_log::{EntryCursor, EntryKind, RunEntry, RunTape},
 };
 
+/// A position in the tape that is being replayed. A copy can look ahead without moving it.
 #[derive(Clone, Copy)]
 pub(crate) struct TapeFollower<'a> {
     pub(crate) tape: &'a RunTape,
@@ -25,11 +27,13 @@ impl<'a> TapeFollower<'a> {
         Err(Error::RunMismatch { reason })
     }
 
-    /// The entries to come that the serial form has too.
+    /// The entries to come. Stops are left out, since a tape that was read from JSON Lines has
+    /// none.
     pub(crate) fn ahead(self) -> impl Iterator<Item = RunEntry> {
         self.tape.entries_from(self.cursor).filter(|entry| entry.kind != EntryKind::Stop)
     }
 
+    /// The next entry that is not a stop, which it moves past.
     pub(crate) fn take(&mut self) -> Option<RunEntry> {
         std::iter::from_fn(|| self.tape.read(&mut self.cursor))
             .find(|entry| entry.kind != EntryKind::Stop)
@@ -39,7 +43,7 @@ impl<'a> TapeFollower<'a> {
         &self.tape.labels[index]
     }
 
-    /// The record of an invocation in the present macro step.
+    /// Looks ahead for an invocation's entry, within the present macro step.
     pub(crate) fn find(self, kind: EntryKind, id: &str, occurrence: u64) -> Option<RunEntry> {
         let mut within = self.ahead().take_while(|entry| entry.kind != EntryKind::Macro);
         within.find(|entry| {
@@ -53,7 +57,8 @@ impl<'a> TapeFollower<'a> {
         Some((self.label(steps.next()?.label), steps.next().map(|next| next.t)))
     }
 
-    /// Takes the next record, which must be `entry` but for the names of its `words`.
+    /// Takes the next entry, which must match the one that the replay has made. Two tapes may
+    /// number their labels differently, so `labels` gives the names for `entry`.
     pub(crate) fn expect(&mut self, entry: &RunEntry, labels: &[String]) -> Result<(), String> {
         let found = self.take().ok_or("its record is missing")?;
         let same_name =
