@@ -16,9 +16,9 @@ pub(super) type SlotIndex = u32;
 #[derive(Debug)]
 pub(crate) struct UnfusedProgram {
     pub(super) instructions: Vec<UnfusedInstruction>,
-    pub(crate) num_inputs: usize,
+    pub(super) num_inputs: usize,
     pub(super) constants: Vec<f64>,
-    pub(crate) outputs: Vec<SlotIndex>,
+    pub(super) outputs: Vec<SlotIndex>,
     pub(super) num_slots: usize,
 }
 

@@ -46,6 +46,7 @@ impl<'s> LaneBatch<'s> {
         target: Target,
     ) -> Self {
         let layout = StepLayout::of(&solver.plan);
+        let budget = if step_back.is_some() { solver.plan.memory_budget } else { 0 };
         Self {
             solver,
             layout,
@@ -56,11 +57,7 @@ impl<'s> LaneBatch<'s> {
             last_errors: LaneColumn::default(),
             stops: LaneColumn::default(),
             longest: LaneColumn::default(),
-            history: RoundHistory::new(if step_back.is_some() {
-                solver.plan.memory_budget
-            } else {
-                0
-            }),
+            history: RoundHistory::new(budget),
             tape_size: 0,
         }
     }

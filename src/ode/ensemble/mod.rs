@@ -57,6 +57,7 @@ impl Solver {
     }
 
     // These two are not generic, so the solvers are compiled in this crate and not in the caller's.
+
     fn solutions(&self, points: &[MemberInputs]) -> Vec<Result<Solution>> {
         self.in_batches(
             points,

@@ -19,8 +19,8 @@ use crate::{
 
 /// Fewer members than this are solved faster one at a time.
 pub(super) const MIN_MEMBERS: usize = 4;
-/// The largest right-hand side that is recorded into a step, which has about thirty nodes for each
-/// of its own.
+/// The most nodes in a right-hand side whose step is recorded. The step has about thirty times as
+/// many.
 const MAX_NODES: usize = 1 << 17;
 /// The largest state for which an implicit step is recorded. Its LU factorisation needs a `select`
 /// for every row exchange that might be made, which for n components is about 2n³ nodes.
@@ -29,9 +29,9 @@ const MAX_IMPLICIT_STATES: usize = 100;
 /// The positions of the two programs' inputs. The attempt has only `start` and `parameters`, and
 /// the step back has them all.
 #[derive(Clone, Copy)]
-pub(crate) struct StepLayout {
-    pub(crate) num_states: usize,
-    pub(crate) num_parameters: usize,
+pub(super) struct StepLayout {
+    pub(super) num_states: usize,
+    pub(super) num_parameters: usize,
 }
 
 impl StepLayout {
@@ -40,35 +40,35 @@ impl StepLayout {
     }
 
     /// The state, and then the integral.
-    pub(crate) fn u(self) -> Range<usize> {
+    pub(super) fn u(self) -> Range<usize> {
         0..self.num_states + 1
     }
 
     /// The fields of a [`TimeStep`], in order.
-    pub(crate) fn step(self) -> Range<usize> {
+    pub(super) fn step(self) -> Range<usize> {
         after(self.u(), 3)
     }
 
-    /// Both of those.
-    pub(crate) fn start(self) -> Range<usize> {
+    /// What an attempt starts from: `u` and `step` together.
+    pub(super) fn start(self) -> Range<usize> {
         0..self.step().end
     }
 
-    pub(crate) fn parameters(self) -> Range<usize> {
+    pub(super) fn parameters(self) -> Range<usize> {
         after(self.start(), self.num_parameters)
     }
 
     /// The cotangents of `u`.
-    pub(crate) fn lambda(self) -> Range<usize> {
+    pub(super) fn lambda(self) -> Range<usize> {
         after(self.parameters(), self.u().len())
     }
 
     /// The cotangents of the parameters.
-    pub(crate) fn dp(self) -> Range<usize> {
+    pub(super) fn dp(self) -> Range<usize> {
         after(self.lambda(), self.num_parameters)
     }
 
-    /// Both of those.
+    /// `lambda` and `dp` together.
     pub(super) fn cotangents(self) -> Range<usize> {
         self.lambda().start..self.dp().end
     }
@@ -96,27 +96,27 @@ impl Solver {
     /// Whether recording and running the programs costs less than solving this many members one at
     /// a time.
     pub(super) fn lanes_pay_off(&self, members: usize) -> bool {
-        let factors = matches!(&self.plan.nodes[..], [ScheduleNode::Leaf(leaf)] if leaf.settings.method.is_implicit());
-        members >= MIN_MEMBERS && !(factors && members < (self.plan.num_states / 8).pow(2))
+        let is_implicit = self.only_leaf().is_some_and(|leaf| leaf.settings.method.is_implicit());
+        members >= MIN_MEMBERS && !(is_implicit && members < (self.plan.num_states / 8).pow(2))
     }
 
     /// The program that attempts a step. Its outputs are the new state, and then the error norm.
     pub(super) fn attempt_program(&self) -> Option<&UnfusedProgram> {
-        let [ScheduleNode::Leaf(leaf)] = &self.plan.nodes[..] else { return None };
-        self.programs
-            .attempt
-            .get_or_init(|| leaf.record_attempt(StepLayout::of(&self.plan)))
-            .as_ref()
+        let leaf = self.only_leaf()?;
+        let make = || leaf.record_attempt(StepLayout::of(&self.plan));
+        self.programs.attempt.get_or_init(make).as_ref()
     }
 
     /// The program for a step's adjoint. Its outputs are the new cotangents.
     pub(super) fn step_back_program(&self) -> Option<&UnfusedProgram> {
-        let [ScheduleNode::Leaf(leaf)] = &self.plan.nodes[..] else { return None };
+        let leaf = self.only_leaf()?;
         self.plan.check_order(1).ok()?;
-        self.programs
-            .step_back
-            .get_or_init(|| leaf.record_step_back(StepLayout::of(&self.plan)))
-            .as_ref()
+        let make = || leaf.record_step_back(StepLayout::of(&self.plan));
+        self.programs.step_back.get_or_init(make).as_ref()
+    }
+
+    fn only_leaf(&self) -> Option<&LeafNode> {
+        if let [ScheduleNode::Leaf(leaf)] = &self.plan.nodes[..] { Some(leaf) } else { None }
     }
 }
 
@@ -142,10 +142,8 @@ impl LeafNode {
                 }
             }
             stepper.step_back(self, u, step, StepPurpose::Replay, [lambda, dp]);
-            new.iter()
-                .zip(old)
-                .map(|(&new, &old)| Mask(x[layout.taken().start]).select(new, old))
-                .collect()
+            let taken = Mask(x[layout.taken().start]);
+            new.iter().zip(old).map(|(&new, &old)| taken.select(new, old)).collect()
         })
     }
 
@@ -172,11 +170,8 @@ impl LeafNode {
 
         let tape = record_at(&example, |x| {
             let [t, h, first] = std::array::from_fn(|i| x[layout.step()][i]);
-            outputs(
-                &mut Stepper::new(layout.num_states, &x[layout.parameters()]),
-                TimeStep { t, h, first },
-                x,
-            )
+            let mut stepper = Stepper::new(layout.num_states, &x[layout.parameters()]);
+            outputs(&mut stepper, TimeStep { t, h, first }, x)
         });
         Some(UnfusedProgram::new(&tape.ok()?))
     }

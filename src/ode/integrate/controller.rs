@@ -53,7 +53,7 @@ pub(crate) struct StepController {
 pub(crate) struct Attempt {
     pub(crate) step: TimeStep<f64>,
     /// The time that it reaches. If it lands on a stop, this is the stop exactly.
-    pub(crate) end: f64,
+    pub(super) end: f64,
     /// The step size that the controller scales to get the next one.
     base: f64,
     longest: f64,
@@ -92,7 +92,7 @@ impl TimeStep<f64> {
 
 impl StepController {
     /// The next attempt from `t`, which goes no further than `stop`.
-    pub(crate) fn attempt(
+    pub(super) fn attempt(
         &mut self,
         settings: &LeafSettings,
         t: f64,
@@ -157,7 +157,7 @@ impl StepController {
     /// [`attempt`](Self::attempt). Where those might do otherwise, it changes nothing and gives
     /// false.
     #[inline(always)]
-    pub(crate) fn accept_fast(
+    pub(super) fn accept_fast(
         &mut self,
         settings: &LeafSettings,
         attempt: &mut Attempt,

@@ -26,16 +26,16 @@ pub(crate) enum Fidelity {
 /// on duals, and a part of a model on `Var`.
 pub(crate) struct RunState<'p, T> {
     pub(crate) plan: &'p SolvePlan,
-    pub(crate) fidelity: Fidelity,
+    pub(super) fidelity: Fidelity,
     pub(crate) stepper: Stepper<T>,
     /// The state, and then the integral over the present invocation.
     pub(crate) u: Vec<T>,
     /// The sum of the observed terms so far.
     pub(super) observed: T,
     /// The integral over the leaf invocations that have finished.
-    pub(crate) integral: T,
+    pub(super) integral: T,
     /// The state at each output time so far, one after another.
-    pub(crate) outputs: Vec<T>,
+    pub(super) outputs: Vec<T>,
 }
 
 impl RunEntry {
@@ -147,7 +147,7 @@ impl<'p, T: Real> RunState<'p, T> {
 }
 
 impl RunState<'_, f64> {
-    pub(crate) fn is_finite(&self) -> bool {
+    pub(super) fn is_finite(&self) -> bool {
         self.current().iter().all(|x| x.is_finite())
     }
 }

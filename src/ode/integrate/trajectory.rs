@@ -22,22 +22,22 @@ use crate::{
 /// The part of a solve that is done. It chooses nothing itself: the macro steps, the walker and the
 /// leaves make the choices, and commit them here.
 pub(crate) struct Trajectory<'s> {
-    pub(crate) plan: &'s Arc<SolvePlan>,
+    pub(super) plan: &'s Arc<SolvePlan>,
     pub(crate) state: RunState<'s, f64>,
     pub(crate) tape: RunTape,
     /// In a replay, the given run tape that every choice is read from.
     pub(super) follower: Option<TapeFollower<'s>>,
     /// The number of the macro step that is in progress, or comes next.
-    pub(crate) index: u64,
+    pub(super) index: u64,
     /// The time at which that macro step starts.
-    pub(crate) time: f64,
+    pub(super) time: f64,
     /// The number of the timeline's stops that have been reached.
     pub(crate) next_stop: usize,
     /// Whether the stepper still holds the last stage of the last step, and the next step can use
     /// it as its first (FSAL).
     pub(super) fsal_ready: bool,
     /// Whether it started from a checkpoint, so that `tape` lacks the earlier steps.
-    pub(crate) resumed: bool,
+    pub(super) resumed: bool,
     /// The state that `tape` starts from.
     start: Vec<f64>,
     cancelled: Option<&'s AtomicBool>,
@@ -48,9 +48,9 @@ pub(crate) struct Trajectory<'s> {
 pub(crate) struct Invocation {
     pub(super) node: usize,
     /// The number of earlier calls of that node in the same macro step.
-    pub(crate) occurrence: u64,
-    pub(crate) t: f64,
-    pub(crate) end: f64,
+    pub(super) occurrence: u64,
+    pub(super) t: f64,
+    pub(super) end: f64,
 }
 
 impl Invocation {
@@ -80,7 +80,7 @@ impl<'s> Trajectory<'s> {
     }
 
     /// At the span's start, with no stop reached yet.
-    pub(crate) fn new(
+    pub(super) fn new(
         solver: &'s Solver,
         fidelity: Fidelity,
         u0: &[f64],
@@ -173,7 +173,7 @@ impl<'s> Trajectory<'s> {
 
     /// Applies an entry to the state and writes it to the tape. In a replay, it must first match the
     /// given tape's next entry.
-    pub(crate) fn commit(&mut self, at: Invocation, entry: &RunEntry) -> Result<()> {
+    pub(super) fn commit(&mut self, at: Invocation, entry: &RunEntry) -> Result<()> {
         if let Some(Err(reason)) =
             self.follower.as_mut().map(|follower| follower.expect(entry, &self.plan.labels))
         {

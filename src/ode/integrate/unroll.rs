@@ -37,7 +37,7 @@ impl SolvePlan {
             _ => false,
         };
         self.nodes.iter().any(adapts)
-            || self.timeline.bounds().is_some_and(RecordedLimits::depend_on_state)
+            || self.timeline.macro_limits().is_some_and(RecordedLimits::depend_on_state)
     }
 }
 

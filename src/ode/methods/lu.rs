@@ -23,12 +23,12 @@ pub(crate) struct Lu<T> {
 }
 
 impl<T: Real> Lu<T> {
-    pub(crate) fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self { size: 0, core: 0, entries: Vec::new(), swaps: Vec::new(), singular: false.into() }
     }
 
     /// Factors `diagonal`·I − `scale`·A, where A has these `columns` of `size` entries.
-    pub(crate) fn factor(
+    pub(super) fn factor(
         &mut self,
         diagonal: T,
         scale: T,
@@ -77,7 +77,7 @@ impl<T: Real> Lu<T> {
     }
 
     /// Replaces `x` with the matrix's inverse times it.
-    pub(crate) fn solve(&self, x: &mut [T]) {
+    pub(super) fn solve(&self, x: &mut [T]) {
         self.swaps.iter().for_each(|&(a, b, mask)| swap(x, a, b, mask));
         for i in 0..self.size {
             x[i] = (0..i).fold(x[i], |sum, j| sum - self.at(i, j) * x[j]);

@@ -35,9 +35,7 @@ pub(crate) struct TimeStep<T> {
 pub(crate) enum StepPurpose {
     /// A new step, with its error estimate. With `fsal_ready`, the stepper still holds the last
     /// stage of the step before, and uses it as this one's first.
-    Attempt {
-        fsal_ready: bool,
-    },
+    Attempt { fsal_ready: bool },
     /// A step that was accepted before, so it needs no error estimate.
     Replay,
     /// A replay that iterates implicit stages until only rounding error is left.

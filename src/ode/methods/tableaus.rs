@@ -20,31 +20,16 @@ pub(crate) enum MethodFamily {
     Explicit(Tableau),
     /// An explicit method in Shu-Osher form. Row i of `alpha` weighs the earlier states, and row i
     /// of `beta` their slopes, to make state i + 1.
-    ShuOsher {
-        alpha: Triangle,
-        beta: Triangle,
-        c: Vector,
-    },
+    ShuOsher { alpha: Triangle, beta: Triangle, c: Vector },
     /// The modified Rosenbrock formula of Shampine and Reichelt, which has a step of its own.
-    Rosenbrock23 {
-        d: f64,
-        c32: f64,
-    },
+    Rosenbrock23 { d: f64, c32: f64 },
     /// A Rosenbrock method in the transformed form of Hairer and Wanner, "Solving Ordinary
     /// Differential Equations II", section IV.7. `coupling` is their matrix C, and `d` weighs ∂f/∂t
     /// in each stage.
-    Rosenbrock {
-        tableau: Tableau,
-        gamma: f64,
-        coupling: Triangle,
-        d: Vector,
-    },
+    Rosenbrock { tableau: Tableau, gamma: f64, coupling: Triangle, d: Vector },
     /// A singly diagonally implicit Runge-Kutta method with an explicit first stage. Every other
     /// stage has `gamma` on the diagonal.
-    Esdirk {
-        tableau: Tableau,
-        gamma: f64,
-    },
+    Esdirk { tableau: Tableau, gamma: f64 },
 }
 
 pub(super) static EULER: MethodFamily =

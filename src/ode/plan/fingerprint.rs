@@ -24,7 +24,7 @@ pub(super) fn fingerprint(nodes: &[ScheduleNode], timeline: &Timeline) -> u32 {
             ScheduleNode::Sequence(children) => [vec![-1.0], count(children)].concat(),
             ScheduleNode::Strang(children) => [vec![-2.0], count(children)].concat(),
             ScheduleNode::Subcycle(parts, _) => vec![-3.0, f64::from(*parts)],
-            ScheduleNode::Limited(bounds, _) => [vec![-4.0], bounds.fingerprint()].concat(),
+            ScheduleNode::Limited(limits, _) => [vec![-4.0], limits.fingerprint()].concat(),
             ScheduleNode::Every { period, phase, .. } => vec![-5.0, *period, *phase],
             ScheduleNode::Map(map) => vec![-6.0, map.fingerprint()],
             ScheduleNode::Root(settings, residual) => {
@@ -40,7 +40,7 @@ impl Timeline {
     fn fingerprint(&self) -> Vec<f64> {
         let mode = match &self.mode {
             MacroStepping::Fixed(dt) => vec![*dt],
-            MacroStepping::Limited(bounds) => bounds.fingerprint(),
+            MacroStepping::Limited(limits) => limits.fingerprint(),
             MacroStepping::Leaf => Vec::new(),
         };
         let stops = self.stops.iter().flat_map(|stop| {

@@ -29,16 +29,9 @@ impl SolvePlan {
         check_point(&u0, &p, [u0.len(), p.len()])?;
         let point = RecordingPoint { u: &u0, p: &p, t: start, dt: end - start };
 
-        let (mut flags, mut planner) = (
-            Vec::new(),
-            SolvePlanner {
-                point,
-                span: (start, end),
-                nodes: Vec::new(),
-                ids: Vec::new(),
-                integral: None,
-            },
-        );
+        let (nodes, ids) = Default::default();
+        let mut planner = SolvePlanner { point, span: (start, end), nodes, ids, integral: None };
+        let mut flags = Vec::new();
         schedule.list_leaves(true, &mut flags);
         let has_functional = !(problem.integrands.is_empty() && problem.observations.is_empty());
         if !problem.integrands.is_empty() {
@@ -53,9 +46,12 @@ impl SolvePlan {
         };
         let mode = match (problem.macro_step, problem.macro_limits, root_leaf) {
             (Some(dt), ..) => MacroStepping::Fixed(dt),
-            (_, Some(limits), _) => {
-                MacroStepping::Limited(bounds(limits, point, (start, end), "the macro steps")?)
-            }
+            (_, Some(limits), _) => MacroStepping::Limited(record_limits(
+                limits,
+                point,
+                (start, end),
+                "the macro steps",
+            )?),
             (.., Some(LeafSettings { dt: None, .. })) => MacroStepping::Leaf,
             (.., Some(_)) => MacroStepping::Limited(RecordedLimits::default()),
             _ => {
@@ -89,10 +85,11 @@ impl SolvePlan {
             outputs.chain(problem.observations.into_iter().map(observed)).collect::<Result<_>>()?;
         let timeline = Timeline::new((start, end), mode, stops, root_leaf.is_some())?;
 
-        let all_bounds = nodes.iter().filter_map(|node| {
-            if let ScheduleNode::Limited(bounds, _) = node { Some(bounds) } else { None }
+        let all_limits = nodes.iter().filter_map(|node| {
+            if let ScheduleNode::Limited(limits, _) = node { Some(limits) } else { None }
         });
-        let names = all_bounds.chain(timeline.bounds()).flat_map(|bounds| bounds.names.clone());
+        let names =
+            all_limits.chain(timeline.macro_limits()).flat_map(|limits| limits.names.clone());
         let labels =
             ids.into_iter().chain(Timeline::REASONS.map(Into::into)).chain(names).collect();
         let fingerprint = fingerprint(&nodes, &timeline);
@@ -111,19 +108,24 @@ impl SolvePlan {
     }
 }
 
-/// Whether a leaf asked to carry the integral, and whether its invocations cover the whole span.
-/// Under `every` they do not.
-type LeafFlags = [bool; 2];
+/// What decides whether a leaf can carry the integral.
+struct LeafFlags {
+    asks_for_integral: bool,
+    /// Whether its invocations cover the whole span, which under `every` they do not.
+    covers_span: bool,
+}
 
 impl Schedule<'_> {
-    fn list_leaves(&self, tiles: bool, flags: &mut Vec<LeafFlags>) {
+    fn list_leaves(&self, covers_span: bool, flags: &mut Vec<LeafFlags>) {
         match &self.0 {
-            ScheduleTree::Leaf(leaf) => flags.push([leaf.carries_integral, tiles]),
+            ScheduleTree::Leaf(leaf) => {
+                flags.push(LeafFlags { asks_for_integral: leaf.carries_integral, covers_span })
+            }
             ScheduleTree::Sequence(children) | ScheduleTree::Strang(children) => {
-                children.iter().for_each(|child| child.list_leaves(tiles, flags));
+                children.iter().for_each(|child| child.list_leaves(covers_span, flags));
             }
             ScheduleTree::Subcycle(_, child) | ScheduleTree::Limited(_, child) => {
-                child.list_leaves(tiles, flags)
+                child.list_leaves(covers_span, flags)
             }
             ScheduleTree::Every { child, .. } => child.list_leaves(false, flags),
             ScheduleTree::Map(_) | ScheduleTree::Root(_) => {}
@@ -134,9 +136,9 @@ impl Schedule<'_> {
 /// Chooses the leaf that computes the integral, and gives the number of leaves before it. That is
 /// the one that asked to, or else the last.
 fn carrier(flags: &[LeafFlags]) -> Result<usize> {
-    let mut asking = (0..flags.len()).filter(|&leaf| flags[leaf][0]);
+    let mut asking = (0..flags.len()).filter(|&leaf| flags[leaf].asks_for_integral);
     match (asking.next().or(flags.len().checked_sub(1)), asking.next()) {
-        (Some(leaf), None) if flags[leaf][1] => Ok(leaf),
+        (Some(leaf), None) if flags[leaf].covers_span => Ok(leaf),
         _ => Err(Error::setting(
             "the integral needs one leaf to carry it, which is not under `every`; see `carry_integral`",
         )),
@@ -144,7 +146,7 @@ fn carrier(flags: &[LeafFlags]) -> Result<usize> {
 }
 
 /// Records and checks the limits. `owner` names them in errors.
-fn bounds(
+fn record_limits(
     Limits { limits, resolution }: Limits,
     point: RecordingPoint,
     span: (f64, f64),
@@ -215,7 +217,7 @@ impl<'a> SolvePlanner<'_, 'a> {
                 ScheduleNode::Subcycle(count, self.add(*child, format!("{id}.subcycle"))?)
             }
             ScheduleTree::Limited(limits, child) => ScheduleNode::Limited(
-                bounds(limits, point, self.span, &format!("`{id}`"))?,
+                record_limits(limits, point, self.span, &format!("`{id}`"))?,
                 self.add(*child, format!("{id}.subcycle"))?,
             ),
             ScheduleTree::Every { period, phase, child }

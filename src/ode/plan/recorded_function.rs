@@ -9,11 +9,11 @@ pub(crate) type Closure<'a> = Box<dyn FnOnce(&[Var], &[Var], Var, Var) -> Vec<Va
 
 /// The arguments that a closure is recorded at.
 #[derive(Clone, Copy)]
-pub(crate) struct RecordingPoint<'a> {
-    pub(crate) u: &'a [f64],
-    pub(crate) p: &'a [f64],
-    pub(crate) t: f64,
-    pub(crate) dt: f64,
+pub(super) struct RecordingPoint<'a> {
+    pub(super) u: &'a [f64],
+    pub(super) p: &'a [f64],
+    pub(super) t: f64,
+    pub(super) dt: f64,
 }
 
 /// A tape whose inputs are the state, the parameters, t and dt.
@@ -26,7 +26,7 @@ pub(crate) struct RecordedFunction {
 
 impl RecordedFunction {
     /// Records a closure that must have this many `outputs`. `what` names it in errors.
-    pub(crate) fn record(
+    pub(super) fn record(
         point: RecordingPoint,
         closure: Closure,
         outputs: usize,
@@ -52,7 +52,7 @@ impl RecordedFunction {
     }
 
     /// Fails if one of its operations has no derivative of this order.
-    pub(crate) fn check_order(&self, order: usize) -> Result<()> {
+    pub(super) fn check_order(&self, order: usize) -> Result<()> {
         self.tape.check_differentiable(&self.tape.active, order)
     }
 

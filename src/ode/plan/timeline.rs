@@ -63,7 +63,7 @@ pub(crate) struct StopTime {
 pub(crate) struct RecordedLimits {
     pub(super) names: Vec<String>,
     /// One function with an output for each name, or `None` if there are no limits.
-    pub(crate) limits: Option<RecordedFunction>,
+    pub(super) limits: Option<RecordedFunction>,
     pub(super) resolution: Option<f64>,
 }
 
@@ -137,7 +137,7 @@ impl Timeline {
 
     /// Sorts, merges and checks the stops. If the schedule `is_leaf`, it lands on output times by
     /// itself, so those may fall inside a fixed macro step.
-    pub(crate) fn new(
+    pub(super) fn new(
         (start, end): (f64, f64),
         mode: MacroStepping,
         mut stops: Vec<StopTime>,
@@ -202,7 +202,7 @@ impl Timeline {
         }
     }
 
-    pub(crate) fn bounds(&self) -> Option<&RecordedLimits> {
-        if let MacroStepping::Limited(bounds) = &self.mode { Some(bounds) } else { None }
+    pub(crate) fn macro_limits(&self) -> Option<&RecordedLimits> {
+        if let MacroStepping::Limited(limits) = &self.mode { Some(limits) } else { None }
     }
 }

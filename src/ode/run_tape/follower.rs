@@ -9,7 +9,7 @@ use crate::{
 /// A position in the tape that is being replayed. A copy can look ahead without moving it.
 #[derive(Clone, Copy)]
 pub(crate) struct TapeFollower<'a> {
-    pub(crate) tape: &'a RunTape,
+    pub(super) tape: &'a RunTape,
     cursor: EntryCursor,
 }
 
