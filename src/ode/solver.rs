@@ -3,30 +3,32 @@
 use std::sync::{Arc, atomic::AtomicBool};
 
 use super::{
-    Checkpoint, Results, Run, RunTape, Solution,
-    guide::Guide,
-    machine::{Fidelity, Machine},
-    plan::{LeafNode, Node, Plan},
-    timeline::Bounds,
+    Results, Solution,
+    ensemble::StepPrograms,
+    integrate::{Checkpoint, Fidelity, Run, Trajectory, unroll_tape},
+    plan::SolvePlan,
 };
-use crate::{Error, Real, Result, num::demand_same_steps};
+use crate::{Real, Result, num::demand_same_steps, solve_log::RunTape};
 
 /// A [`Problem`](super::Problem), recorded and checked. It solves from any initial state and
 /// parameters, and threads may share it.
 ///
-/// A solve that cannot go on is an [`Error::SolveStopped`], which has its last good state.
+/// A solve that cannot go on is an [`Error::SolveStopped`](crate::Error::SolveStopped), which has
+/// its last good state.
 #[derive(Clone, Debug)]
 pub struct Solver {
-    pub(super) plan: Arc<Plan>,
+    pub(super) plan: Arc<SolvePlan>,
+    pub(super) programs: Arc<StepPrograms>,
     pub(super) cancelled: Option<Arc<AtomicBool>>,
 }
 
 impl Solver {
-    /// This solver, but once `flag` is set its solves end with [`Error::Cancelled`] at their next
-    /// step. The derivatives of a finished solve do not look at it.
+    /// A copy of this solver whose solves end with [`Error::Cancelled`](crate::Error::Cancelled) at
+    /// their next step once `flag` is set. The derivatives of a finished solve do not look at the
+    /// flag.
     #[must_use]
     pub fn cancel_on(&self, flag: Arc<AtomicBool>) -> Self {
-        Self { plan: Arc::clone(&self.plan), cancelled: Some(flag) }
+        Self { cancelled: Some(flag), ..self.clone() }
     }
 
     /// Solves over the whole span.
@@ -41,9 +43,7 @@ impl Solver {
 
     /// Goes on from a checkpoint of the same problem. Its solution has no derivatives.
     pub fn resume(&self, checkpoint: &Checkpoint) -> Result<Run<'_>> {
-        let mut run = checkpoint.resume(&self.plan)?;
-        run.cancelled = self.cancelled.as_deref();
-        Ok(run)
+        Run::resume(self, checkpoint)
     }
 
     /// Solves with every choice taken from a run tape. From the point that the tape was made at, that
@@ -52,8 +52,9 @@ impl Solver {
         self.begin(Fidelity::Exact, u0, p, Some(tape))?.finish()
     }
 
-    /// Likewise from any point near that one: roots are found again, and they and implicit stages are
-    /// converged to rounding. This is the smooth function that a gradient belongs to.
+    /// Like [`replay`](Self::replay), from any point near the one that the tape was made at. Roots
+    /// are found again, and they and implicit stages are converged to rounding. This is the smooth
+    /// function that a gradient belongs to.
     pub fn replay_at(&self, tape: &RunTape, u0: &[f64], p: &[f64]) -> Result<Solution> {
         self.begin(Fidelity::Reconverged, u0, p, Some(tape))?.finish()
     }
@@ -62,9 +63,10 @@ impl Solver {
     /// model. Nothing may iterate, as [`Method::TrBdf2`](super::Method::TrBdf2) and a
     /// [`Root`](super::Root) do.
     ///
-    /// With fixed steps, the tape holds at any inputs and draws. If the steps are adaptive, rejected
-    /// or limited by the state, it holds where it was recorded, and a replay that moves `u0` or `p`
-    /// by over a millionth is an [`Error::OutOfDomain`]. `least_squares` fits such a model.
+    /// With fixed steps, the tape holds at any inputs and draws. If the steps are adaptive,
+    /// rejected or limited by the state, it holds where it was recorded, and a replay that moves
+    /// `u0` or `p` by over a millionth is an [`Error::OutOfDomain`](crate::Error::OutOfDomain).
+    /// `least_squares` fits such a model.
     ///
     /// ```
     /// use respool::ode::{Leaf, Method, Problem};
@@ -82,40 +84,16 @@ impl Solver {
     /// ```
     #[track_caller]
     pub fn unroll<T: Real>(&self, u0: &[T], p: &[T]) -> Result<Results<T>> {
-        let plan = &*self.plan;
-        let iterates = |node: &Node| match node {
-            Node::Leaf(leaf) => leaf.settings.method.iterates(),
-            node => matches!(node, Node::Root(..)),
-        };
-        if let Some(node) = plan.nodes.iter().position(iterates) {
-            return Err(Error::setting(format!(
-                "the schedule's node `{}` cannot be unrolled, since it iterates by Newton's method; \
-                 for a stiff problem, use `Method::Rodas5P`",
-                plan.words[node]
-            )));
-        }
-        let adapts = |node: &Node| match node {
-            Node::Leaf(LeafNode { settings, .. }) => {
-                settings.dt.is_none() || !settings.clips && !settings.nonnegative.is_empty()
-            }
-            Node::Limited(bounds, _) => bounds.depend_on_state(),
-            _ => false,
-        };
-        if plan.nodes.iter().any(adapts)
-            || plan.timeline.bounds().is_some_and(Bounds::depend_on_state)
-        {
+        self.plan.check_unrollable()?;
+        if self.plan.steps_depend_on_point() {
             for &number in u0.iter().chain(p) {
                 demand_same_steps(number);
             }
         }
-        plan.check_order(T::ORDER)?;
+        self.plan.check_order(T::ORDER)?;
         let [start, parameters] =
             [u0, p].map(|numbers| Vec::from_iter(numbers.iter().copied().map(T::primal)));
-        let solution = self.solve(&start, &parameters)?;
-        let mut machine = Machine::new(plan, Fidelity::Unrolled, u0, p);
-        solution.tape.entries().for_each(|entry| _ = machine.apply(&entry));
-        machine.stepper.sweeps.check_guards()?;
-        Ok(machine.results(|number| number))
+        unroll_tape(&self.plan, &self.solve(&start, &parameters)?.tape, u0, p)
     }
 
     /// The times at which the state is kept.
@@ -123,10 +101,14 @@ impl Solver {
         self.plan.timeline.stops.iter().filter(|stop| stop.is_output).map(|stop| stop.time)
     }
 
-    /// What each state that a gradient keeps takes of the
-    /// [`memory_budget`](super::Problem::memory_budget).
+    /// The bytes of the [`memory_budget`](super::Problem::memory_budget) that a gradient uses for
+    /// each state that it keeps.
     pub fn bytes_per_state(&self) -> usize {
         self.plan.bytes_per_state()
+    }
+
+    pub(super) fn new(plan: SolvePlan) -> Self {
+        Self { plan: Arc::new(plan), programs: Arc::default(), cancelled: None }
     }
 
     fn begin<'s>(
@@ -136,22 +118,6 @@ impl Solver {
         p: &[f64],
         tape: Option<&'s RunTape>,
     ) -> Result<Run<'s>> {
-        let mismatch = |reason| Err(Error::RunMismatch { reason });
-        match tape {
-            Some(RunTape { first: first @ 1.., .. }) => {
-                return mismatch(format!(
-                    "the run tape starts at macro step {first}, so `0/root` is missing"
-                ));
-            }
-            Some(RunTape { model: Some(model), .. }) if *model != self.plan.fingerprint => {
-                return mismatch("the run tape does not fit `0/root`: it is of another model, or of other settings".into());
-            }
-            _ => {}
-        }
-        let mut run = Run::new(&self.plan, fidelity, u0, p)?;
-        run.guide = tape.map(Guide::new);
-        run.cancelled = self.cancelled.as_deref();
-        run.reach(run.time)?;
-        Ok(run)
+        Trajectory::begin(self, fidelity, u0, p, tape).map(Run::new)
     }
 }
