@@ -40,6 +40,9 @@
 
 #[cfg(feature = "calibration")]
 mod calibrate;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod compile;
 mod derivatives;
 #[path = "../engines/mod.rs"]

@@ -1,21 +1,16 @@
 //! The command's text files: inputs, draws and shocks. The first byte chooses the flags.
 #![no_main]
 
-// The command has more uses for these than the target has.
-#[allow(dead_code, unused_imports)]
-#[path = "../../src/bin/respool/files/mod.rs"]
-mod files;
-#[allow(dead_code)]
-#[path = "../../src/bin/respool/output.rs"]
-mod output;
-#[path = "../../src/io/staged_file.rs"]
-mod staged_file;
-
-use std::{hint::black_box, path::Path, sync::LazyLock};
+use std::{path::Path, sync::LazyLock};
 
 use clap::Parser;
-use files::{Chunk, InputFile, Kind, Reading, ResultFile, read_draws, read_shocks};
-use respool::{Simulation, Tape, record};
+use respool::{
+    Simulation, Tape,
+    cli::fuzzing::{
+        FileFormat, InputChunk, InputFile, ReadFlags, ResultFile, mute, read_draws, read_shocks,
+    },
+    record,
+};
 use respool_fuzz::{attempt, file_of};
 
 const FLAGS: [&str; 5] =
@@ -34,14 +29,10 @@ static TAPE: LazyLock<Tape> = LazyLock::new(|| {
 #[derive(Parser)]
 struct Flags {
     #[command(flatten)]
-    reading: Reading,
+    reading: ReadFlags,
 }
 
-fn note(message: impl std::fmt::Display) {
-    black_box(message.to_string());
-}
-
-libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+libfuzzer_sys::fuzz_target!(init: mute(), |input: &[u8]| {
     let Some((&choice, text)) = input.split_first() else { return };
     let (choice, file) = (usize::from(choice), file_of(text));
     attempt(inputs(file.path(), FLAGS[choice % FLAGS.len()]));
@@ -54,12 +45,13 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     }
 });
 
-/// Reads them in chunks, and writes the rows out again as `batch` does.
+/// Reads a file of inputs in chunks, and writes the rows out again as `batch` does.
 fn inputs(path: &Path, flags: &str) -> anyhow::Result<()> {
     let Flags { reading } = Flags::parse_from(["csv"].into_iter().chain(flags.split_whitespace()));
     let mut file = InputFile::open(path, &TAPE, &reading)?;
-    let (out, mut chunk) = (file_of(&[]), Chunk::default());
-    let mut results = ResultFile::create(Some(out.path()), Kind::Csv, &file.kept, &file.inputs)?;
+    let (out, mut chunk) = (file_of(&[]), InputChunk::default());
+    let mut results =
+        ResultFile::create(Some(out.path()), FileFormat::Csv, &file.kept, &file.inputs)?;
     loop {
         file.read(3, &mut chunk)?;
         let rows = chunk.rows.len();

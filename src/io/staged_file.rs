@@ -1,6 +1,4 @@
 //! Writing a file so that a kill or a full disk leaves the old one whole.
-//!
-//! The command includes this file too, so it uses nothing else of the crate.
 
 use std::{
     fs::{self, File, OpenOptions},

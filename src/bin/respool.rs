@@ -1,0 +1,5 @@
+//! The `respool` command.
+
+fn main() -> std::process::ExitCode {
+    respool::cli::main()
+}

@@ -1,0 +1,158 @@
+//! `respool batch`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use rustc_hash::FxHashSet;
+
+use crate::{
+    Batch, Error, Tape,
+    cli::{
+        file_format::FileFormat,
+        flags::{model::ModelArg, settings::ReplayFlags, values::Assignment},
+        note,
+        read::inputs::{InputChunk, InputFile, ReadFlags},
+        render::progress::{self, ProgressDisplay},
+        write::{
+            destination::{Destination, check_apart},
+            results::ResultFile,
+        },
+    },
+};
+
+/// The numbers that are held at once, going in and coming out.
+const CHUNK_NUMBERS: usize = 1 << 19;
+
+#[derive(clap::Args)]
+pub struct BatchArgs {
+    #[command(flatten)]
+    model: ModelArg,
+    /// A CSV, .npy or Parquet file with a row of inputs for each scenario, or - for standard input
+    file: PathBuf,
+    #[command(flatten)]
+    reading: ReadFlags,
+    #[command(flatten)]
+    settings: ReplayFlags,
+    /// The form of the results [default: by the name of --out, or csv]
+    #[arg(long, value_enum)]
+    format: Option<FileFormat>,
+    #[command(flatten)]
+    destination: Destination,
+}
+
+/// The rows that are not finite: their number, and the first one's place and column.
+type NotFinite = Option<(u64, String, usize)>;
+
+pub fn batch(args: &BatchArgs) -> Result<()> {
+    let out = args.destination.path();
+    let read = [Some(&*args.file), args.model.path(), args.settings.scenario.draws.as_deref()];
+    check_apart(out, &read)?;
+    args.destination.check()?;
+    let tape = args.model.tape()?;
+    let mut file = InputFile::open(&args.file, &tape, &args.reading)?;
+    let draws = args.settings.scenario.draws(&tape)?;
+    let mut simulation = args.settings.simulation(&tape, draws.as_deref(), None)?;
+    note_defaults(&tape, &file.inputs, &args.settings.scenario.set)?;
+
+    let kind =
+        args.format.map_or_else(|| out.map_or(Ok(FileFormat::Csv), FileFormat::to_write), Ok)?;
+    let in_place = out.filter(|_| kind == FileFormat::Npy && file.array().is_some());
+    progress::catch_interrupts()?;
+    if in_place.is_some() {
+        simulation = simulation.progress(ProgressDisplay::new("rows")?.callback());
+    }
+    let batch = simulation.batch(&file.inputs)?;
+    let check_rows = |rows: usize| {
+        ensure!(rows > 0, "{} has no rows", args.file.display());
+        let given = draws.as_deref().map_or(rows, |draws| draws.num_rows());
+        ensure!(given == rows, "the inputs have {rows} rows, but the draws have {given}");
+        Ok(())
+    };
+
+    let not_finite = if let (Some(out), Some(array)) = (in_place, file.array()) {
+        check_rows(array.num_rows())?;
+        let rows = batch
+            .replay_to_npy(array, out)
+            .map_err(|error| at_row(error, |row| file.place(row + 1)))?;
+        rows.map(|rows| (rows.count, file.place(rows.first + 1), rows.column))
+    } else {
+        stream(&batch, &mut file, out, kind, check_rows)?
+    };
+    if kind == FileFormat::Npy {
+        note(format_args!("the columns are {}", batch.columns().join(", ")));
+    }
+    if let Some((count, place, column)) = not_finite {
+        let rows = if count == 1 { "1 row is".into() } else { format!("{count} rows are") };
+        note(format_args!(
+            "warning: {rows} not finite; the first is {place}, in `{}`",
+            batch.columns()[column]
+        ));
+    }
+    Ok(())
+}
+
+/// Reads, replays and writes a chunk at a time.
+fn stream(
+    batch: &Batch,
+    file: &mut InputFile,
+    out: Option<&Path>,
+    kind: FileFormat,
+    check_rows: impl Fn(usize) -> Result<()>,
+) -> Result<NotFinite> {
+    let width = batch.columns().len();
+    let most = (CHUNK_NUMBERS / (width + file.inputs.len() + file.kept.len())).max(256);
+    let mut output = ResultFile::create(out, kind, &file.kept, batch.columns())?;
+    let (mut chunk, mut results, mut progress) =
+        (InputChunk::default(), Vec::new(), ProgressDisplay::new("rows")?);
+    let (mut done, mut not_finite): (u64, NotFinite) = (0, None);
+    loop {
+        file.read(most, &mut chunk)?;
+        if chunk.rows.is_empty() {
+            break;
+        }
+        let place = |scenario: u64| file.place(chunk.rows[(scenario - done) as usize]);
+        results.resize(chunk.rows.len() * width, 0.0);
+        let replayed = batch.clone().start_at(done).replay_into(&chunk.numbers, &mut results);
+        if let Some(rows) = replayed.map_err(|error| at_row(error, place))? {
+            not_finite.get_or_insert_with(|| (0, place(rows.first), rows.column)).0 += rows.count;
+        }
+        output.write(&chunk.texts, &results)?;
+        done += chunk.rows.len() as u64;
+        progress.advance(done)?;
+    }
+    check_rows(done as usize)?;
+    output.finish()?;
+    Ok(not_finite)
+}
+
+/// Adds the place in the file to an error that names a scenario.
+fn at_row(error: Error, place: impl Fn(u64) -> String) -> anyhow::Error {
+    match error {
+        Error::BranchChanged { scenario: Some(scenario), .. } => {
+            anyhow::Error::new(error).context(place(scenario))
+        }
+        Error::NonFiniteInput { .. } => {
+            anyhow::Error::new(error).context("with rows counted from 0")
+        }
+        _ => error.into(),
+    }
+}
+
+/// Lists the inputs that neither the file nor a flag gives. Both may not give one.
+fn note_defaults(tape: &Tape, columns: &[String], set: &[Assignment]) -> Result<()> {
+    let in_file: FxHashSet<_> = columns.iter().collect();
+    let mut defaults = Vec::new();
+    for (name, value) in tape.input_names().iter().zip(tape.input_values()) {
+        let flag = set.iter().find(|flag| flag.entry(name).is_some());
+        ensure!(
+            flag.is_none() || !in_file.contains(name),
+            "`{name}` is both a column and in --set"
+        );
+        defaults
+            .extend((flag.is_none() && !in_file.contains(name)).then(|| format!("{name}={value}")));
+    }
+    if !defaults.is_empty() {
+        note(format_args!("inputs left at their defaults: {}", defaults.join(", ")));
+    }
+    Ok(())
+}

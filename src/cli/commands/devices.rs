@@ -1,0 +1,23 @@
+//! `respool devices`, and the flag that chooses one.
+
+use anyhow::Result;
+
+use crate::cli::{flags::values::TextFormat, render, write::destination::Destination};
+
+#[derive(clap::Args)]
+pub struct DevicesArgs {
+    /// The form of the list
+    #[arg(long, value_enum, default_value_t = TextFormat::Table)]
+    format: TextFormat,
+    #[command(flatten)]
+    destination: Destination,
+}
+
+pub fn devices(args: &DevicesArgs) -> Result<()> {
+    let found = crate::devices()?;
+    args.destination.write(&match args.format {
+        TextFormat::Table => format!("{found}\n"),
+        TextFormat::Json => render::json(&found)?,
+        TextFormat::Csv => render::csv(&found.devices)?,
+    })
+}

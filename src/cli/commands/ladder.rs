@@ -1,0 +1,148 @@
+//! `respool ladder`.
+
+use std::{path::PathBuf, str::FromStr};
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use crate::{
+    Ladder, Shock,
+    cli::{
+        flags::{
+            estimates::EstimateFlags,
+            model::ModelArg,
+            report::{ReportFlags, ReportFormat, warn},
+            settings::ReplayFlags,
+        },
+        note,
+        read::shocks::{ShockColumn, read_shocks},
+        render::{
+            self, chart,
+            progress::{self, ProgressDisplay},
+            rows::report_rows,
+        },
+        write::destination::check_apart,
+    },
+};
+
+#[derive(clap::Args)]
+pub struct LadderArgs {
+    #[command(flatten)]
+    model: ModelArg,
+    /// Values to set (spot=90,110), amounts to add (vol+=-0.01,0.01) or percentages to add
+    /// (spot%=-10,10). FROM:TO:COUNT stands for evenly spaced ones. Repeats, to make a grid
+    #[arg(long, value_name = "NAME[+|%]=VALUES", required_unless_present = "shocks")]
+    shock: Vec<ShockAxis>,
+    /// Read shocks from a CSV or Parquet file: a row for each, under columns such as `name`, `spot`,
+    /// `vol+` and `spot%`. With --shock, they are the grid's first axis
+    #[arg(long, value_name = "FILE")]
+    shocks: Option<PathBuf>,
+    #[command(flatten)]
+    estimates: EstimateFlags,
+    #[command(flatten)]
+    settings: ReplayFlags,
+    #[command(flatten)]
+    report: ReportFlags,
+    /// The number whose change an SVG draws, such as d_price/d_spot [default: the first output]
+    #[arg(long, value_name = "NAME")]
+    plot: Option<String>,
+}
+
+/// The shocks of one flag.
+#[derive(Clone)]
+struct ShockAxis(Vec<Shock>);
+
+impl FromStr for ShockAxis {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, list) =
+            text.split_once('=').ok_or("expected NAME=VALUES, such as spot=90,110")?;
+        let number = |text: &str| {
+            text.trim().parse::<f64>().map_err(|_| format!("`{text}` is not a number"))
+        };
+        let (column, mut values) = (ShockColumn::new(name), Vec::new());
+        for item in list.split(',') {
+            let [from, to, count] = Vec::from_iter(item.split(':'))[..] else {
+                values.push(number(item)?);
+                continue;
+            };
+            let (from, to) = (number(from)?, number(to)?);
+            let count =
+                count.trim().parse::<u32>().ok().filter(|count| (2..=10_000).contains(count));
+            let steps: u32 = count.ok_or("the COUNT of FROM:TO:COUNT must be from 2 to 10000")? - 1;
+            let at = |i: u32| (from * f64::from(steps - i) + to * f64::from(i)) / f64::from(steps);
+            values.extend((0..=steps).map(at));
+        }
+        Ok(Self(values.into_iter().map(|value| column.shock(value)).collect()))
+    }
+}
+
+pub fn ladder(args: &LadderArgs) -> Result<()> {
+    let read = [args.model.path(), args.settings.scenario.draws.as_deref(), args.shocks.as_deref()];
+    check_apart(args.report.destination.path(), &read)?;
+    args.report.check()?;
+    let tape = args.model.tape()?;
+    let mut axes =
+        Vec::from_iter(args.shocks.as_deref().map(|path| read_shocks(path, &tape)).transpose()?);
+    axes.extend(args.shock.iter().map(|axis| axis.0.clone()));
+    let format = args.report.format();
+    ensure!(args.plot.is_none() || format == ReportFormat::Svg, "--plot is for the svg format");
+
+    let draws = args.settings.scenario.draws(&tape)?;
+    let simulation = args.settings.simulation(&tape, draws.as_deref(), args.estimates.scenarios)?;
+    progress::catch_interrupts()?;
+    let ladder = args
+        .estimates
+        .apply(simulation)
+        .progress(ProgressDisplay::new("scenarios")?.callback())
+        .ladder(&Shock::grid(&axes)?)?;
+    warn(ladder.warnings());
+    args.report.destination.write(&match format {
+        ReportFormat::Table => format!("{ladder:#}\n"),
+        ReportFormat::Json => render::json(&ladder)?,
+        ReportFormat::Csv => to_csv(&ladder, &args.estimates.levels)?,
+        ReportFormat::Svg => {
+            let number = args.plot.as_deref().unwrap_or(args.settings.scenario.first_output(&tape));
+            chart::ladder(&ladder, number, &axes, !args.shock.is_empty())
+                .inspect_err(|_| note(format_args!("{ladder:#}")))?
+        }
+    })
+}
+
+fn to_csv(ladder: &Ladder, levels: &[f64]) -> Result<String> {
+    #[derive(Serialize)]
+    struct LadderRow<'a> {
+        /// Empty where there is none.
+        shock: String,
+        output: &'a str,
+        input: String,
+        value: f64,
+        std_error: Option<f64>,
+        change: Option<f64>,
+        change_std_error: Option<f64>,
+    }
+
+    let rungs = ladder
+        .rungs()
+        .iter()
+        .map(|rung| (rung.shock.to_string(), &rung.report, Some(&rung.change)));
+    let mut lines = Vec::new();
+    for (shock, report, change) in [(String::new(), ladder.base(), None)].into_iter().chain(rungs) {
+        let mut changes =
+            change.map(|change| report_rows(change, &[])).transpose()?.into_iter().flatten();
+        lines.extend(report_rows(report, levels)?.into_iter().map(|row| {
+            let change = changes.next();
+            LadderRow {
+                shock: shock.clone(),
+                output: row.output,
+                input: row.input,
+                value: row.value,
+                std_error: row.std_error,
+                change: change.as_ref().map(|change| change.value),
+                change_std_error: change.and_then(|change| change.std_error),
+            }
+        }));
+    }
+    render::csv(lines)
+}

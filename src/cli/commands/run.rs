@@ -1,0 +1,90 @@
+//! `respool run` and `respool merge`.
+
+use std::{path::PathBuf, time::Instant};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::cli::{
+    flags::{
+        estimates::EstimateFlags,
+        model::ModelArg,
+        report::{NO_HISTOGRAM, ReportFlags, ReportFormat},
+        settings::ReplayFlags,
+        values,
+    },
+    note,
+    render::progress::{self, LONG, ProgressDisplay},
+    write::destination::check_apart,
+};
+
+#[derive(clap::Args)]
+pub struct RunArgs {
+    #[command(flatten)]
+    model: ModelArg,
+    #[command(flatten)]
+    estimates: EstimateFlags,
+    /// Go on until this standard error, of the first output or of a number such as d_price/d_spot.
+    /// --scenarios is then the most to take
+    #[arg(long, value_name = "[NAME=]ERROR", value_parser = target)]
+    #[arg(conflicts_with_all = ["shard", "per_scenario", "draws"])]
+    target_error: Option<(Option<String>, f64)>,
+    #[command(flatten)]
+    settings: ReplayFlags,
+    /// Run part I of N, counted from 1, and write a partial result for `merge` to --out
+    #[arg(long, value_name = "I/N", value_parser = values::shard, requires = "out")]
+    #[arg(conflicts_with = "format")]
+    shard: Option<(u32, u32)>,
+    /// Also write each scenario's results to this .npy file
+    #[arg(long, value_name = "FILE", conflicts_with = "shard")]
+    per_scenario: Option<PathBuf>,
+    #[command(flatten)]
+    report: ReportFlags,
+}
+
+fn target(text: &str) -> Result<(Option<String>, f64), &'static str> {
+    let (name, error) =
+        text.rsplit_once('=').map_or((None, text), |(name, error)| (Some(name), error));
+    let error =
+        error.trim().parse().map_err(|_| "expected ERROR or NAME=ERROR, such as price=0.01")?;
+    Ok((name.map(|name| name.trim().into()), error))
+}
+
+pub fn run(args: &RunArgs) -> Result<()> {
+    let (out, each) = (args.report.destination.path(), args.per_scenario.as_deref());
+    let read = [args.model.path(), args.settings.scenario.draws.as_deref()];
+    check_apart(out, &[read[0], read[1], each])?;
+    check_apart(each, &read)?;
+    args.report.check()?;
+    let tape = args.model.tape()?;
+    let draws = args.settings.scenario.draws(&tape)?;
+    let EstimateFlags { scenarios, distributions, levels, .. } = &args.estimates;
+    ensure!(args.report.format() != ReportFormat::Svg || !distributions.is_empty(), NO_HISTOGRAM);
+    let mut simulation =
+        args.estimates.apply(args.settings.simulation(&tape, draws.as_deref(), *scenarios)?);
+    if let Some((name, error)) = &args.target_error {
+        let first = args.settings.scenario.first_output(&tape);
+        simulation = simulation.target_error(name.as_deref().unwrap_or(first), *error);
+    }
+    progress::catch_interrupts()?;
+    let mut simulation = simulation.progress(ProgressDisplay::new("scenarios")?.callback());
+
+    if let Some((shard, shards)) = args.shard {
+        let path = out.context("a shard needs --out")?;
+        return Ok(simulation.run_shard(shard, shards)?.save(path)?);
+    }
+    if let Some(path) = each {
+        // First, so that the file is there to look at if the means fail.
+        simulation.replay_to_npy(path)?;
+        simulation = simulation.progress(ProgressDisplay::new("scenarios")?.callback());
+    }
+    let started = Instant::now();
+    let report = simulation.run()?;
+    let elapsed = started.elapsed();
+    drop(simulation);
+    args.report.write(&report, levels)?;
+    if elapsed > LONG {
+        let plural = if report.threads() == 1 { "" } else { "s" };
+        note(format_args!("{elapsed:.1?} on {} thread{plural}", report.threads()));
+    }
+    Ok(())
+}

@@ -1,0 +1,39 @@
+//! The flag that chooses a GPU.
+
+use anyhow::Result;
+
+use crate::{Engine, InstructionSet, Simulation, cli::note, models::Model};
+
+#[derive(clap::Args)]
+pub struct DeviceFlag {
+    /// The gpu engine's device, as `respool devices` numbers it, or several that share the run
+    /// [default: the first that can be used]
+    #[arg(long, value_name = "N,…", value_delimiter = ',')]
+    device: Option<Vec<usize>>,
+}
+
+impl DeviceFlag {
+    /// Chooses the device, for a simulation on the gpu engine.
+    pub fn apply<'a>(&self, simulation: Simulation<'a>) -> Simulation<'a> {
+        match &self.device {
+            Some(numbers) => simulation.devices(numbers.iter().copied()),
+            None => simulation,
+        }
+    }
+
+    /// Whether the gpu engine joins the others. A device that nobody asked for, and that does not
+    /// work, is left out with a warning.
+    pub fn is_ready(&self) -> Result<bool> {
+        if self.device.is_none() && !Engine::Gpu.is_available(InstructionSet::best()) {
+            return Ok(false);
+        }
+        let trial = Simulation::new(Model::European.record()?).engine(Engine::Gpu).scenarios(1);
+        match self.apply(trial).run() {
+            Err(error) if self.device.is_none() => {
+                note(format_args!("warning: the gpu engine is left out: {error}"));
+                Ok(false)
+            }
+            result => Ok(result.map(|_| true)?),
+        }
+    }
+}

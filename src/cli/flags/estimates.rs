@@ -1,0 +1,48 @@
+//! The flags that `run` and `ladder` share: what to estimate, and from how many scenarios.
+
+use anyhow::Result;
+
+use super::values;
+use crate::Simulation;
+
+#[derive(clap::Args)]
+pub struct EstimateFlags {
+    #[arg(long, value_name = "N", value_parser = values::count, allow_negative_numbers = true)]
+    #[arg(help = format!("Such as 1e7 or 10_000_000 [default: {}]", Simulation::DEFAULT_SCENARIOS))]
+    pub scenarios: Option<u64>,
+    /// Also compute the derivative of every sensitivity in these inputs
+    #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
+    gamma: Vec<String>,
+    /// The share of an input by which gamma bumps it, where it moves a kink
+    #[arg(long, value_name = "SHARE", default_value_t = Simulation::DEFAULT_GAMMA_BUMP)]
+    #[arg(requires = "gamma")]
+    gamma_bump: f64,
+    /// Control an output by others whose true mean is zero. Repeats
+    #[arg(long, value_name = "OUTPUT=CONTROL,…", value_parser = control)]
+    control: Vec<(String, Vec<String>)>,
+    /// Also give the quantiles, shortfalls and histogram of these outputs
+    #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
+    pub distributions: Vec<String>,
+    /// The levels of those
+    #[arg(long, value_name = "LEVEL,…", value_delimiter = ',', requires = "distributions")]
+    #[arg(default_values_t = Simulation::DEFAULT_LEVELS.to_vec())]
+    pub levels: Vec<f64>,
+}
+
+fn control(text: &str) -> Result<(String, Vec<String>), &'static str> {
+    let (output, controls) = text.split_once('=').ok_or("expected OUTPUT=CONTROL")?;
+    Ok((output.trim().into(), controls.split(',').map(|name| name.trim().into()).collect()))
+}
+
+impl EstimateFlags {
+    pub fn apply<'a>(&self, simulation: Simulation<'a>) -> Simulation<'a> {
+        let simulation = simulation
+            .gamma(self.gamma.iter().map(|name| name.trim()))
+            .gamma_bump(self.gamma_bump)
+            .distributions(self.distributions.iter().map(|name| name.trim()))
+            .levels(self.levels.iter().copied());
+        self.control
+            .iter()
+            .fold(simulation, |all, (output, controls)| all.control(output, controls))
+    }
+}

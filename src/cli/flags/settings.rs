@@ -1,0 +1,176 @@
+//! The flags that the commands which replay a model share.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::{
+    device::DeviceFlag,
+    values::{self, Assignment},
+};
+use crate::{
+    Engine, InstructionSet, MappedArray, Precision, Sampler, Simulation, Tape,
+    cli::read::draws::{DrawFile, read_draws},
+};
+
+/// Where the model is evaluated.
+#[derive(clap::Args)]
+pub struct ScenarioFlags {
+    /// The seed of the draws
+    #[arg(long, value_name = "S", value_parser = values::count, default_value_t = 0)]
+    #[arg(allow_negative_numbers = true)]
+    seed: u64,
+    /// philox, or sobol for scrambled Sobol points with a Brownian bridge
+    #[arg(long, default_value_t, conflicts_with = "draws")]
+    sampler: Sampler,
+    /// Take scenarios in pairs, of which the second mirrors the first
+    #[arg(long, conflicts_with = "draws")]
+    antithetic: bool,
+    /// The number of paths that early exercise is regressed on
+    #[arg(long, value_name = "N", value_parser = values::count)]
+    #[arg(default_value_t = Simulation::DEFAULT_REGRESSION_PATHS as u64)]
+    regression_paths: u64,
+    /// Change an input: spot=101, 'forward[3]=0.04', or a whole array as a list. Repeats
+    #[arg(long, value_name = "NAME=VALUE")]
+    pub set: Vec<Assignment>,
+    /// Read the draws from a CSV, .npy or Parquet file: a row for each scenario, a column for each
+    /// draw
+    #[arg(long, value_name = "FILE")]
+    pub draws: Option<PathBuf>,
+    /// Compute these outputs alone
+    #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
+    outputs: Option<Vec<String>>,
+    /// Add an output that is a weighted sum of others, such as book=call:2,put:-1. The model's own
+    /// are then computed only if --outputs names them. Repeats
+    #[arg(long, value_name = "NAME=OUTPUT:WEIGHT,…", value_parser = weighted_sum)]
+    weighted_sum: Vec<(String, Terms)>,
+    /// Compute the sensitivities to these inputs alone
+    #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
+    sensitivities: Option<Vec<String>>,
+    /// Run on exactly this many threads, whatever the engine
+    #[arg(long, value_name = "N")]
+    threads: Option<usize>,
+}
+
+#[derive(clap::Args)]
+pub struct ReplayFlags {
+    #[command(flatten)]
+    pub scenario: ScenarioFlags,
+    /// Compute no sensitivities
+    #[arg(long, conflicts_with = "sensitivities")]
+    prices_only: bool,
+    /// auto, scalar, simd, dual, jit, parallel, mapped or gpu
+    #[arg(long, default_value_t)]
+    engine: Engine,
+    #[command(flatten)]
+    device: DeviceFlag,
+    /// f64, or f32 for each scenario's arithmetic on the jit or gpu engine
+    #[arg(long, default_value_t)]
+    precision: Precision,
+    /// The most bytes that each thread may take for its scenarios' values, such as 5e7
+    #[arg(long, value_name = "BYTES", value_parser = values::count)]
+    memory_budget: Option<u64>,
+    /// Regress early exercise once, and hold its rule in every row or under every shock
+    #[arg(long)]
+    regress: bool,
+    /// Keep each thread on one core
+    #[arg(long)]
+    pin_threads: bool,
+    /// avx512, avx2, neon or portable
+    #[arg(long, value_name = "SET", default_value_t = InstructionSet::best())]
+    instruction_set: InstructionSet,
+}
+
+type Terms = Vec<(String, f64)>;
+
+fn weighted_sum(text: &str) -> Result<(String, Terms), String> {
+    let term = |term: &str| {
+        let parts = term.rsplit_once(':');
+        let parsed = parts
+            .and_then(|(output, weight)| Some((output.trim().into(), weight.trim().parse().ok()?)));
+        parsed.ok_or(format!("expected OUTPUT:WEIGHT, found `{term}`"))
+    };
+    let (name, terms) = text.split_once('=').ok_or("expected NAME=OUTPUT:WEIGHT")?;
+    Ok((name.trim().into(), terms.split(',').map(term).collect::<Result<_, _>>()?))
+}
+
+impl ScenarioFlags {
+    pub fn first_output<'a>(&'a self, tape: &'a Tape) -> &'a str {
+        let sums = self.weighted_sum.iter().map(|(name, _)| name);
+        self.outputs
+            .iter()
+            .flatten()
+            .chain(sums)
+            .next()
+            .map_or(&tape.output_names()[0], |name| name.trim())
+    }
+
+    pub fn draws(&self, tape: &Tape) -> Result<Option<DrawFile>> {
+        self.draws.as_ref().map(|path| read_draws(path, tape.num_draws())).transpose()
+    }
+
+    /// `scenarios` is the flag's value, which given draws must agree with.
+    pub fn simulation<'a>(
+        &self,
+        tape: &'a Tape,
+        draws: Option<&'a MappedArray>,
+        scenarios: Option<u64>,
+    ) -> Result<Simulation<'a>> {
+        let mut simulation = Simulation::new(tape)
+            .seed(self.seed)
+            .sampler(self.sampler)
+            .antithetic(self.antithetic)
+            .regression_paths(usize::try_from(self.regression_paths).unwrap_or(usize::MAX));
+        if let Some(draws) = draws {
+            let rows = draws.num_rows() as u64;
+            let asked = scenarios.unwrap_or(rows);
+            anyhow::ensure!(
+                asked == rows,
+                "--scenarios is {asked}, but the draws have {rows} rows; leave it out"
+            );
+            simulation = simulation.draws(draws);
+        }
+        if let Some(count) = scenarios {
+            simulation = simulation.scenarios(count);
+        }
+        if let Some(count) = self.threads {
+            simulation = simulation.threads(count);
+        }
+        if let Some(outputs) = &self.outputs {
+            simulation = simulation.outputs(outputs.iter().map(|name| name.trim()));
+        }
+        for (name, terms) in &self.weighted_sum {
+            simulation = simulation.weighted_sum(name, terms.iter().cloned());
+        }
+        if let Some(inputs) = &self.sensitivities {
+            simulation = simulation.sensitivities(inputs.iter().map(|name| name.trim()));
+        }
+        for Assignment { name, values } in &self.set {
+            simulation = simulation.set_array(name, values)?;
+        }
+        Ok(simulation)
+    }
+}
+
+impl ReplayFlags {
+    pub fn simulation<'a>(
+        &self,
+        tape: &'a Tape,
+        draws: Option<&'a MappedArray>,
+        scenarios: Option<u64>,
+    ) -> Result<Simulation<'a>> {
+        let simulation = self.device.apply(self.scenario.simulation(tape, draws, scenarios)?);
+        let mut simulation = simulation
+            .engine(self.engine)
+            .precision(self.precision)
+            .instruction_set(self.instruction_set)
+            .pin_threads(self.pin_threads);
+        if let Some(bytes) = self.memory_budget {
+            simulation = simulation.memory_budget(usize::try_from(bytes).unwrap_or(usize::MAX));
+        }
+        if self.regress {
+            simulation = simulation.regress()?;
+        }
+        Ok(if self.prices_only { simulation.prices_only() } else { simulation })
+    }
+}

@@ -1,0 +1,70 @@
+//! The `respool` command. It is a module so that the binary and the fuzz targets can both use it,
+//! and is no part of the stable API.
+
+mod commands;
+mod file_format;
+mod flags;
+mod read;
+mod render;
+mod write;
+
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use clap::Parser;
+
+use self::{commands::Command, render::progress};
+use crate::Error;
+
+/// What the fuzz target for text files calls.
+pub mod fuzzing {
+    pub use super::{
+        file_format::FileFormat,
+        read::{
+            draws::read_draws,
+            inputs::{InputChunk, InputFile, ReadFlags},
+            shocks::read_shocks,
+        },
+        write::results::ResultFile,
+    };
+
+    /// Discards warnings and notes from now on. They are still formatted.
+    pub fn mute() {
+        super::MUTED.store(true, super::Relaxed);
+    }
+}
+
+static MUTED: AtomicBool = AtomicBool::new(false);
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let Err(error) = Command::parse().run() else { return ExitCode::SUCCESS };
+    if is_closed_pipe(&error) {
+        return ExitCode::SUCCESS;
+    }
+    note(format_args!("error: {error:#}"));
+    match error.downcast_ref() {
+        Some(Error::Cancelled) => ExitCode::from(progress::INTERRUPTED_STATUS),
+        _ => ExitCode::FAILURE,
+    }
+}
+
+/// The reader, such as `head`, has all that it wants.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let kind = match error.downcast_ref() {
+        Some(Error::Io { kind, .. }) => Some(*kind),
+        _ => error.downcast_ref().map(io::Error::kind),
+    };
+    kind == Some(io::ErrorKind::BrokenPipe)
+}
+
+/// A line on standard error. Unlike `eprintln!`, it does not panic if that is closed.
+fn note(message: impl std::fmt::Display) {
+    let line = message.to_string();
+    if !MUTED.load(Relaxed) {
+        let _ = writeln!(io::stderr(), "{line}");
+    }
+}

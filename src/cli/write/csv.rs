@@ -1,0 +1,66 @@
+//! Writing a batch's rows as CSV that a spreadsheet opens safely.
+
+use std::io::Write;
+
+use anyhow::Result;
+use csv::StringRecord;
+
+use super::results::RowWriter;
+
+pub struct CsvWriter<W> {
+    out: W,
+    /// What is not yet written. The header waits here, so that a bad first chunk leaves no output.
+    text: String,
+    kept: usize,
+    results: usize,
+}
+
+impl<W: Write> CsvWriter<W> {
+    pub fn new(out: W, kept: &[String], results: &[String]) -> Self {
+        let mut text = String::new();
+        kept.iter().chain(results).for_each(|name| push_text(&mut text, name));
+        end_row(&mut text);
+        Self { out, text, kept: kept.len(), results: results.len() }
+    }
+}
+
+impl<W: Write> RowWriter for CsvWriter<W> {
+    fn write(&mut self, texts: &StringRecord, numbers: &[f64]) -> Result<()> {
+        let (mut texts, mut digits) = (texts.iter(), zmij::Buffer::new());
+        for row in numbers.chunks_exact(self.results) {
+            texts.by_ref().take(self.kept).for_each(|cell| push_text(&mut self.text, cell));
+            row.iter().for_each(|&number| self.text.extend([digits.format(number), ","]));
+            end_row(&mut self.text);
+        }
+        self.out.write_all(self.text.as_bytes())?;
+        self.text.clear();
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<()> {
+        self.write(&StringRecord::new(), &[])?;
+        Ok(self.out.flush()?)
+    }
+}
+
+fn end_row(text: &mut String) {
+    text.pop();
+    text.push('\n');
+}
+
+/// Adds a cell that a spreadsheet will take for text, and a comma. What it would run as a formula
+/// gets an apostrophe, and what it would lose digits of, such as `007`, gets quotes.
+fn push_text(text: &mut String, cell: &str) {
+    let numeric = cell.parse::<f64>().is_ok_and(|_| cell.ends_with(|c: char| c.is_ascii_digit()));
+    let formula = !numeric && cell.starts_with(['=', '+', '-', '@']);
+    let fragile = numeric
+        && (cell.len() > 15
+            || cell.contains(['e', 'E', '+'])
+            || matches!(cell.as_bytes(), [b'0', b'0'..=b'9', ..]));
+    let apostrophe = if formula { "'" } else { "" };
+    if fragile || cell.contains([',', ';', '\t', '"', '\n', '\r']) {
+        text.extend(["\"", apostrophe, &cell.replace('"', "\"\""), "\","]);
+    } else {
+        text.extend([apostrophe, cell, ","]);
+    }
+}
