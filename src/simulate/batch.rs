@@ -2,8 +2,8 @@
 
 use std::{path::Path, sync::Arc};
 
-use super::{NonFiniteRows, Simulation, run::Run};
-use crate::{Result, Table};
+use super::execute::pass::Run;
+use crate::{NonFiniteRows, Result, Simulation, Table};
 
 /// A [`Simulation`] that takes tables of inputs, and is compiled once for all of them and for
 /// its clones.
@@ -27,9 +27,9 @@ use crate::{Result, Table};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Batch<'a> {
-    pub(super) simulation: Simulation<'a>,
-    pub(super) columns: Arc<[String]>,
-    pub(super) first: u64,
+    pub(crate) simulation: Simulation<'a>,
+    pub(crate) columns: Arc<[String]>,
+    pub(crate) first: u64,
 }
 
 impl Batch<'_> {

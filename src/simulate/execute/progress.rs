@@ -1,0 +1,52 @@
+//! Telling the caller how far a pass is, and letting them stop it.
+
+use std::{
+    ops::ControlFlow,
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use crate::{Error, Result};
+
+/// Takes the scenarios done and the total.
+pub(crate) type Progress<'a> = dyn Fn(u64, u64) -> ControlFlow<()> + Send + Sync + 'a;
+
+pub(crate) struct Meter<'a> {
+    report: Option<&'a Progress<'a>>,
+    total: u64,
+    done: AtomicU64,
+    /// The count last reported. No thread waits for it: a callback that uses rayon may be handed a
+    /// group, and would wait for itself.
+    reported: Mutex<u64>,
+    cancelled: AtomicBool,
+}
+
+impl<'a> Meter<'a> {
+    pub(crate) fn new(report: Option<&'a Progress<'a>>, [done, total]: [u64; 2]) -> Self {
+        Self { report, total, done: done.into(), reported: done.into(), cancelled: false.into() }
+    }
+
+    pub(crate) fn advance(&self, count: u64) -> Result<()> {
+        self.update(count, false)
+    }
+
+    /// Reports even though no more is done, so that the caller can stop a long wait for a device.
+    pub(crate) fn poll(&self) -> Result<()> {
+        self.update(0, true)
+    }
+
+    fn update(&self, count: u64, insists: bool) -> Result<()> {
+        let Some(report) = self.report else { return Ok(()) };
+        self.done.fetch_add(count, Relaxed);
+        if let Ok(mut reported) = self.reported.try_lock() {
+            let done = self.done.load(Relaxed);
+            let advanced = std::mem::replace(&mut *reported, done) < done;
+            if (advanced || insists) && !self.cancelled.load(Relaxed) {
+                self.cancelled.store(report(done, self.total).is_break(), Relaxed);
+            }
+        }
+        if self.cancelled.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+    }
+}

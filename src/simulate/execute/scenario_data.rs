@@ -1,0 +1,276 @@
+//! The data source: filling a block's given columns.
+
+use std::ops::Range;
+
+use super::progress::Meter;
+use crate::{
+    Error, Result, Sampler, Simulation, Table,
+    engines::{
+        Columns, LANE_MULTIPLE,
+        gpu::{Supply, TILE},
+    },
+    error::check_finite,
+    lanes::Element,
+    sample::{Design, Scheme, Source},
+    simulate::{plan::request::Prepared, statistics::row_order::ordered_column},
+};
+
+/// What the caller gave for each scenario.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Given<'a> {
+    pub(crate) draws: Option<Table<'a>>,
+    /// One for each list of fed inputs in the request.
+    pub(crate) inputs: Vec<Table<'a>>,
+}
+
+pub(crate) struct Feed<'a> {
+    prepared: &'a Prepared,
+    scheme: Scheme,
+    /// Whether the sampler makes the draws.
+    sampled: bool,
+    parts: Vec<Part<'a>>,
+}
+
+/// A table, and where it goes.
+struct Part<'a> {
+    table: Table<'a>,
+    /// Among the given columns.
+    columns: Range<usize>,
+    /// Those that it has rows for.
+    scenarios: Range<u64>,
+}
+
+impl<'a> Feed<'a> {
+    /// The tables must all have as many rows as were `asked` for, if any number was.
+    pub(crate) fn new(
+        prepared: &'a Prepared,
+        given: &Given<'a>,
+        (design, seed): (Design, u64),
+        asked: Option<u64>,
+    ) -> Result<Self> {
+        if given.draws.is_some() && design != Design::default() {
+            return Err(Error::setting("given draws cannot also be Sobol points or antithetic"));
+        }
+        let scheme = Scheme { design, seed, scenarios: 0 };
+        let mut feed = Self { prepared, scheme, sampled: given.draws.is_none(), parts: Vec::new() };
+        let draws = given.draws.map(|table| (table, 0..prepared.tape().num_draws()));
+        for (table, columns) in
+            draws.into_iter().chain(given.inputs.iter().copied().zip(prepared.fed_columns.clone()))
+        {
+            let rows =
+                feed.rows().or(asked).map(|rows| usize::try_from(rows).unwrap_or(usize::MAX));
+            feed.push(table, columns, 0, rows)?;
+        }
+        feed.scheme.scenarios = feed.rows().or(asked).unwrap_or(Simulation::DEFAULT_SCENARIOS);
+        design.check_count(feed.scheme.scenarios)?;
+        Ok(feed)
+    }
+
+    pub(crate) fn scheme(&self) -> Scheme {
+        self.scheme
+    }
+
+    /// Adds the table for the last list of fed inputs, from scenario `first` on. Returns its
+    /// scenarios.
+    pub(crate) fn push_batch(&mut self, table: Table<'a>, first: u64) -> Result<Range<u64>> {
+        self.push(table, self.prepared.fed_columns.last().cloned().unwrap_or_default(), first, None)
+    }
+
+    fn push(
+        &mut self,
+        table: Table<'a>,
+        columns: Range<usize>,
+        first: u64,
+        rows: Option<usize>,
+    ) -> Result<Range<u64>> {
+        let what = match (self.input_name(columns.start), columns.len()) {
+            (Some(name), 1) => format!("input `{name}`"),
+            (Some(_), 2..) => "inputs".into(),
+            _ => "draws".into(),
+        };
+        let end = first.checked_add(table.rows(what, columns.len(), rows)? as u64);
+        let scenarios =
+            first..end.ok_or_else(|| Error::setting("the last scenario's number is past 2^64"))?;
+        self.parts.push(Part { table, columns, scenarios: scenarios.clone() });
+        Ok(scenarios)
+    }
+
+    /// The number of scenarios that the simulation's own tables have, if it has any.
+    pub(crate) fn rows(&self) -> Option<u64> {
+        self.parts.first().map(|part| part.scenarios.end)
+    }
+
+    pub(crate) fn check_covers(&self, scenarios: &Range<u64>) -> Result<()> {
+        let Scheme { design, scenarios: count, .. } = self.scheme;
+        if design.sampler == Sampler::Sobol && scenarios.end > count {
+            return Err(Error::setting(format!(
+                "scenarios {scenarios:?} go past the {count} of the run, which decide its Sobol points"
+            )));
+        }
+        match self.parts.iter().map(|part| part.scenarios.end).find(|&end| end < scenarios.end) {
+            Some(rows) => {
+                Err(Error::setting(format!("scenarios {scenarios:?} go past the {rows} given")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Fills the first `count` lanes of `columns`, from scenario `first` on.
+    pub(crate) fn fill<E: Element>(
+        &self,
+        first: u64,
+        count: usize,
+        lanes: usize,
+        columns: &mut [E],
+    ) -> Result<()> {
+        if self.sampled {
+            self.prepared.source.fill(self.scheme, first, count, lanes, columns)?;
+        }
+        self.copy_tables(first, count, lanes, columns)
+    }
+
+    fn copy_tables<E: Element>(
+        &self,
+        first: u64,
+        count: usize,
+        lanes: usize,
+        columns: &mut [E],
+    ) -> Result<()> {
+        for part in &self.parts {
+            let own = &mut columns[part.columns.start * lanes..part.columns.end * lanes];
+            if part.table.copy(
+                part.rows(first..first + count as u64),
+                part.columns.len(),
+                lanes,
+                own,
+                self.prepared.target,
+            ) {
+                continue;
+            }
+            for (lane, column) in
+                (0..count).flat_map(|lane| part.columns.clone().map(move |column| (lane, column)))
+            {
+                let scenario = first + lane as u64;
+                check_finite(columns[column * lanes + lane].into(), || {
+                    let rounded = E::PRECISION.choose("", ", in f32,");
+                    match self.input_name(column) {
+                        Some(name) => format!("input `{name}` in scenario {scenario}{rounded}"),
+                        None => format!("draw {column} of scenario {scenario}{rounded}"),
+                    }
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The given numbers of one scenario.
+    pub(crate) fn scenario(&self, scenario: u64) -> Result<Vec<f64>> {
+        let mut columns = vec![0.0; self.prepared.job().num_given() * LANE_MULTIPLE];
+        self.fill(scenario, 1, LANE_MULTIPLE, &mut columns)?;
+        Ok(columns.into_iter().step_by(LANE_MULTIPLE).collect())
+    }
+
+    /// Where the tables keep `scenarios`.
+    pub(crate) fn addresses(&self, scenarios: Range<u64>) -> impl Iterator<Item = Range<usize>> {
+        self.parts.iter().flat_map(move |part| {
+            part.table.addresses(part.rows(scenarios.clone()), part.columns.len())
+        })
+    }
+
+    /// Says that `scenarios` are done with.
+    pub(crate) fn release(&self, scenarios: Range<u64>) {
+        self.parts.iter().for_each(|part| part.table.release(part.rows(scenarios.clone())));
+    }
+
+    /// A checksum of the tables. Every shard makes it, so of very large ones it covers only blocks
+    /// from all over.
+    pub(crate) fn fingerprint(&self) -> u32 {
+        const MOST_NUMBERS: u64 = 1 << 26;
+        const LANES: usize = LANE_MULTIPLE;
+        let rows = self.rows().unwrap_or(0);
+        let width: usize = self.parts.iter().map(|part| part.columns.len()).sum();
+        let stride = LANES as u64 * (rows * width as u64).div_ceil(MOST_NUMBERS).max(1);
+        let (mut checksum, mut columns) = (crc32fast::Hasher::new(), vec![0.0_f64; width * LANES]);
+        let mut bytes = Vec::new();
+        for first in (0..rows).step_by(stride as usize) {
+            for part in &self.parts {
+                let up_to = |len: u64| part.rows(first..rows.min(first + len));
+                let own = &mut columns[..part.columns.len() * LANES];
+                own.fill(0.0);
+                part.table.copy(
+                    up_to(LANES as u64),
+                    part.columns.len(),
+                    LANES,
+                    own,
+                    self.prepared.target,
+                );
+                part.table.release(up_to(stride));
+                bytes.clear();
+                bytes.extend(own.iter().flat_map(|number| number.to_le_bytes()));
+                checksum.update(&bytes);
+            }
+        }
+        checksum.finalize()
+    }
+
+    /// What the first column is called whose rows are plainly in some order.
+    pub(crate) fn ordered_column(&self) -> Option<String> {
+        let column = self.parts.iter().find_map(|Part { table, columns, scenarios }| {
+            let size = [scenarios.end as usize, columns.len()];
+            Some(columns.start + ordered_column(table, size, self.prepared.target)?)
+        })?;
+        let input = self.input_name(column).map(|name| format!("input `{name}`"));
+        Some(input.unwrap_or_else(|| format!("draw {column}")))
+    }
+
+    fn input_name(&self, column: usize) -> Option<&str> {
+        let job = self.prepared.job();
+        let &input = job.fed.get(column.checked_sub(job.tape.num_draws())?)?;
+        Some(&job.tape.input_names[input])
+    }
+}
+
+/// A feed as the GPU takes it, which makes the normal and uniform draws itself.
+pub(crate) struct DeviceFeed<'a> {
+    pub(crate) feed: &'a Feed<'a>,
+    pub(crate) meter: &'a Meter<'a>,
+}
+
+impl DeviceFeed<'_> {
+    fn fill_on_host<E: Element>(&self, first: u64, count: usize, columns: &mut [E]) -> Result<()> {
+        if let Some((source, scheme)) = self.sampler() {
+            source.fill_custom(scheme.seed, first, count, TILE, columns);
+        }
+        self.feed.copy_tables(first, count, TILE, columns)
+    }
+}
+
+impl Supply for DeviceFeed<'_> {
+    fn sampler(&self) -> Option<(&Source, Scheme)> {
+        self.feed.sampled.then_some((&self.feed.prepared.source, self.feed.scheme))
+    }
+
+    fn host_columns(&self) -> Vec<usize> {
+        let custom = self.sampler().map_or(&[][..], |(source, _)| source.custom_columns());
+        let tables = self.feed.parts.iter().flat_map(|part| part.columns.clone());
+        custom.iter().copied().chain(tables).collect()
+    }
+
+    fn fill(&self, first: u64, count: usize, columns: Columns) -> Result<()> {
+        match columns {
+            Columns::F64(columns) => self.fill_on_host(first, count, columns),
+            Columns::F32(columns) => self.fill_on_host(first, count, columns),
+        }
+    }
+
+    fn poll(&self) -> Result<()> {
+        self.meter.poll()
+    }
+}
+
+impl Part<'_> {
+    fn rows(&self, scenarios: Range<u64>) -> Range<usize> {
+        (scenarios.start - self.scenarios.start) as usize
+            ..(scenarios.end - self.scenarios.start) as usize
+    }
+}

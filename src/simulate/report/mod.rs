@@ -1,0 +1,175 @@
+//! The result of a run.
+
+pub(super) mod assemble;
+mod json;
+pub(super) mod scenario_results;
+pub(super) mod text;
+pub(super) mod warning;
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::plan::layout::Layout;
+use crate::{
+    Distribution, Engine, Error, InstructionSet, Precision, Result, Sampler, Warning,
+    sample::Design,
+};
+
+/// A mean over scenarios, or a fitted parameter, with its standard error.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Estimate {
+    /// The number.
+    pub value: f64,
+    /// Its standard error. One random scenario has none.
+    pub std_error: Option<f64>,
+}
+
+/// The means of a run's outputs and sensitivities.
+///
+/// It prints as a table, and serializes as the JSON report of the command line.
+///
+/// ```
+/// let tape = respool::record(|rec| rec.output("y", rec.input("x", 2.0) * rec.randu()))?;
+/// let report = respool::Simulation::new(&tape).draws(&[0.25, 0.75]).run()?;
+/// assert_eq!(report.value("y")?.to_string(), "1.00000 ± 0.50");
+/// assert_eq!(report.sensitivity("y", "x")?.value, 0.5);
+/// # Ok::<(), respool::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Report {
+    pub(crate) scenarios: u64,
+    pub(crate) seed: u64,
+    pub(crate) draws_given: bool,
+    pub(crate) design: Design,
+    pub(crate) engine: Engine,
+    pub(crate) device: Option<String>,
+    pub(crate) instruction_set: InstructionSet,
+    pub(crate) precision: Precision,
+    pub(crate) threads: usize,
+    pub(crate) layout: Arc<Layout>,
+    pub(crate) estimates: Vec<Estimate>,
+    pub(crate) gamma_bump: f64,
+    pub(crate) distributions: Vec<(String, Distribution)>,
+    /// Those at which it prints the distributions.
+    pub(crate) levels: Arc<[f64]>,
+    pub(crate) warnings: Vec<Warning>,
+}
+
+impl Report {
+    /// An output's mean.
+    pub fn value(&self, output: &str) -> Result<Estimate> {
+        Ok(self.estimates[self.layout.value(output)?])
+    }
+
+    /// The derivative of an output's mean in an input, such as `spot` or `forward[3]`.
+    pub fn sensitivity(&self, output: &str, input: &str) -> Result<Estimate> {
+        Ok(self.estimates[self.layout.sensitivity(output, input)?])
+    }
+
+    /// The second derivative of an output's mean in two inputs, of which
+    /// [`Simulation::gamma`](crate::Simulation::gamma) named at least one.
+    pub fn gamma(&self, output: &str, first: &str, second: &str) -> Result<Estimate> {
+        Ok(self.estimates[self.layout.gamma(output, first, second)?])
+    }
+
+    /// Each input that gamma was asked in, with the share by which it was bumped. That is `None`
+    /// where second-order adjoints served.
+    pub fn gamma_inputs(&self) -> impl ExactSizeIterator<Item = (&str, Option<f64>)> {
+        let rows = self.layout.gammas.iter();
+        rows.map(|row| (&*self.layout.inputs[row.input], row.bumped.then_some(self.gamma_bump)))
+    }
+
+    /// An output that [`Simulation::distributions`](crate::Simulation::distributions) named.
+    pub fn distribution(&self, output: &str) -> Result<&Distribution> {
+        let found = self.distributions().find(|&(name, _)| name == output);
+        let names = self.distributions().map(|(name, _)| name);
+        found.map(|(_, found)| found).ok_or_else(|| Error::unknown("distribution", output, names))
+    }
+
+    /// Each of those, with its name.
+    pub fn distributions(&self) -> impl ExactSizeIterator<Item = (&str, &Distribution)> {
+        self.distributions.iter().map(|(name, distribution)| (&**name, distribution))
+    }
+
+    /// Every mean, by its name as a column: `price`, `d_price/d_spot` or `d2_price/d_spot/d_vol`.
+    pub fn estimates(&self) -> impl ExactSizeIterator<Item = (String, Estimate)> {
+        self.estimates.iter().enumerate().map(|(number, &mean)| (self.layout.column(number), mean))
+    }
+
+    /// Each output's name and mean.
+    pub fn outputs(&self) -> impl ExactSizeIterator<Item = (&str, Estimate)> {
+        self.layout.outputs.iter().map(String::as_str).zip(self.estimates.iter().copied())
+    }
+
+    /// Each of an output's sensitivities, with the input's name.
+    pub fn gradient(
+        &self,
+        output: &str,
+    ) -> Result<impl ExactSizeIterator<Item = (&str, Estimate)> + use<'_>> {
+        Ok(self.gradient_of(self.layout.value(output)?))
+    }
+
+    /// The number of scenarios.
+    pub fn scenarios(&self) -> u64 {
+        self.scenarios
+    }
+
+    /// The seed.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    /// The sampler, unless the draws were given.
+    pub fn sampler(&self) -> Option<Sampler> {
+        (!self.draws_given).then_some(self.design.sampler)
+    }
+
+    /// Whether the scenarios were antithetic pairs.
+    pub fn antithetic(&self) -> bool {
+        self.design.antithetic
+    }
+
+    /// The engine that did the arithmetic. So it is not one of those that choose another.
+    pub fn engine(&self) -> Engine {
+        self.engine
+    }
+
+    /// The name of the device that [`Engine::Gpu`] ran on, or those of several joined by `and`.
+    pub fn device(&self) -> Option<&str> {
+        self.device.as_deref()
+    }
+
+    /// The processor's instruction set. With an engine that runs there, it decides the last bits.
+    pub fn instruction_set(&self) -> InstructionSet {
+        self.instruction_set
+    }
+
+    /// The format that each scenario was computed in.
+    pub fn precision(&self) -> Precision {
+        self.precision
+    }
+
+    /// The number of threads. It changes no bit, so the table and the JSON leave it out.
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// What to know about these numbers.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    pub(crate) fn gradient_of(
+        &self,
+        output: usize,
+    ) -> impl ExactSizeIterator<Item = (&str, Estimate)> {
+        self.by_input(self.layout.gradient(output))
+    }
+
+    /// The derivatives in each input, from this number on.
+    pub(crate) fn by_input(&self, first: usize) -> impl ExactSizeIterator<Item = (&str, Estimate)> {
+        self.layout.inputs.iter().map(String::as_str).zip(self.estimates[first..].iter().copied())
+    }
+}

@@ -1,0 +1,44 @@
+//! Each scenario's own results.
+
+use std::ops::Range;
+
+use crate::{Result, simulate::plan::layout::Layout};
+
+/// What [`Simulation::replay`](crate::Simulation::replay) gives: a column for each output and each
+/// sensitivity, with an entry for each scenario.
+///
+/// ```
+/// let tape = respool::record(|rec| rec.output("y", rec.input("x", 2.0) * rec.randn()))?;
+/// let results = respool::Simulation::new(&tape).draws(&[0.5, -1.0]).replay(0..2)?;
+/// assert_eq!(results.values("y")?, [1.0, -2.0]);
+/// assert_eq!(results.sensitivities("y", "x")?, [0.5, -1.0]);
+/// # Ok::<(), respool::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct ScenarioResults {
+    pub(crate) scenarios: Range<u64>,
+    pub(crate) layout: Layout,
+    pub(crate) columns: Vec<f64>,
+}
+
+impl ScenarioResults {
+    /// The scenarios that were replayed.
+    pub fn scenarios(&self) -> Range<u64> {
+        self.scenarios.clone()
+    }
+
+    /// An output in each scenario.
+    pub fn values(&self, output: &str) -> Result<&[f64]> {
+        Ok(self.column(self.layout.value(output)?))
+    }
+
+    /// An output's derivative in an input, in each scenario.
+    pub fn sensitivities(&self, output: &str, input: &str) -> Result<&[f64]> {
+        Ok(self.column(self.layout.sensitivity(output, input)?))
+    }
+
+    fn column(&self, column: usize) -> &[f64] {
+        let rows = (self.scenarios.end - self.scenarios.start) as usize;
+        &self.columns[column * rows..][..rows]
+    }
+}

@@ -1,0 +1,90 @@
+//! Merging groups on one fixed binary tree, however they were shared out.
+//!
+//! A node of the tree is a run of 2ᵏ groups that starts at a multiple of 2ᵏ, cut short by the end
+//! of the run. Moments are only ever merged into a node, so threads and shards change no bit.
+
+use std::ops::Range;
+
+use super::moments::Moments;
+use crate::simulate::plan::groups::Groups;
+
+/// The moments of a node: of the outputs, and then of the sensitivities.
+#[derive(Clone, Debug)]
+pub(crate) struct Subtree {
+    pub(crate) groups: Range<u64>,
+    pub(crate) moments: Vec<Moments>,
+}
+
+impl Subtree {
+    pub(crate) fn new(node: Range<u64>, mut moments: Vec<Moments>, groups: &Groups) -> Self {
+        if groups.per_scramble().is_some_and(|most| node.end - node.start <= most) {
+            moments.iter_mut().for_each(|moments| moments.spread = 0.0);
+        }
+        Self { groups: node, moments }
+    }
+}
+
+/// Consecutive groups, as the largest nodes that they fill. All the groups of a run are one.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Forest(pub(crate) Vec<Subtree>);
+
+impl Forest {
+    /// Adds the ones of the run's `groups` that come next, and makes no node of over `largest`.
+    pub(crate) fn append(mut self, next: Self, groups: &Groups, largest: u64) -> Self {
+        let fits =
+            |node: Range<u64>| node.end - node.start <= largest && is_node(&node, groups.len());
+        for mut right in next.0 {
+            while let Some(mut left) =
+                self.0.pop_if(|left| fits(left.groups.start..right.groups.end))
+            {
+                left.moments
+                    .iter_mut()
+                    .zip(right.moments)
+                    .for_each(|(left, right)| *left = left.merge(right));
+                right = Subtree::new(left.groups.start..right.groups.end, left.moments, groups);
+            }
+            self.0.push(right);
+        }
+        self
+    }
+}
+
+fn is_node(groups: &Range<u64>, total: u64) -> bool {
+    let size = (groups.end - groups.start).next_power_of_two();
+    groups.start.is_multiple_of(size) && groups.end == total.min(groups.start + size)
+}
+
+/// The largest nodes that `groups` fill, in order.
+pub(crate) fn nodes(groups: Range<u64>, total: u64) -> impl Iterator<Item = Range<u64>> {
+    let from = move |start: u64| {
+        let candidates = (0..u64::BITS - 1).rev().map(|k| start..total.min(start + (1 << k)));
+        candidates
+            .filter(|node| !node.is_empty() && node.end <= groups.end)
+            .find(|node| is_node(node, total))
+    };
+    std::iter::successors(from(groups.start), move |node| from(node.end))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn appending_groups_leaves_the_largest_nodes() {
+        for (total, start, end) in
+            (1..24).flat_map(|n| (0..n).flat_map(move |a| (a..=n).map(move |b| (n, a, b))))
+        {
+            let leaves = (start..end).map(|group| {
+                Forest(vec![Subtree { groups: group..group + 1, moments: Vec::new() }])
+            });
+            let groups = Groups::of_run(total, 1, Default::default());
+            let forest =
+                leaves.fold(Forest::default(), |all, leaf| all.append(leaf, &groups, total));
+            assert!(
+                forest.0.iter().map(|tree| tree.groups.clone()).eq(nodes(start..end, total)),
+                "{total} {start} {end}"
+            );
+            assert!(end - start < total || forest.0.len() == 1);
+        }
+    }
+}

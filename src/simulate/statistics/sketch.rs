@@ -1,0 +1,119 @@
+//! The shape of many values, in bounded memory.
+
+/// Values whose bits start alike.
+#[derive(Clone, Copy, Debug)]
+struct Bucket {
+    count: u64,
+    least: f64,
+    most: f64,
+    sum: f64,
+}
+
+/// Sorted buckets of the floats that agree but for their last `shift` bits, where that is the fewest
+/// that leave no more than `room`. So buckets follow the data's own scale, and do not depend on
+/// the order in which values came.
+#[derive(Clone, Debug)]
+pub(crate) struct Sketch {
+    buckets: Vec<Bucket>,
+    shift: u32,
+    room: usize,
+}
+
+impl Sketch {
+    /// Of `sorted`, finite values.
+    pub(crate) fn new(sorted: &[f64], room: usize) -> Self {
+        let single = |&x: &f64| Bucket { count: 1, least: x + 0.0, most: x + 0.0, sum: x };
+        Self { buckets: sorted.iter().map(single).collect(), shift: 0, room }.compacted()
+    }
+
+    pub(crate) fn merge(mut self, other: Self) -> Self {
+        self.buckets.extend(other.buckets);
+        // This sort finds the two runs, and only merges them.
+        self.buckets.sort_by_key(|bucket| key(bucket.least));
+        Self { shift: self.shift.max(other.shift), ..self }.compacted()
+    }
+
+    fn compacted(mut self) -> Self {
+        // How many neighbours become one at each shift.
+        let mut joined = [0; 65];
+        for pair in self.buckets.windows(2) {
+            joined[64 - (key(pair[0].least) ^ key(pair[1].least)).leading_zeros() as usize] += 1;
+        }
+        let left =
+            |shift: u32| self.buckets.len() - joined[..=shift as usize].iter().sum::<usize>();
+        let shift = (self.shift..63).find(|&shift| left(shift) <= self.room).unwrap_or(63);
+        self.buckets.dedup_by(|next, bucket| {
+            let same = key(next.least) >> shift == key(bucket.least) >> shift;
+            if same {
+                bucket.count += next.count;
+                bucket.most = bucket.most.max(next.most);
+                bucket.sum += next.sum;
+            }
+            same
+        });
+        self.buckets.shrink_to_fit();
+        Self { shift, ..self }
+    }
+
+    pub(crate) fn count(&self) -> u64 {
+        self.buckets.iter().map(|bucket| bucket.count).sum()
+    }
+
+    pub(crate) fn sum(&self) -> f64 {
+        self.buckets.iter().map(|bucket| bucket.sum).sum()
+    }
+
+    /// The value of this `rank`, from 1 to the count; how far that may be from the true one; and the
+    /// count of its bucket.
+    pub(crate) fn ranked(&self, mut rank: u64) -> (f64, f64, u64) {
+        for &Bucket { count, least, most, .. } in &self.buckets {
+            match rank {
+                ..=1 => return (least, 0.0, count),
+                _ if rank == count => return (most, 0.0, count),
+                _ if rank < count => {
+                    let value = least + (most - least) * ((rank - 1) as f64 / (count - 1) as f64);
+                    return (value, (value - least).max(most - value), count);
+                }
+                _ => rank -= count,
+            }
+        }
+        unreachable!("a rank is at most the count")
+    }
+
+    /// How many values are at most `x`, and how far that may be from the true number.
+    pub(crate) fn count_up_to(&self, x: f64) -> (f64, f64) {
+        let reached = &self.buckets[..self.buckets.partition_point(|bucket| bucket.least <= x)];
+        let doubt = reached.last().filter(|last| x < last.most).map_or(0, |last| last.count - 2);
+        (reached.iter().map(|bucket| bucket.count_up_to(x)).sum(), doubt as f64)
+    }
+
+    /// The sum of how far the values go past `x`: upward, or else downward.
+    pub(crate) fn excess(&self, x: f64, upward: bool) -> f64 {
+        let part = |bucket: &Bucket| {
+            let (count, below) = (bucket.count as f64, bucket.count_up_to(x));
+            let (is_whole, beyond, end) = match upward {
+                true => (x <= bucket.least, count - below, bucket.most),
+                false => (x >= bucket.most, below, bucket.least),
+            };
+            if is_whole { (bucket.sum - count * x).abs() } else { beyond * (end - x).abs() / 2.0 }
+        };
+        self.buckets.iter().map(part).sum()
+    }
+}
+
+impl Bucket {
+    /// As if its values were evenly spread between its ends.
+    fn count_up_to(&self, x: f64) -> f64 {
+        match x {
+            _ if x < self.least => 0.0,
+            _ if x >= self.most => self.count as f64,
+            _ => 1.0 + (self.count - 2) as f64 * (x - self.least) / (self.most - self.least),
+        }
+    }
+}
+
+/// An integer that orders as the float does.
+fn key(x: f64) -> u64 {
+    let bits = x.to_bits();
+    if x.is_sign_negative() { !bits } else { bits | 1 << 63 }
+}
