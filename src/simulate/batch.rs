@@ -2,10 +2,13 @@
 
 use std::{path::Path, sync::Arc};
 
-use super::execute::pass::Run;
-use crate::{NonFiniteRows, Result, Simulation, Table};
+use super::{
+    execute::{pass::ScenarioPass, rows::RowsPass, scenario_data::ScenarioData},
+    settings::SimulationSettings,
+};
+use crate::{NonFiniteRows, Result, Table};
 
-/// A [`Simulation`] that takes tables of inputs, and is compiled once for all of them and for
+/// A [`Simulation`](crate::Simulation) that takes tables of inputs, and is compiled once for all of them and for
 /// its clones.
 ///
 /// A row of results has the outputs, and then the gradient of each in turn: the Jacobian, row by
@@ -27,9 +30,9 @@ use crate::{NonFiniteRows, Result, Simulation, Table};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Batch<'a> {
-    pub(crate) simulation: Simulation<'a>,
-    pub(crate) columns: Arc<[String]>,
-    pub(crate) first: u64,
+    pub(super) settings: SimulationSettings<'a>,
+    pub(super) columns: Arc<[String]>,
+    pub(super) first: u64,
 }
 
 impl Batch<'_> {
@@ -38,14 +41,15 @@ impl Batch<'_> {
         &self.columns
     }
 
-    /// Changes an input that the tables leave out, as [`Simulation::set`] does.
+    /// Changes an input that the tables leave out, as [`Simulation::set`](crate::Simulation::set) does.
     pub fn set(self, input: &str, value: f64) -> Result<Self> {
         self.set_array(input, &[value])
     }
 
-    /// Likewise for an array, as [`Simulation::set_array`] does.
-    pub fn set_array(self, input: &str, values: &[f64]) -> Result<Self> {
-        Ok(Self { simulation: self.simulation.set_array(input, values)?, ..self })
+    /// Likewise for an array, as [`Simulation::set_array`](crate::Simulation::set_array) does.
+    pub fn set_array(mut self, input: &str, values: &[f64]) -> Result<Self> {
+        self.settings.set_array(input, values)?;
+        Ok(self)
     }
 
     /// Makes a table start at this scenario rather than 0, as when a long one comes in
@@ -60,7 +64,7 @@ impl Batch<'_> {
         inputs: impl Into<Table<'t>>,
         results: &mut [f64],
     ) -> Result<Option<NonFiniteRows>> {
-        self.replay(inputs.into(), |run, scenarios| run.rows_into(scenarios, results))
+        self.replay(inputs.into(), |rows| rows.write_into(results))
     }
 
     /// Likewise into a mapped `.npy` file, which replaces an old one only once it is whole.
@@ -69,17 +73,14 @@ impl Batch<'_> {
         inputs: impl Into<Table<'t>>,
         path: impl AsRef<Path>,
     ) -> Result<Option<NonFiniteRows>> {
-        self.replay(inputs.into(), |run, scenarios| run.rows_to_npy(scenarios, path.as_ref()))
+        self.replay(inputs.into(), |rows| rows.write_npy(path.as_ref()))
     }
 
-    fn replay<T>(
-        &self,
-        inputs: Table,
-        replay: impl FnOnce(&Run, std::ops::Range<u64>) -> Result<T>,
-    ) -> Result<T> {
-        let simulation = &self.simulation;
-        let mut feed = simulation.feed(simulation.scenarios)?;
-        let scenarios = feed.push_batch(inputs, self.first)?;
-        replay(&simulation.start(feed, &scenarios, &simulation.inputs)?, scenarios)
+    fn replay<T>(&self, inputs: Table, replay: impl FnOnce(RowsPass) -> Result<T>) -> Result<T> {
+        let settings = &self.settings;
+        let mut data = ScenarioData::new(settings, settings.scenarios)?;
+        let scenarios = data.push_batch(inputs, self.first)?;
+        let pass = ScenarioPass::new(settings, data, &scenarios, &settings.inputs)?;
+        replay(RowsPass::new(&pass, scenarios))
     }
 }

@@ -5,6 +5,7 @@ mod estimators;
 mod execute;
 mod plan;
 mod report;
+mod settings;
 mod shard;
 mod simulation;
 mod statistics;

@@ -6,6 +6,7 @@
 use crate::{
     Op, Tape, Warning,
     num::{Edge, Shape},
+    simulate::statistics::moments::Moments,
     tape::Node,
 };
 
@@ -67,23 +68,44 @@ fn side(tape: &mut Tape, edge: Edge, operands: [Node; 3], zero: Node) -> Node {
     }
 }
 
-/// From that output on either side of a bump: the scenarios that cross, and their crossings.
-pub(crate) fn sums(up: &[f64], down: &[f64]) -> [f64; 2] {
-    let changes = up.iter().zip(down).map(|(up, down)| (up - down).abs());
-    let changes = changes.filter(|change| change.is_normal());
-    changes.fold([0.0; 2], |[scenarios, all], change| [scenarios + 1.0, all + change.min(1e9)])
+/// How often a bump crosses kinks: sums over a group of scenarios, or means over a run.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Crossings {
+    /// The scenarios that cross at least one kink.
+    scenarios: f64,
+    /// The kinks that they cross, approximately.
+    kinks: f64,
 }
 
-/// From the `means` of those [`sums`], over this many `scenarios` and `kinks`.
-pub(crate) fn warning(
-    input: &str,
-    means: [f64; 2],
-    scenarios: u64,
-    kinks: usize,
-) -> Option<Warning> {
-    let (input, crossed) = (input.into(), (means[0] * scenarios as f64).round());
-    if crossed < FEWEST_SCENARIOS {
-        return Some(Warning::NarrowBump { input, scenarios: crossed as u64 });
+impl Crossings {
+    /// The means that it takes up in a report's layout.
+    pub(crate) const LEN: usize = 2;
+
+    /// The sums, from the output of [`add_output`] in each scenario on either side of a bump.
+    pub(crate) fn between(up: &[f64], down: &[f64]) -> Self {
+        let changes = up.iter().zip(down).map(|(up, down)| (up - down).abs());
+        changes.filter(|change| change.is_normal()).fold(Self::default(), |sums, change| Self {
+            scenarios: sums.scenarios + 1.0,
+            kinks: sums.kinks + change.min(1e9),
+        })
     }
-    (kinks > 0 && means[1] > MOST_SHARE * kinks as f64).then_some(Warning::WideBump { input })
+
+    pub(crate) fn to_array(self) -> [f64; Self::LEN] {
+        [self.scenarios, self.kinks]
+    }
+
+    /// The means, from the moments of what [`to_array`](Self::to_array) gave.
+    pub(crate) fn means(moments: &[Moments]) -> Self {
+        Self { scenarios: moments[0].mean, kinks: moments[1].mean }
+    }
+
+    /// Judges these means, for a run of this many `scenarios` whose bump of `input` can cross this
+    /// many `kinks`.
+    pub(crate) fn warning(self, input: &str, scenarios: u64, kinks: usize) -> Option<Warning> {
+        let (input, crossed) = (input.into(), (self.scenarios * scenarios as f64).round());
+        if crossed < FEWEST_SCENARIOS {
+            return Some(Warning::NarrowBump { input, scenarios: crossed as u64 });
+        }
+        (kinks > 0 && self.kinks > MOST_SHARE * kinks as f64).then_some(Warning::WideBump { input })
+    }
 }

@@ -4,11 +4,11 @@
 //! tape is swept once, a node at a time over all paths, and pauses at each decision.
 
 use crate::{
-    Error, Op, Result, Simulation, Tape,
+    Error, Op, Result, Tape,
     engines::zeros,
     num::{specialised, tables::pick},
     sample::{Design, Scheme, Source},
-    simulate::statistics::regression::regress,
+    simulate::{settings::SimulationSettings, statistics::regression::regress},
     tape::Decision,
 };
 
@@ -17,97 +17,60 @@ const REGRESSION_SEED: u64 = u64::from_be_bytes(*b"exercise");
 /// A value of holding on that no payoff beats, and that `f32` has.
 const NEVER: f64 = 1e30;
 
-impl Simulation<'_> {
-    /// The number of paths that exercises are regressed on, where nothing else sets it.
-    pub const DEFAULT_REGRESSION_PATHS: usize = 100_000;
-
-    /// The number of paths that [exercises](crate::Recorder::exercise) are regressed on. They are
-    /// apart from the run's scenarios.
-    pub fn regression_paths(self, paths: usize) -> Self {
-        Self { regression_paths: paths, ..self }
+/// Writes to `inputs` the coefficients of the decisions of `tape` that have none.
+pub(crate) fn regress_open(
+    settings: &SimulationSettings,
+    tape: &Tape,
+    inputs: &mut [f64],
+) -> Result<()> {
+    let open = Vec::from_iter(tape.decisions.iter().filter(|decision| decision.is_open(inputs)));
+    if open.is_empty() {
+        return Ok(());
+    }
+    let paths = settings.regression_paths;
+    if paths < 100 {
+        return Err(Error::setting(format!("a regression needs at least 100 paths, not {paths}")));
+    }
+    let start = |decision: &Decision| tape.input_nodes[decision.inputs().start] as usize;
+    let needed = tape.upstream(open.iter().flat_map(|decision| decision.nodes()), |_| true);
+    let mut last_reads = vec![0; tape.num_nodes()];
+    for node in (0..tape.num_nodes()).filter(|&node| needed[node]) {
+        tape.operands(node).for_each(|operand| last_reads[operand] = node);
+    }
+    for (decision, node) in open.iter().flat_map(|d| d.nodes().map(move |n| (d, n as usize))) {
+        last_reads[node] = last_reads[node].max(start(decision));
     }
 
-    /// Regresses every [exercise](crate::Recorder::exercise) at the inputs as they are now, and sets
-    /// its coefficients. Later runs hold those, whatever else is set or shocked.
-    ///
-    /// Without this, each run regresses for itself those whose coefficients are still zero.
-    pub fn regress(mut self) -> Result<Self> {
-        let mut inputs = self.inputs.clone();
-        self.tape.decisions.iter().for_each(|decision| inputs[decision.inputs()].fill(0.0));
-        self.regress_open(&self.tape, &mut inputs)?;
-        self.inputs = inputs;
-        Ok(self)
+    let mut columns = PathColumns { tape, paths, values: vec![Vec::new(); tape.num_nodes()] };
+    let source = Source::new(&tape.draws, settings.request().options.instruction_set.target()?);
+    columns.sample(&source, settings.seed ^ REGRESSION_SEED, &needed)?;
+    let mut open = open.into_iter().peekable();
+    for (node, needed) in needed.into_iter().enumerate() {
+        let mut read = Vec::new();
+        if let Some(decision) = open.next_if(|decision| start(decision) == node) {
+            inputs[decision.inputs()].copy_from_slice(&columns.coefficients(decision, node)?);
+            read.extend(decision.nodes().map(|node| node as usize));
+        }
+        if needed {
+            columns.compute(node, inputs)?;
+            read.extend(tape.operands(node));
+        }
+        // A pick reads entries that are not its operands.
+        for dead in read.into_iter().filter(|&n| last_reads[n] == node && tape.op(n) != Op::Entry) {
+            columns.values[dead] = Vec::new();
+        }
     }
-
-    /// Sets only the coefficients that the next run would regress for itself, so that it has the
-    /// same bits. The shards of [`to_tape`](Self::to_tape) then need not each regress again.
-    ///
-    /// With [`gamma`](Self::gamma) it sets none, since each bump has a regression of its own.
-    pub fn regress_ahead(mut self) -> Result<Self> {
-        let (prepared, mut inputs) = (self.prepared()?, self.inputs.clone());
-        if prepared.job().fed.is_empty() && self.request.gammas.is_empty() {
-            self.regress_open(prepared.tape(), &mut inputs)?;
-        }
-        self.inputs = inputs;
-        Ok(self)
-    }
-
-    /// Writes to `inputs` the coefficients of the decisions of `tape` that have none.
-    pub(crate) fn regress_open(&self, tape: &Tape, inputs: &mut [f64]) -> Result<()> {
-        let open =
-            Vec::from_iter(tape.decisions.iter().filter(|decision| decision.is_open(inputs)));
-        if open.is_empty() {
-            return Ok(());
-        }
-        let paths = self.regression_paths;
-        if paths < 100 {
-            return Err(Error::setting(format!(
-                "a regression needs at least 100 paths, not {paths}"
-            )));
-        }
-        let start = |decision: &Decision| tape.input_nodes[decision.inputs().start] as usize;
-        let needed = tape.upstream(open.iter().flat_map(|decision| decision.nodes()), |_| true);
-        let mut last_reads = vec![0; tape.num_nodes()];
-        for node in (0..tape.num_nodes()).filter(|&node| needed[node]) {
-            tape.operands(node).for_each(|operand| last_reads[operand] = node);
-        }
-        for (decision, node) in open.iter().flat_map(|d| d.nodes().map(move |n| (d, n as usize))) {
-            last_reads[node] = last_reads[node].max(start(decision));
-        }
-
-        let mut columns = Columns { tape, paths, values: vec![Vec::new(); tape.num_nodes()] };
-        let source = Source::new(&tape.draws, self.request.options.instruction_set.target()?);
-        columns.sample(&source, self.seed ^ REGRESSION_SEED, &needed)?;
-        let mut open = open.into_iter().peekable();
-        for (node, needed) in needed.into_iter().enumerate() {
-            let mut read = Vec::new();
-            if let Some(decision) = open.next_if(|decision| start(decision) == node) {
-                inputs[decision.inputs()].copy_from_slice(&columns.coefficients(decision, node)?);
-                read.extend(decision.nodes().map(|node| node as usize));
-            }
-            if needed {
-                columns.compute(node, inputs)?;
-                read.extend(tape.operands(node));
-            }
-            // A pick reads entries that are not its operands.
-            for dead in
-                read.into_iter().filter(|&n| last_reads[n] == node && tape.op(n) != Op::Entry)
-            {
-                columns.values[dead] = Vec::new();
-            }
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
 /// Each live node's value on every path, or one number if all share it.
-struct Columns<'a> {
+struct PathColumns<'a> {
     tape: &'a Tape,
     paths: usize,
     values: Vec<Vec<f64>>,
 }
 
-impl Columns<'_> {
+impl PathColumns<'_> {
     fn new_column(&self, len: usize) -> Result<Vec<f64>> {
         zeros(Some(len), "the regression, on this many paths,")
     }

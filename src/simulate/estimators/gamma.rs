@@ -5,47 +5,23 @@
 
 use std::ops::Range;
 
-use super::crossings;
+use super::{
+    crossings::{self, Crossings},
+    exercise,
+};
 use crate::{
-    Error, Result, Simulation, Tape,
+    Error, Result, Tape,
     compile::Job,
     engines::{Replayer, Worker},
     io::all_finite,
     num::Break,
     simulate::{
-        execute::{pass::Run, progress::Meter},
-        plan::{layout::GammaRow, request::Purpose},
+        execute::{pass::ScenarioPass, progress::ProgressMeter},
+        plan::{CompiledJob, JobPurpose, layout::GammaRow},
+        settings::SimulationSettings,
     },
-    tape::{Names, owned},
+    tape::Names,
 };
-
-impl Simulation<'_> {
-    /// The usual share of an input by which [`gamma`](Self::gamma) bumps it.
-    pub const DEFAULT_GAMMA_BUMP: f64 = 0.01;
-
-    /// Also computes the derivative of every sensitivity in each of these inputs: their gammas and
-    /// cross-gammas. An array's name stands for all its entries.
-    ///
-    /// It takes second-order adjoints, unless the input moves a kink such as `max`. Then it takes
-    /// central differences of the adjoints, on the same draws.
-    ///
-    /// ```
-    /// let tape = respool::models::Model::European.record()?;
-    /// let report = respool::Simulation::new(&tape).scenarios(1_000_000).gamma(["spot"]).run()?;
-    /// assert!((report.gamma("price", "spot", "spot")?.value - 0.0193).abs() < 0.0005);
-    /// assert!((report.gamma("price", "spot", "vol")?.value + 0.097).abs() < 0.02);
-    /// # Ok::<(), respool::Error>(())
-    /// ```
-    pub fn gamma(self, inputs: impl IntoIterator<Item: AsRef<str>>) -> Self {
-        self.recompile(|request| request.gammas = owned(inputs))
-    }
-
-    /// The share of its value by which an input is bumped either way, or of 0.01 if it is zero. The
-    /// bias grows with its square, and the standard error with one over its root.
-    pub fn gamma_bump(self, share: f64) -> Self {
-        Self { gamma_bump: share, ..self }
-    }
-}
 
 pub(crate) fn check_bump(share: f64) -> Result<()> {
     if (1e-10..1.0).contains(&share) {
@@ -61,19 +37,19 @@ pub(crate) fn plan_rows(
     inputs: &[usize],
     varying: &[bool],
 ) -> Result<Vec<GammaRow>> {
-    let Job { tape, wanted, fed, .. } = &*job;
+    let Job { tape, wanted: wrt, fed: per_scenario, .. } = &*job;
     let kinks = |inputs: &[usize]| {
         tape.breaks(Break::Kink, inputs, varying, &tape.output_nodes[..job.num_reported])
     };
     let row = |&input: &usize| {
         let kinks = kinks(&[input]);
-        if let Some(at) = tape.lines_of(&kinks).first().filter(|_| fed.contains(&input)) {
+        if let Some(at) = tape.lines_of(&kinks).first().filter(|_| per_scenario.contains(&input)) {
             return Err(Error::setting(format!(
                 "{at}: gamma in `{}` needs a bump because of this kink, but that input varies by scenario",
                 tape.input_names[input]
             )));
         }
-        let input = wanted.iter().position(|&other| other == input).unwrap_or_default();
+        let input = wrt.iter().position(|&other| other == input).unwrap_or_default();
         Ok(GammaRow { input, bumped: !kinks.is_empty(), kinks: crossings::count(tape, &kinks) })
     };
     let rows: Vec<_> = inputs.iter().map(row).collect::<Result<_>>()?;
@@ -99,53 +75,91 @@ pub(crate) fn curvature(job: &Job, rows: &[GammaRow]) -> Result<Job> {
     Ok(Job { num_reported: tape.num_outputs(), tape, fed, wanted, gradients: job.gradients })
 }
 
-impl Simulation<'_> {
-    /// The inputs on either side of each bumped row. Exercises that are open in `inputs` are
-    /// regressed again there: a rule that is held would be off by as much as the bump.
-    pub(crate) fn bumps(&self, run: &Run, inputs: &[f64]) -> Result<Vec<[Vec<f64>; 2]>> {
-        let Job { tape, wanted, .. } = run.prepared.job();
-        let sides = |row: &GammaRow| {
-            let (input, value) = (wanted[row.input], inputs[wanted[row.input]]);
-            let step = self.gamma_bump * if value == 0.0 { 0.01 } else { value.abs() };
-            let side = |moved: f64| {
-                let mut own = [inputs, &run.inputs[inputs.len()..]].concat();
-                own[input] = moved;
-                self.regress_open(tape, &mut own).map(|()| own)
-            };
-            Ok([side(value + step)?, side(value - step)?])
-        };
-        run.prepared.layout.gammas.iter().filter(|row| row.bumped).map(sides).collect()
-    }
+/// The bumped inputs of a run's gammas.
+pub(crate) struct GammaBumps {
+    /// For each row of gammas, or `None` where second-order adjoints serve.
+    rows: Vec<Option<BumpedInputs>>,
+    /// Whether the caller fixed an exercise rule that the bumps should have moved.
+    pub(crate) hold_exercise: bool,
 }
 
-/// A group's sums of the sensitivities, and its last output in each scenario.
-type Sums = (Vec<f64>, Vec<f64>);
+/// All the inputs of a pass, with one of them moved up and down.
+struct BumpedInputs {
+    up: Vec<f64>,
+    down: Vec<f64>,
+}
 
-impl Run<'_> {
-    /// For each of `groups`, the sums of the gammas in the order of the layout, and then those of
-    /// each row's crossings.
-    pub(crate) fn gamma_sums(&self, groups: &[Range<u64>], meter: &Meter) -> Result<Vec<Vec<f64>>> {
-        let (layout, Job { tape, wanted, .. }) = (&self.prepared.layout, self.prepared.job());
-        let num_smooth = layout.gammas.len() - self.bumps.len();
+/// What a group of scenarios adds to the gammas.
+#[derive(Clone, Default)]
+pub(crate) struct GammaSums {
+    /// In the order of the report's layout.
+    pub(crate) gammas: Vec<f64>,
+    /// One for each row of gammas.
+    pub(crate) crossings: Vec<Crossings>,
+}
+
+/// What one job gives for a group of scenarios.
+struct JobSums {
+    sensitivities: Vec<f64>,
+    /// The output that counts crossings, in each scenario. The job for curvature has none.
+    sides: Vec<f64>,
+}
+
+impl GammaBumps {
+    /// `inputs` are the model's, before `pass` regressed any exercise. Those exercises are regressed
+    /// again at each bump, because a fixed rule would be wrong by as much as the bump.
+    pub(crate) fn new(
+        settings: &SimulationSettings,
+        pass: &ScenarioPass,
+        inputs: &[f64],
+    ) -> Result<Self> {
+        let Job { tape, wanted: wrt, .. } = pass.plan.job();
+        let control_weights = &pass.inputs[inputs.len()..];
+        let bump = |row: &GammaRow| {
+            let (input, value) = (wrt[row.input], inputs[wrt[row.input]]);
+            let step = settings.gamma_bump * if value == 0.0 { 0.01 } else { value.abs() };
+            let moved_to = |moved: f64| {
+                let mut bumped = [inputs, control_weights].concat();
+                bumped[input] = moved;
+                exercise::regress_open(settings, tape, &mut bumped).map(|()| bumped)
+            };
+            Ok(BumpedInputs { up: moved_to(value + step)?, down: moved_to(value - step)? })
+        };
+        let rows = pass.plan.layout.gammas.iter();
+        let rows: Vec<_> =
+            rows.map(|row| row.bumped.then(|| bump(row)).transpose()).collect::<Result<_>>()?;
+        let held = tape.decisions.iter().any(|decision| !decision.is_open(inputs));
+        Ok(Self { hold_exercise: held && rows.iter().any(Option::is_some), rows })
+    }
+
+    /// The sums of each of `groups`.
+    pub(crate) fn sums(
+        &self,
+        pass: &ScenarioPass,
+        groups: &[Range<u64>],
+        meter: &ProgressMeter,
+    ) -> Result<Vec<GammaSums>> {
+        let Job { tape, wanted: wrt, .. } = pass.plan.job();
+        let num_smooth = self.rows.iter().filter(|bumped| bumped.is_none()).count();
         let curvatures = match num_smooth {
             0 => Vec::new(),
-            _ => self.sums_at(Purpose::Curvature, &self.inputs, groups, meter)?,
+            _ => job_sums(pass, JobPurpose::Curvature, &pass.inputs, groups, meter)?,
         };
-        let (mut all, mut smooth) = (vec![(Vec::new(), Vec::new()); groups.len()], 0);
-        for (number, row) in layout.gammas.iter().enumerate() {
-            if !row.bumped {
-                for ((sums, crossed), (curvature, _)) in all.iter_mut().zip(&curvatures) {
-                    sums.extend(
-                        curvature.chunks(wanted.len()).skip(smooth).step_by(num_smooth).flatten(),
-                    );
-                    crossed.extend([0.0; 2]);
+        let (mut all, mut smooth) = (vec![GammaSums::default(); groups.len()], 0);
+        for (row, bumped) in pass.plan.layout.gammas.iter().zip(&self.rows) {
+            let Some(bumped) = bumped else {
+                // That job has a gradient for each output and smooth row, with the rows varying fastest.
+                for (sums, curvature) in all.iter_mut().zip(&curvatures) {
+                    let gradients = curvature.sensitivities.chunks(wrt.len());
+                    sums.gammas.extend(gradients.skip(smooth).step_by(num_smooth).flatten());
+                    sums.crossings.push(Crossings::default());
                 }
                 smooth += 1;
                 continue;
-            }
-            let (input, [high, low]) = (wanted[row.input], &self.bumps[number - smooth]);
+            };
+            let input = wrt[row.input];
             let at = |inputs: &[f64]| {
-                self.sums_at(Purpose::Means, inputs, groups, meter).map_err(|error| {
+                job_sums(pass, JobPurpose::Means, inputs, groups, meter).map_err(|error| {
                     let shock =
                         format!("{} = {}, for gamma", tape.input_names[input], inputs[input]);
                     match error {
@@ -154,54 +168,65 @@ impl Run<'_> {
                     }
                 })
             };
-            let sides = at(high)?.into_iter().zip(at(low)?);
-            for ((sums, crossed), ((up, up_sides), (down, down_sides))) in all.iter_mut().zip(sides)
-            {
-                sums.extend(
-                    up.iter().zip(down).map(|(up, down)| (up - down) / (high[input] - low[input])),
-                );
-                crossed.extend(crossings::sums(&up_sides, &down_sides));
+            let width = bumped.up[input] - bumped.down[input];
+            let both_sides = at(&bumped.up)?.into_iter().zip(at(&bumped.down)?);
+            for (sums, (up, down)) in all.iter_mut().zip(both_sides) {
+                let pairs = up.sensitivities.iter().zip(down.sensitivities);
+                sums.gammas.extend(pairs.map(|(up, down)| (up - down) / width));
+                sums.crossings.push(Crossings::between(&up.sides, &down.sides));
             }
         }
-        Ok(all.into_iter().map(|(sums, crossed)| [sums, crossed].concat()).collect())
+        Ok(all)
     }
+}
 
-    /// A replayer lasts only for these groups, so that memory does not grow with the rows.
-    fn sums_at(
-        &self,
-        purpose: Purpose,
-        inputs: &[f64],
-        groups: &[Range<u64>],
-        meter: &Meter,
-    ) -> Result<Vec<Sums>> {
-        let stage = self.prepared.stage(purpose, self.num_scenarios)?;
-        let (job, end) = (&stage.job, stage.job.tape.num_outputs());
-        match stage.executor.replayer(inputs)? {
-            Replayer::Cpu(mut worker) => {
-                groups.iter().map(|group| self.cpu_sums(job, &mut *worker, group.clone())).collect()
-            }
-            Replayer::Gpu(mut pass) => {
-                let sides = if matches!(purpose, Purpose::Means) { end - 1..end } else { 0..0 };
-                let summaries = pass.summarise(groups, sides, &self.device_feed(meter))?;
-                let sums = summaries.into_iter().map(|mut own| {
-                    let finite = own.moments.iter().all(|[mean, _]| mean.is_finite());
-                    (unless_failed(own.sums, finite), own.kept.pop().unwrap_or_default())
-                });
-                Ok(sums.collect())
-            }
+/// Runs one job on each of `groups`. Its buffers last only for this call, so that memory does not
+/// grow with the number of rows of gammas.
+fn job_sums(
+    pass: &ScenarioPass,
+    purpose: JobPurpose,
+    inputs: &[f64],
+    groups: &[Range<u64>],
+    meter: &ProgressMeter,
+) -> Result<Vec<JobSums>> {
+    let CompiledJob { job, executor } = pass.compiled(purpose)?;
+    let kept = match purpose {
+        JobPurpose::Means => pass.plan.extra_outputs.crossings.clone(),
+        _ => 0..0,
+    };
+    match executor.replayer(inputs)? {
+        Replayer::Cpu(mut worker) => {
+            let sums =
+                |group: &Range<u64>| cpu_sums(pass, job, &mut *worker, group.clone(), kept.clone());
+            groups.iter().map(sums).collect()
+        }
+        Replayer::Gpu(mut device) => {
+            let summaries = device.summarise(groups, kept, &pass.device_supply(meter))?;
+            let sums = summaries.into_iter().map(|mut summary| {
+                let finite = summary.moments.iter().all(|[mean, _]| mean.is_finite());
+                let sides = summary.kept.pop().unwrap_or_default();
+                JobSums { sensitivities: unless_failed(summary.sums, finite), sides }
+            });
+            Ok(sums.collect())
         }
     }
+}
 
-    fn cpu_sums(&self, job: &Job, worker: &mut dyn Worker, group: Range<u64>) -> Result<Sums> {
-        let (mut finite, mut last) = (true, Vec::new());
-        self.over_cpu_blocks(job, worker, group, 0..0, |block| {
-            finite &= (0..job.num_reported).all(|output| all_finite(block.column(output)));
-            last.extend_from_slice(block.column(job.tape.num_outputs() - 1));
-        })?;
-        let mut sums = vec![0.0; job.num_sensitivities()];
-        worker.take_sums(&mut sums);
-        Ok((unless_failed(sums, finite), last))
-    }
+fn cpu_sums(
+    pass: &ScenarioPass,
+    job: &Job,
+    worker: &mut dyn Worker,
+    group: Range<u64>,
+    kept: Range<usize>,
+) -> Result<JobSums> {
+    let (mut finite, mut sides) = (true, Vec::new());
+    pass.over_cpu_blocks(job, worker, group, 0..0, |block| {
+        finite &= (0..job.num_reported).all(|output| all_finite(block.column(output)));
+        kept.clone().for_each(|output| sides.extend_from_slice(block.column(output)));
+    })?;
+    let mut sums = vec![0.0; job.num_sensitivities()];
+    worker.take_sums(&mut sums);
+    Ok(JobSums { sensitivities: unless_failed(sums, finite), sides })
 }
 
 /// An output may be NaN with slopes that a zero has absorbed, so its sums must fail with it.

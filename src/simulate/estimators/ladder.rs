@@ -1,21 +1,26 @@
 //! A run for each of a set of shocks, on common draws.
 
 use crate::{
-    Error, Report, Result, Shock, Simulation, Warning,
+    Error, Report, Result, Shock, Warning,
     simulate::{
-        execute::means::Tally,
-        report::assemble::estimates,
+        execute::{
+            means::{MeansPass, Tally},
+            pass::PassPosition,
+        },
+        plan::groups::SampleCounts,
+        report::assemble::to_estimates,
+        settings::SimulationSettings,
         statistics::{
             moments::Moments,
-            reduction_tree::{Forest, Subtree},
+            reduction_tree::{ReductionTree, Subtree},
         },
     },
 };
 
 /// A change's error comes from the spread of up to this many parts of the run, and of over half as many.
-const PARTS: u64 = 128;
+const MOST_SECTIONS: u64 = 128;
 
-/// What [`Simulation::ladder`] gives. It prints as a table, and serializes as JSON.
+/// What [`Simulation::ladder`](crate::Simulation::ladder) gives. It prints as a table, and serializes as JSON.
 #[derive(Clone, Debug)]
 pub struct Ladder {
     base: Report,
@@ -35,6 +40,54 @@ pub struct Rung {
 }
 
 impl Ladder {
+    pub(crate) fn run(settings: &SimulationSettings, shocks: &[Shock]) -> Result<Self> {
+        let asked = settings.fixed_count("a ladder")?;
+        let blame = |shock: &Shock, error| match error {
+            Error::Cancelled | Error::UnknownName { .. } => error,
+            _ => Error::InShock { shock: shock.to_string(), error: Box::new(error) },
+        };
+        // Now, rather than after the runs before it.
+        for shock in shocks {
+            shock.applied_to(settings).map_err(|error| blame(shock, error))?;
+        }
+        let total = 1 + shocks.len() as u64;
+        let (base, base_sections) =
+            run_in_sections(settings, asked, &settings.inputs, PassPosition { before: 0, total })?;
+        let rung = |before, shock: &Shock| {
+            let (report, sections) = run_in_sections(
+                settings,
+                asked,
+                &shock.applied_to(settings)?,
+                PassPosition { before, total },
+            )?;
+            let mut moments = vec![Moments::default(); report.estimates.len()];
+            for (section, base) in sections.iter().zip(&base_sections) {
+                for (all, (own, base)) in
+                    moments.iter_mut().zip(section.moments.iter().zip(&base.moments))
+                {
+                    *all = all.merge(Moments {
+                        mean: own.mean - base.mean,
+                        root_sum_squares: 0.0,
+                        ..*own
+                    });
+                }
+            }
+            let exact = settings.plan()?.all_alike();
+            let estimates = to_estimates(
+                &report.layout,
+                &moments,
+                SampleCounts::both(sections.len() as u64),
+                exact,
+            )?;
+            let change = report.with_estimates(estimates);
+            Ok(Rung { shock: shock.clone(), report, change })
+        };
+        let rungs = (1..)
+            .zip(shocks)
+            .map(|(before, shock)| rung(before, shock).map_err(|e| blame(shock, e)));
+        Ok(Self { rungs: rungs.collect::<Result<_>>()?, base })
+    }
+
     /// The report without a shock.
     pub fn base(&self) -> &Report {
         &self.base
@@ -57,68 +110,19 @@ impl Ladder {
     }
 }
 
-impl Simulation<'_> {
-    /// Runs once as it is, and once under each of `shocks`, on the same draws and one compiled
-    /// program. Differences are then far more exact than the means themselves.
-    ///
-    /// ```
-    /// use respool::{Shock, Simulation, models::Model};
-    ///
-    /// let tape = Model::European.record()?;
-    /// let shocks = [-0.01, 0.01].map(|share| Shock::relative("spot", share));
-    /// let ladder = Simulation::new(&tape).ladder(&shocks)?;
-    /// let gain = ladder.rungs()[1].change.value("price")?;
-    /// assert!((gain.value - 0.608).abs() < 0.01 && gain.std_error < Some(0.003));
-    /// # Ok::<(), respool::Error>(())
-    /// ```
-    pub fn ladder(&self, shocks: &[Shock]) -> Result<Ladder> {
-        let asked = self.fixed_count("a ladder")?;
-        let blame = |shock: &Shock, error| match error {
-            Error::Cancelled | Error::UnknownName { .. } => error,
-            _ => Error::InShock { shock: shock.to_string(), error: Box::new(error) },
-        };
-        // Now, rather than after the runs before it.
-        for shock in shocks {
-            shock.applied_to(self).map_err(|error| blame(shock, error))?;
-        }
-        let passes = 1 + shocks.len() as u64;
-        let (base, base_parts) = self.run_in_parts(asked, &self.inputs, [0, passes])?;
-        let rung = |pass, shock: &Shock| {
-            let (report, parts) =
-                self.run_in_parts(asked, &shock.applied_to(self)?, [pass, passes])?;
-            let mut moments = vec![Moments::default(); report.estimates.len()];
-            for (part, base) in parts.iter().zip(&base_parts) {
-                for (all, (own, base)) in
-                    moments.iter_mut().zip(part.moments.iter().zip(&base.moments))
-                {
-                    *all = all.merge(Moments { mean: own.mean - base.mean, spread: 0.0, ..*own });
-                }
-            }
-            let exact = self.prepared()?.all_alike();
-            let estimates = estimates(&report.layout, &moments, [parts.len() as u64; 2], exact)?;
-            let change = Report { estimates, distributions: Vec::new(), ..report.clone() };
-            Ok(Rung { shock: shock.clone(), report, change })
-        };
-        let rungs =
-            (1..).zip(shocks).map(|(pass, shock)| rung(pass, shock).map_err(|e| blame(shock, e)));
-        Ok(Ladder { rungs: rungs.collect::<Result<_>>()?, base })
-    }
-
-    /// The report at these `inputs`, and the independent parts that it is made of.
-    fn run_in_parts(
-        &self,
-        asked: Option<u64>,
-        inputs: &[f64],
-        passes: [u64; 2],
-    ) -> Result<(Report, Vec<Subtree>)> {
-        let mut run = self.start_all(asked, inputs)?;
-        run.passes = passes;
-        let groups = run.statistical_groups();
-        let largest =
-            groups.per_scramble().unwrap_or(groups.len().div_ceil(PARTS).next_power_of_two());
-        let Tally { forest: parts, distributions } =
-            self.tally(&run, &groups, 0..groups.len(), largest)?;
-        let forest = Forest::default().append(parts.clone(), &groups, u64::MAX);
-        Ok((self.report(&run, Tally { forest, distributions })?, parts.0))
-    }
+/// The report at these `inputs`, and the independent parts that it is made of.
+fn run_in_sections(
+    settings: &SimulationSettings,
+    asked: Option<u64>,
+    inputs: &[f64],
+    position: PassPosition,
+) -> Result<(Report, Vec<Subtree>)> {
+    let mut means = MeansPass::new(settings, asked, inputs)?;
+    means.pass.position = position;
+    let groups = &means.groups;
+    let largest =
+        groups.per_scramble().unwrap_or(groups.len().div_ceil(MOST_SECTIONS).next_power_of_two());
+    let Tally { tree: sections, distributions } = means.tally(0..groups.len(), largest)?;
+    let tree = ReductionTree::default().append(sections.clone(), groups, u64::MAX);
+    Ok((Report::of_run(&means, Tally { tree, distributions })?, sections.subtrees))
 }

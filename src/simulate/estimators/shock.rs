@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Limit, Result, Simulation, error::check_finite};
+use crate::{Limit, Result, error::check_finite, simulate::settings::SimulationSettings};
 
 /// Changes to the inputs, for a [ladder](crate::Simulation::ladder). One to an array's name changes
 /// every entry.
@@ -81,17 +81,17 @@ impl Shock {
     }
 
     /// The inputs of `simulation`, once shocked.
-    pub(crate) fn applied_to(&self, simulation: &Simulation) -> Result<Vec<f64>> {
-        let mut inputs = simulation.inputs.clone();
+    pub(crate) fn applied_to(&self, settings: &SimulationSettings) -> Result<Vec<f64>> {
+        let mut inputs = settings.inputs.clone();
         for (input, change) in &self.changes {
-            for place in simulation.settable(input)? {
+            for place in settings.settable(input)? {
                 let value = &mut inputs[place];
                 *value = match *change {
                     Change::Set(new) => new,
                     Change::Additive(amount) => *value + amount,
                     Change::Relative(share) => *value + *value * share,
                 };
-                check_finite(*value, || format!("input `{}`", simulation.tape.input_names[place]))?;
+                check_finite(*value, || format!("input `{}`", settings.tape.input_names[place]))?;
             }
         }
         Ok(inputs)

@@ -5,68 +5,64 @@
 
 use std::ops::Range;
 
-use super::pass::Run;
+use super::{pass::ScenarioPass, rows::RowsPass};
 use crate::{Error, NonFiniteRows, Op, Origin, Result, Tape};
 
-impl Run<'_> {
-    /// The error for a pass over `scenarios` in which, `from` one on, the mean of `number` failed.
-    pub(crate) fn explain_not_finite(
-        &self,
-        scenarios: Range<u64>,
-        from: u64,
-        number: usize,
-    ) -> Error {
-        let layout = &self.prepared.layout;
-        let explain = || {
-            if number >= layout.len() {
-                return Ok(Error::setting(format!(
-                    "{} is not finite in a scenario from {from} on: either the curvature is \
+/// The error for a pass over `scenarios` in which, `from` one on, the mean of `number` failed.
+pub(crate) fn explain_not_finite(
+    pass: &ScenarioPass,
+    scenarios: Range<u64>,
+    from: u64,
+    index: usize,
+) -> Error {
+    let layout = &pass.plan.layout;
+    let explain = || {
+        if !layout.first_order().contains(&index) {
+            return Ok(Error::setting(format!(
+                "{} is not finite in a scenario from {from} on: either the curvature is \
                      infinite there, or a bump leaves the model's domain and must be smaller",
-                    layout.describe(number)
-                )));
-            }
-            let Some(NonFiniteRows { count, first, column }) = self.census(from..scenarios.end)?
-            else {
-                return Ok(Error::Overflow { what: layout.describe(number) });
-            };
-            let (what, origin) = (layout.describe(column), self.origin(first, column)?);
-            Ok(Error::NonFiniteScenarios {
-                count,
-                scenarios: scenarios.end - scenarios.start,
-                first,
-                what,
-                origin,
-            })
+                layout.describe(index)
+            )));
+        }
+        let Some(NonFiniteRows { count, first, column }) =
+            RowsPass::new(pass, from..scenarios.end).find_non_finite()?
+        else {
+            return Ok(Error::Overflow { what: layout.describe(index) });
         };
-        explain().unwrap_or_else(|error| error)
-    }
+        let (what, origin) = (layout.describe(column), origin(pass, first, column)?);
+        Ok(Error::NonFiniteScenarios {
+            count,
+            scenarios: scenarios.end - scenarios.start,
+            first,
+            what,
+            origin,
+        })
+    };
+    explain().unwrap_or_else(|error| error)
+}
 
-    fn origin(&self, scenario: u64, number: usize) -> Result<Option<Box<Origin>>> {
-        let job = self.prepared.job();
-        let (tape, given) = (&job.tape, self.feed.scenario(scenario)?);
-        let (mut inputs, mut values) = (self.inputs.clone(), Vec::new());
-        job.sweep_forward(&given, &mut inputs, &mut values);
+fn origin(pass: &ScenarioPass, scenario: u64, index: usize) -> Result<Option<Box<Origin>>> {
+    let job = pass.plan.job();
+    let (tape, given) = (&job.tape, pass.data.scenario(scenario)?);
+    let (mut inputs, mut values) = (pass.inputs.clone(), Vec::new());
+    job.sweep_forward(&given, &mut inputs, &mut values);
 
-        let (output, input) = self.prepared.layout.locate(number);
-        let output = tape.output_nodes[output] as usize;
-        let node = match input {
-            None => value_origin(tape, &values, output),
-            Some(input) => derivative_origin(
-                tape,
-                &values,
-                output,
-                tape.input_nodes[job.wanted[input]] as usize,
-            ),
-        };
-        Ok(node.map(|node| {
-            Box::new(Origin {
-                operation: tape.op(node).name(),
-                operands: tape.operands(node).map(|operand| values[operand]).collect(),
-                in_derivative: input.is_some(),
-                at: tape.source(node).clone(),
-            })
-        }))
-    }
+    let (output, input) = pass.plan.layout.locate(index);
+    let output = tape.output_nodes[output] as usize;
+    let node = match input {
+        None => value_origin(tape, &values, output),
+        Some(input) => {
+            derivative_origin(tape, &values, output, tape.input_nodes[job.wanted[input]] as usize)
+        }
+    };
+    Ok(node.map(|node| {
+        Box::new(Origin {
+            operation: tape.op(node).name(),
+            operands: tape.operands(node).map(|operand| values[operand]).collect(),
+            in_derivative: input.is_some(),
+            at: tape.source(node).clone(),
+        })
+    }))
 }
 
 /// Follows what is not finite from `output` back to the node that made it. One in a losing branch,

@@ -2,18 +2,20 @@
 
 use std::ops::Range;
 
-use super::{pass::Run, progress::Meter};
+use super::{diagnose, pass::ScenarioPass, progress::ProgressMeter};
 use crate::{
-    Distribution, Error, Result,
-    compile::{Gradients, Job},
+    Distribution, Error, Report, Result,
+    compile::Job,
     engines::{Replayer, Worker, gpu::Summary},
     io::all_finite,
     simulate::{
-        plan::groups::Groups,
-        statistics::{
-            moments::Moments,
-            reduction_tree::{Forest, Subtree},
+        estimators::{
+            crossings::Crossings,
+            gamma::{GammaBumps, GammaSums},
         },
+        plan::{JobPurpose, groups::Groups},
+        settings::SimulationSettings,
+        statistics::{moments::Moments, reduction_tree::ReductionTree},
     },
 };
 
@@ -23,68 +25,108 @@ const MOST_MOMENTS: usize = 1 << 21;
 /// What is kept of some consecutive groups.
 #[derive(Default)]
 pub(crate) struct Tally {
-    pub(crate) forest: Forest,
+    pub(crate) tree: ReductionTree,
     pub(crate) distributions: Vec<Distribution>,
 }
 
 /// Why the pass stopped.
-pub(crate) enum Stop {
+enum PassFailure {
     Error(Error),
     /// In the group that starts at scenario `from`, the mean of this number is not finite.
     NotFinite {
         from: u64,
-        number: usize,
+        index: usize,
     },
     /// A value of the output of this distribution is not.
     BadDistribution(usize),
 }
 
-impl From<Error> for Stop {
+impl From<Error> for PassFailure {
     fn from(error: Error) -> Self {
         Self::Error(error)
     }
 }
 
-impl Run<'_> {
-    /// The groups of the whole run. Where all scenarios are alike, one stands for them.
-    pub(crate) fn statistical_groups(&self) -> Groups {
-        match self.prepared.all_alike() {
-            true => Groups::of_one(),
-            false => {
-                let design = self.feed.scheme().design;
-                let (nodes, work) = (self.prepared.tape().num_nodes() as u64, self.prepared.work);
-                Groups::for_statistics(self.num_scenarios, work, nodes.saturating_sub(work), design)
+/// A pass over a whole run, or over a shard of one, that reduces its scenarios to a [`Tally`].
+pub(crate) struct MeansPass<'r> {
+    pub(crate) settings: &'r SimulationSettings<'r>,
+    pub(crate) pass: ScenarioPass<'r>,
+    /// The groups of the whole run.
+    pub(crate) groups: Groups,
+    pub(crate) bumps: GammaBumps,
+}
+
+impl<'r> MeansPass<'r> {
+    /// `asked` is the number of scenarios, if one was set.
+    pub(crate) fn new(
+        settings: &'r SimulationSettings<'r>,
+        asked: Option<u64>,
+        inputs: &[f64],
+    ) -> Result<Self> {
+        let pass = ScenarioPass::whole_run(settings, asked, inputs)?;
+        let bumps = GammaBumps::new(settings, &pass, inputs)?;
+        Ok(Self {
+            groups: pass.plan.groups(pass.num_scenarios, settings.design),
+            settings,
+            pass,
+            bumps,
+        })
+    }
+
+    pub(crate) fn run(&self) -> Result<Report> {
+        Report::of_run(self, self.tally(0..self.groups.len(), u64::MAX)?)
+    }
+
+    /// The tally of `some` of the groups, merged into subtrees of at most `largest` groups.
+    pub(crate) fn tally(&self, some: Range<u64>, largest: u64) -> Result<Tally> {
+        self.try_tally(some.clone(), largest).map_err(|failure| self.explain(failure, some))
+    }
+
+    /// Finds the cause of a failure in `some` of the groups, by running scenarios again.
+    fn explain(&self, failure: PassFailure, some: Range<u64>) -> Error {
+        let Self { settings, pass, groups, .. } = self;
+        match failure {
+            PassFailure::Error(error) => error,
+            PassFailure::NotFinite { from, index } => {
+                let scenarios =
+                    if pass.plan.all_alike() { 0..pass.num_scenarios } else { groups.span(some) };
+                diagnose::explain_not_finite(pass, scenarios, from, index)
+            }
+            PassFailure::BadDistribution(which) => {
+                let name = &pass.plan.distributions[which];
+                let alone = settings.values_only(vec![name.clone()], &pass.inputs);
+                let run = MeansPass::new(&alone, Some(pass.num_scenarios), &alone.inputs)
+                    .and_then(|means| means.run());
+                run.err().unwrap_or_else(|| {
+                    Error::setting(format!("output `{name}` is not always finite"))
+                })
             }
         }
     }
 
-    /// The tally of `some` of the `groups`, in nodes of up to `largest`.
-    pub(crate) fn tally(
-        &self,
-        groups: &Groups,
-        some: Range<u64>,
-        largest: u64,
-    ) -> Result<Tally, Stop> {
+    fn try_tally(&self, some: Range<u64>, largest: u64) -> Result<Tally, PassFailure> {
+        let groups = &self.groups;
         if some.is_empty() {
             return Ok(Tally::default());
         }
-        let stage = self.stage(Gradients::Summed)?;
-        let leaf = |replayer: &mut Replayer, some, meter: &Meter| {
-            self.tally_in_order(&stage.job, replayer, (groups, some), meter)
+        let compiled = self.pass.compiled(JobPurpose::Means)?;
+        let leaf = |replayer: &mut Replayer, some, meter: &ProgressMeter| {
+            self.tally_in_order(&compiled.job, replayer, some, meter)
         };
         let append = |left: Tally, right: Tally| {
             let pairs = left.distributions.into_iter().zip(right.distributions);
             Tally {
-                forest: left.forest.append(right.forest, groups, largest),
+                tree: left.tree.append(right.tree, groups, largest),
                 distributions: pairs.map(|(left, right)| left.append(right)).collect(),
             }
         };
-        let layout = &self.prepared.layout;
-        let num_kept = self.prepared.distributions.len() + self.bumps.len().min(1);
+        let layout = &self.pass.plan.layout;
+        let extra = &self.pass.plan.extra_outputs;
+        let num_kept = extra.distributions.len() + extra.crossings.len();
         let in_a_wave =
-            self.wave_scenarios(stage, num_kept)?.map_or(1, |wave| wave / groups.size());
-        let at_once = in_a_wave.min((MOST_MOMENTS / layout.len_with_gammas()) as u64).max(1);
-        self.over_groups(stage, groups, (some, at_once), leaf, append)
+            self.pass.wave_scenarios(compiled, num_kept)?.map_or(1, |wave| wave / groups.size());
+        let at_once = in_a_wave.min((MOST_MOMENTS / layout.estimates().len()) as u64).max(1);
+        self.pass.over_groups(compiled, groups, (some, at_once), leaf, append)
     }
 
     /// [`tally_each`](Self::tally_each), with the failure of the earliest group that fails, as if
@@ -93,23 +135,17 @@ impl Run<'_> {
         &self,
         job: &Job,
         replayer: &mut Replayer,
-        (groups, some): (&Groups, Range<u64>),
-        meter: &Meter,
-    ) -> Result<Vec<Tally>, Stop> {
+        some: Range<u64>,
+        meter: &ProgressMeter,
+    ) -> Result<Vec<Tally>, PassFailure> {
         use Error::{BranchChanged, InShock, NonFiniteInput, OutOfDomain};
-        match self.tally_each(job, replayer, (groups, some.clone()), meter) {
-            Err(Stop::Error(
+        match self.tally_each(job, replayer, some.clone(), meter) {
+            Err(PassFailure::Error(
                 BranchChanged { .. } | InShock { .. } | NonFiniteInput { .. } | OutOfDomain { .. },
             )) if some.end - some.start > 1 => {
                 let middle = some.start.midpoint(some.end);
-                let mut tallies =
-                    self.tally_in_order(job, replayer, (groups, some.start..middle), meter)?;
-                tallies.extend(self.tally_in_order(
-                    job,
-                    replayer,
-                    (groups, middle..some.end),
-                    meter,
-                )?);
+                let mut tallies = self.tally_in_order(job, replayer, some.start..middle, meter)?;
+                tallies.extend(self.tally_in_order(job, replayer, middle..some.end, meter)?);
                 Ok(tallies)
             }
             other => other,
@@ -120,21 +156,20 @@ impl Run<'_> {
         &self,
         job: &Job,
         replayer: &mut Replayer,
-        (groups, some): (&Groups, Range<u64>),
-        meter: &Meter,
-    ) -> Result<Vec<Tally>, Stop> {
-        let spans = Vec::from_iter(some.clone().map(|index| groups.get(index)));
-        let kept = job.num_reported..job.num_reported + self.prepared.distributions.len();
+        some: Range<u64>,
+        meter: &ProgressMeter,
+    ) -> Result<Vec<Tally>, PassFailure> {
+        let spans = Vec::from_iter(some.clone().map(|group| self.groups.get(group)));
+        let kept = self.pass.plan.extra_outputs.distributions.clone();
         let summaries = match replayer {
-            Replayer::Gpu(pass) => pass.summarise(&spans, kept, &self.device_feed(meter))?,
+            Replayer::Gpu(pass) => pass.summarise(&spans, kept, &self.pass.device_supply(meter))?,
             Replayer::Cpu(worker) => (spans.iter())
                 .map(|span| self.summarise(job, &mut **worker, span.clone(), kept.clone()))
                 .collect::<Result<_>>()?,
         };
-        let gammas = self.gamma_sums(&spans, meter)?;
+        let gammas = self.bumps.sums(&self.pass, &spans, meter)?;
         let each = some.zip(summaries).zip(gammas);
-        each.map(|((index, summary), gammas)| self.tally_group(groups, index, summary, gammas))
-            .collect()
+        each.map(|((index, summary), gammas)| self.tally_group(index, summary, gammas)).collect()
     }
 
     /// What a GPU gives for a group, from the processor's blocks.
@@ -145,10 +180,10 @@ impl Run<'_> {
         group: Range<u64>,
         outputs: Range<usize>,
     ) -> Result<Summary> {
-        let each = self.feed.scheme().design.scenarios_per_point();
+        let each = self.pass.data.scheme().design.scenarios_per_point();
         let mut moments = vec![Moments::default(); job.num_reported];
         let (mut kept, mut pairs) = (vec![Vec::new(); outputs.len()], Vec::new());
-        self.over_cpu_blocks(job, worker, group, 0..0, |block| {
+        self.pass.over_cpu_blocks(job, worker, group, 0..0, |block| {
             for (output, moments) in moments.iter_mut().enumerate() {
                 let mut points = block.column(output);
                 if each == 2 {
@@ -164,33 +199,39 @@ impl Run<'_> {
         })?;
         let mut sums = vec![0.0; job.num_sensitivities()];
         worker.take_sums(&mut sums);
-        let moments = moments.into_iter().map(|own| [own.mean, own.spread]).collect();
+        let moments = moments.into_iter().map(|own| [own.mean, own.root_sum_squares]).collect();
         Ok(Summary { moments, sums, kept })
     }
 
     fn tally_group(
         &self,
-        groups: &Groups,
-        index: u64,
+        number: u64,
         Summary { moments, sums, kept }: Summary,
-        gammas: Vec<f64>,
-    ) -> Result<Tally, Stop> {
-        let group = groups.get(index);
+        GammaSums { gammas, crossings }: GammaSums,
+    ) -> Result<Tally, PassFailure> {
+        let (groups, group) = (&self.groups, self.groups.get(number));
         let weight = group.end - group.start;
-        let outputs = moments.into_iter().map(|[mean, spread]| Moments { weight, mean, spread });
-        let derivatives = sums.into_iter().chain(gammas).map(|sum| Moments::of_sum(sum, weight));
+        let outputs = moments.into_iter().map(|[mean, root_sum_squares]| Moments {
+            weight,
+            mean,
+            root_sum_squares,
+        });
+        // The order is that of `ReportLayout`.
+        let crossings = crossings.into_iter().flat_map(Crossings::to_array);
+        let derivatives =
+            sums.into_iter().chain(gammas).chain(crossings).map(|sum| Moments::of_sum(sum, weight));
         let moments = Vec::from_iter(outputs.chain(derivatives));
 
-        if let Some(number) = moments.iter().position(|moments| !moments.mean.is_finite()) {
-            return Err(Stop::NotFinite { from: group.start, number });
+        if let Some(index) = moments.iter().position(|moments| !moments.mean.is_finite()) {
+            return Err(PassFailure::NotFinite { from: group.start, index });
         }
         if let Some(distribution) = kept.iter().position(|values| !all_finite(values)) {
-            return Err(Stop::BadDistribution(distribution));
+            return Err(PassFailure::BadDistribution(distribution));
         }
         let shape =
-            |values| Distribution::of_group(values, index, groups, self.prepared.all_alike());
+            |values| Distribution::of_group(values, number, groups, self.pass.plan.all_alike());
         Ok(Tally {
-            forest: Forest(vec![Subtree::new(index..index + 1, moments, groups)]),
+            tree: ReductionTree::leaf(number, moments, groups),
             distributions: kept.into_iter().map(shape).collect(),
         })
     }

@@ -3,46 +3,50 @@
 use std::ops::Range;
 
 use super::{
-    progress::{Meter, Progress},
-    scenario_data::{DeviceFeed, Feed},
+    progress::{ProgressCallback, ProgressMeter},
+    scenario_data::{DeviceSupply, ScenarioData},
 };
 use crate::{
     Error, Result,
-    compile::{Gradients, Job},
+    compile::Job,
     engines::{Columns, Executor, Replayer, Threads, Worker},
-    simulate::plan::{
-        groups::Groups,
-        request::{Prepared, Purpose, Stage},
+    simulate::{
+        estimators::{controls, exercise, gamma},
+        plan::{CompiledJob, JobPurpose, SimulationPlan, groups::Groups},
+        settings::SimulationSettings,
+        statistics::distribution::check_level,
     },
 };
 
 /// One pass over some scenarios.
-pub(crate) struct Run<'r> {
-    pub(crate) prepared: &'r Prepared,
+pub(crate) struct ScenarioPass<'r> {
+    pub(crate) plan: &'r SimulationPlan,
     /// With the coefficients of exercises, and then the weights of controls.
     pub(crate) inputs: Vec<f64>,
-    /// Those above and below, for each row of gammas that is bumped.
-    pub(crate) bumps: Vec<[Vec<f64>; 2]>,
-    /// Whether a bump holds a rule of exercise that it should move.
-    pub(crate) bumps_hold_exercise: bool,
-    pub(crate) feed: Feed<'r>,
+    pub(crate) data: ScenarioData<'r>,
     /// Of the whole run, even where this pass takes only a shard.
     pub(crate) num_scenarios: u64,
     pub(crate) threads: &'r Threads,
-    pub(crate) progress: Option<&'r Progress<'r>>,
-    /// For that: the passes before this one, and all that the call makes.
-    pub(crate) passes: [u64; 2],
+    progress: Option<&'r ProgressCallback<'r>>,
+    pub(crate) position: PassPosition,
+}
+
+/// A pass's place among those that one call makes, so that progress covers them all.
+#[derive(Clone, Copy)]
+pub(crate) struct PassPosition {
+    pub(crate) before: u64,
+    pub(crate) total: u64,
 }
 
 /// The results of some consecutive scenarios.
-pub(crate) struct Block<'a> {
+pub(crate) struct ResultBlock<'a> {
     pub(crate) first: u64,
     count: usize,
     lanes: usize,
     results: &'a [f64],
 }
 
-impl Block<'_> {
+impl ResultBlock<'_> {
     pub(crate) fn column(&self, column: usize) -> &[f64] {
         &self.results[column * self.lanes..][..self.count]
     }
@@ -62,42 +66,88 @@ impl Block<'_> {
     }
 }
 
-impl Run<'_> {
-    pub(crate) fn stage(&self, gradients: Gradients) -> Result<&Stage> {
-        self.prepared.stage(Purpose::from(gradients), self.num_scenarios)
+impl<'r> ScenarioPass<'r> {
+    /// A pass over `scenarios` at these values of the model's `inputs`. It first makes the auxiliary
+    /// runs that fit exercise rules and control weights.
+    pub(crate) fn new(
+        settings: &'r SimulationSettings,
+        data: ScenarioData<'r>,
+        scenarios: &Range<u64>,
+        inputs: &[f64],
+    ) -> Result<Self> {
+        data.check_covers(scenarios)?;
+        let (plan, num_scenarios) = (settings.plan()?, scenarios.end - scenarios.start);
+        let threads =
+            settings.threads.choose(&plan.options, num_scenarios.saturating_mul(plan.work))?;
+        let mut inputs = inputs.to_vec();
+        if !plan.job().fed.is_empty() {
+            // A regression draws its own paths, and has no values of the per-scenario inputs for them.
+            plan.tape().check_regressed(&inputs)?;
+        }
+        exercise::regress_open(settings, plan.tape(), &mut inputs)?;
+        inputs.extend(controls::weights(settings, &inputs, data.rows())?);
+        let (progress, position) =
+            (settings.progress.as_deref(), PassPosition { before: 0, total: 1 });
+        Ok(Self { plan, inputs, data, num_scenarios, threads, progress, position })
+    }
+
+    /// A pass over every scenario: the number `asked` for, or else as many as are given, or else the
+    /// default.
+    pub(crate) fn whole_run(
+        settings: &'r SimulationSettings,
+        asked: Option<u64>,
+        inputs: &[f64],
+    ) -> Result<Self> {
+        gamma::check_bump(settings.gamma_bump)?;
+        settings.levels.iter().try_for_each(|&level| check_level(level))?;
+        let data = ScenarioData::new(settings, asked)?;
+        match data.scheme().scenarios {
+            0 => Err(Error::NoScenarios),
+            count => Self::new(settings, data, &(0..count), inputs),
+        }
+    }
+
+    pub(crate) fn compiled(&self, purpose: JobPurpose) -> Result<&CompiledJob> {
+        self.plan.compiled(purpose, self.num_scenarios)
     }
 
     /// The scenarios that a GPU takes at once, if this many results of each come back. `None` on the
     /// processor.
-    pub(crate) fn wave_scenarios(&self, stage: &Stage, num_kept: usize) -> Result<Option<u64>> {
-        let Executor::Gpu(gpu) = &stage.executor else { return Ok(None) };
-        gpu.wave_scenarios(num_kept, &self.device_feed(&Meter::new(None, [0; 2]))).map(Some)
+    pub(crate) fn wave_scenarios(
+        &self,
+        compiled: &CompiledJob,
+        num_kept: usize,
+    ) -> Result<Option<u64>> {
+        let Executor::Gpu(gpu) = &compiled.executor else { return Ok(None) };
+        gpu.wave_scenarios(num_kept, &self.device_supply(&ProgressMeter::new(None, 0, 0))).map(Some)
     }
 
-    pub(crate) fn device_feed<'a>(&'a self, meter: &'a Meter) -> DeviceFeed<'a> {
-        DeviceFeed { feed: &self.feed, meter }
+    pub(crate) fn device_supply<'a>(&'a self, meter: &'a ProgressMeter) -> DeviceSupply<'a> {
+        DeviceSupply { data: &self.data, meter }
     }
 
     /// Runs `task` on the numbers of `some` of the groups, up to `at_once` at a time, on the run's
     /// threads, and reports progress. It gives a result for each group.
     pub(crate) fn over_groups<T: Send, E: From<Error> + Send>(
         &self,
-        stage: &Stage,
+        compiled: &CompiledJob,
         groups: &Groups,
         (some, at_once): (Range<u64>, u64),
-        task: impl Fn(&mut Replayer, Range<u64>, &Meter) -> Result<Vec<T>, E> + Sync,
+        task: impl Fn(&mut Replayer, Range<u64>, &ProgressMeter) -> Result<Vec<T>, E> + Sync,
         merge: impl Fn(T, T) -> T + Sync,
     ) -> Result<T, E> {
         let Range { start, end } = groups.span(some.clone());
-        let meter = Meter::new(self.progress, self.passes.map(|n| n.saturating_mul(end - start)));
+        let [done, total] = [self.position.before, self.position.total]
+            .map(|passes| passes.saturating_mul(end - start));
+        let meter = ProgressMeter::new(self.progress, done, total);
         let run_groups = |replayer: &mut Replayer, numbers: Range<u64>| -> Result<Vec<T>, E> {
             let scenarios = groups.span(numbers.clone());
             let results = task(replayer, numbers, &meter)?;
-            self.feed.release(scenarios.clone());
+            self.data.release(scenarios.clone());
             meter.advance(scenarios.end - scenarios.start)?;
             Ok(results)
         };
-        let replayer = || stage.executor.replayer(&self.inputs);
+        let replayer = || compiled.executor.replayer(&self.inputs);
         let result = self.threads.reduce((some, at_once), replayer, run_groups, merge)?;
         // The last group may have found the callback busy.
         meter.advance(0)?;
@@ -109,10 +159,10 @@ impl Run<'_> {
     pub(crate) fn over_blocks(
         &self,
         job: &Job,
-        (replayer, meter): (&mut Replayer, &Meter),
+        (replayer, meter): (&mut Replayer, &ProgressMeter),
         scenarios: Range<u64>,
         destination: Range<usize>,
-        mut visit: impl FnMut(&Block),
+        mut visit: impl FnMut(&ResultBlock),
     ) -> Result<()> {
         let lanes = replayer.lanes();
         match replayer {
@@ -120,8 +170,8 @@ impl Run<'_> {
                 self.over_cpu_blocks(job, &mut **worker, scenarios, destination, visit)
             }
             Replayer::Gpu(pass) => {
-                pass.replay(scenarios, &self.device_feed(meter), |first, count, results| {
-                    let block = Block { first, count, lanes, results };
+                pass.replay(scenarios, &self.device_supply(meter), |first, count, results| {
+                    let block = ResultBlock { first, count, lanes, results };
                     block.check_guards(job).map(|()| visit(&block))
                 })
             }
@@ -134,24 +184,24 @@ impl Run<'_> {
         worker: &mut dyn Worker,
         scenarios: Range<u64>,
         destination: Range<usize>,
-        mut visit: impl FnMut(&Block),
+        mut visit: impl FnMut(&ResultBlock),
     ) -> Result<()> {
         let (lanes, mut ahead) = (worker.lanes(), Vec::new());
         let row_bytes = destination.len() / (scenarios.end - scenarios.start) as usize;
         for first in scenarios.clone().step_by(lanes) {
             let count = (scenarios.end - first).min(lanes as u64) as usize;
             match worker.given() {
-                Columns::F64(columns) => self.feed.fill(first, count, lanes, columns)?,
-                Columns::F32(columns) => self.feed.fill(first, count, lanes, columns)?,
+                Columns::F64(columns) => self.data.fill(first, count, lanes, columns)?,
+                Columns::F32(columns) => self.data.fill(first, count, lanes, columns)?,
             }
             let next = first + count as u64;
             ahead.clear();
             let rows = destination.start + (first - scenarios.start) as usize * row_bytes;
             ahead.push(rows..rows + count * row_bytes);
             ahead.extend(
-                self.feed.addresses(next..scenarios.end.min(next.saturating_add(lanes as u64))),
+                self.data.addresses(next..scenarios.end.min(next.saturating_add(lanes as u64))),
             );
-            let block = Block { first, count, lanes, results: worker.replay(count, &ahead)? };
+            let block = ResultBlock { first, count, lanes, results: worker.replay(count, &ahead)? };
             block.check_guards(job)?;
             visit(&block);
         }

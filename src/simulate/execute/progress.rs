@@ -11,10 +11,10 @@ use std::{
 use crate::{Error, Result};
 
 /// Takes the scenarios done and the total.
-pub(crate) type Progress<'a> = dyn Fn(u64, u64) -> ControlFlow<()> + Send + Sync + 'a;
+pub(crate) type ProgressCallback<'a> = dyn Fn(u64, u64) -> ControlFlow<()> + Send + Sync + 'a;
 
-pub(crate) struct Meter<'a> {
-    report: Option<&'a Progress<'a>>,
+pub(crate) struct ProgressMeter<'a> {
+    report: Option<&'a ProgressCallback<'a>>,
     total: u64,
     done: AtomicU64,
     /// The count last reported. No thread waits for it: a callback that uses rayon may be handed a
@@ -23,8 +23,8 @@ pub(crate) struct Meter<'a> {
     cancelled: AtomicBool,
 }
 
-impl<'a> Meter<'a> {
-    pub(crate) fn new(report: Option<&'a Progress<'a>>, [done, total]: [u64; 2]) -> Self {
+impl<'a> ProgressMeter<'a> {
+    pub(crate) fn new(report: Option<&'a ProgressCallback<'a>>, done: u64, total: u64) -> Self {
         Self { report, total, done: done.into(), reported: done.into(), cancelled: false.into() }
     }
 

@@ -7,16 +7,16 @@ use std::{
 };
 
 use super::{
-    pass::{Block, Run},
-    progress::Meter,
+    pass::{ResultBlock, ScenarioPass},
+    progress::ProgressMeter,
 };
 use crate::{
     Result,
-    compile::{Gradients, Job},
+    compile::Job,
     engines::{Replayer, zeros},
     error::check_length,
     io::{MappedOutput, all_finite},
-    simulate::plan::groups::Groups,
+    simulate::plan::{JobPurpose, groups::Groups},
 };
 
 /// The scenarios in which an output or a sensitivity is NaN or infinite.
@@ -32,7 +32,7 @@ pub struct NonFiniteRows {
 }
 
 impl NonFiniteRows {
-    pub(crate) fn in_block(job: &Job, block: &Block) -> Option<Self> {
+    fn in_block(job: &Job, block: &ResultBlock) -> Option<Self> {
         if job.number_columns().all(|column| all_finite(block.column(column))) {
             return None;
         }
@@ -44,7 +44,7 @@ impl NonFiniteRows {
         (0..block.len()).map(in_lane).fold(None, Self::merge)
     }
 
-    pub(crate) fn merge(earlier: Option<Self>, later: Option<Self>) -> Option<Self> {
+    fn merge(earlier: Option<Self>, later: Option<Self>) -> Option<Self> {
         match (earlier, later) {
             (Some(earlier), Some(later)) => {
                 Some(Self { count: earlier.count + later.count, ..earlier })
@@ -54,16 +54,27 @@ impl NonFiniteRows {
     }
 }
 
-impl Run<'_> {
+/// A pass that keeps each scenario's own outputs and sensitivities.
+pub(crate) struct RowsPass<'p> {
+    pass: &'p ScenarioPass<'p>,
+    scenarios: Range<u64>,
+}
+
+impl<'p> RowsPass<'p> {
+    pub(crate) fn new(pass: &'p ScenarioPass<'p>, scenarios: Range<u64>) -> Self {
+        Self { pass, scenarios }
+    }
+
     /// A column for each output and then each sensitivity, with an entry for each of `scenarios`.
-    pub(crate) fn columns(&self, scenarios: Range<u64>) -> Result<Vec<f64>> {
+    pub(crate) fn columns(&self) -> Result<Vec<f64>> {
+        let scenarios = &self.scenarios;
         let rows = usize::try_from(scenarios.end - scenarios.start).unwrap_or(usize::MAX);
         let table = zeros(
             rows.checked_mul(self.width()),
             &format!("a table of results for {rows} scenarios"),
         )?;
         let table = Mutex::new(table);
-        self.each(&self.groups(&scenarios)?, no_window, |job, block| {
+        self.each(&self.groups()?, no_window, |job, block| {
             let mut table = table.lock().unwrap_or_else(PoisonError::into_inner);
             let row = (block.first - scenarios.start) as usize;
             for (to, column) in table.chunks_exact_mut(rows).zip(job.number_columns()) {
@@ -73,18 +84,15 @@ impl Run<'_> {
         Ok(table.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
 
-    pub(crate) fn rows_into(
-        &self,
-        scenarios: Range<u64>,
-        results: &mut [f64],
-    ) -> Result<Option<NonFiniteRows>> {
+    pub(crate) fn write_into(&self, results: &mut [f64]) -> Result<Option<NonFiniteRows>> {
+        let scenarios = &self.scenarios;
         let (rows, width) = ((scenarios.end - scenarios.start) as usize, self.width());
         check_length(
             format_args!("results for {rows} rows of {width} each"),
             rows.saturating_mul(width),
             results.len(),
         )?;
-        let groups = self.groups(&scenarios)?;
+        let groups = self.groups()?;
         let parts: Vec<_> =
             results.chunks_mut(groups.size() as usize * width).map(Mutex::new).collect();
         let window = |group: Range<u64>| {
@@ -94,23 +102,20 @@ impl Run<'_> {
         self.each(&groups, window, |_, _| {})
     }
 
-    pub(crate) fn rows_to_npy(
-        &self,
-        scenarios: Range<u64>,
-        path: &Path,
-    ) -> Result<Option<NonFiniteRows>> {
+    pub(crate) fn write_npy(&self, path: &Path) -> Result<Option<NonFiniteRows>> {
+        let scenarios = &self.scenarios;
         let file = MappedOutput::create(path, scenarios.end - scenarios.start, self.width())?;
         let window = |group: Range<u64>| {
             file.window(group.start - scenarios.start..group.end - scenarios.start)
         };
-        let not_finite = self.each(&self.groups(&scenarios)?, window, |_, _| {})?;
+        let not_finite = self.each(&self.groups()?, window, |_, _| {})?;
         file.finish()?;
         Ok(not_finite)
     }
 
     /// Only looks for what is not finite.
-    pub(crate) fn census(&self, scenarios: Range<u64>) -> Result<Option<NonFiniteRows>> {
-        self.each(&self.groups(&scenarios)?, no_window, |_, _| {})
+    pub(crate) fn find_non_finite(&self) -> Result<Option<NonFiniteRows>> {
+        self.each(&self.groups()?, no_window, |_, _| {})
     }
 
     /// Writes each group's rows to the `window` for it, unless that is empty, and shows `visit`
@@ -119,45 +124,48 @@ impl Run<'_> {
         &self,
         groups: &Groups,
         window: impl Fn(Range<u64>) -> Result<W> + Sync,
-        visit: impl Fn(&Job, &Block) + Sync,
+        visit: impl Fn(&Job, &ResultBlock) + Sync,
     ) -> Result<Option<NonFiniteRows>> {
         if groups.len() == 0 {
             return Ok(None);
         }
-        let stage = self.stage(Gradients::PerScenario)?;
-        let task = |replayer: &mut Replayer, Range { start: index, .. }, meter: &Meter| {
+        let compiled = self.pass.compiled(JobPurpose::Rows)?;
+        let task = |replayer: &mut Replayer, Range { start: index, .. }, meter: &ProgressMeter| {
             let (mut window, mut not_finite) = (window(groups.get(index))?, None);
             let Range { start, end } = window.as_ptr_range();
             let mut parts = window.chunks_mut(replayer.lanes() * self.width());
-            self.over_blocks(
-                &stage.job,
+            self.pass.over_blocks(
+                &compiled.job,
                 (replayer, meter),
                 groups.get(index),
                 start.addr()..end.addr(),
                 |block| {
                     not_finite = NonFiniteRows::merge(
                         not_finite,
-                        NonFiniteRows::in_block(&stage.job, block),
+                        NonFiniteRows::in_block(&compiled.job, block),
                     );
-                    parts.next().into_iter().for_each(|rows| write_rows(&stage.job, block, rows));
-                    visit(&stage.job, block);
+                    parts
+                        .next()
+                        .into_iter()
+                        .for_each(|rows| write_rows(&compiled.job, block, rows));
+                    visit(&compiled.job, block);
                 },
             )?;
             Ok(vec![not_finite])
         };
-        self.over_groups(stage, groups, (0..groups.len(), 1), task, NonFiniteRows::merge)
+        self.pass.over_groups(compiled, groups, (0..groups.len(), 1), task, NonFiniteRows::merge)
     }
 
-    fn groups(&self, scenarios: &Range<u64>) -> Result<Groups> {
-        let stage = self.stage(Gradients::PerScenario)?;
-        Ok(match self.wave_scenarios(stage, stage.job.num_results())? {
-            Some(size) => Groups::of_size(scenarios.clone(), size),
-            None => Groups::for_rows(scenarios.clone(), self.prepared.work),
+    fn groups(&self) -> Result<Groups> {
+        let compiled = self.pass.compiled(JobPurpose::Rows)?;
+        Ok(match self.pass.wave_scenarios(compiled, compiled.job.num_results())? {
+            Some(size) => Groups::of_size(self.scenarios.clone(), size),
+            None => Groups::for_rows(self.scenarios.clone(), self.pass.plan.work),
         })
     }
 
     fn width(&self) -> usize {
-        self.prepared.layout.len()
+        self.pass.plan.layout.first_order().len()
     }
 }
 
@@ -165,7 +173,7 @@ fn no_window(_: Range<u64>) -> Result<Vec<f64>> {
     Ok(Vec::new())
 }
 
-fn write_rows(job: &Job, block: &Block, rows: &mut [f64]) {
+fn write_rows(job: &Job, block: &ResultBlock, rows: &mut [f64]) {
     let width = rows.len() / block.len();
     for (place, column) in job.number_columns().enumerate() {
         let (eights, rest) = block.column(column).as_chunks::<8>();

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::progress::Meter;
+use super::progress::ProgressMeter;
 use crate::{
     Error, Result, Sampler, Simulation, Table,
     engines::{
@@ -12,27 +12,29 @@ use crate::{
     error::check_finite,
     lanes::Element,
     sample::{Design, Scheme, Source},
-    simulate::{plan::request::Prepared, statistics::row_order::ordered_column},
+    simulate::{
+        plan::SimulationPlan, settings::SimulationSettings, statistics::row_order::ordered_column,
+    },
 };
 
 /// What the caller gave for each scenario.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Given<'a> {
+pub(crate) struct GivenTables<'a> {
     pub(crate) draws: Option<Table<'a>>,
     /// One for each list of fed inputs in the request.
     pub(crate) inputs: Vec<Table<'a>>,
 }
 
-pub(crate) struct Feed<'a> {
-    prepared: &'a Prepared,
+pub(crate) struct ScenarioData<'a> {
+    plan: &'a SimulationPlan,
     scheme: Scheme,
     /// Whether the sampler makes the draws.
     sampled: bool,
-    parts: Vec<Part<'a>>,
+    tables: Vec<PlacedTable<'a>>,
 }
 
 /// A table, and where it goes.
-struct Part<'a> {
+struct PlacedTable<'a> {
     table: Table<'a>,
     /// Among the given columns.
     columns: Range<usize>,
@@ -40,30 +42,27 @@ struct Part<'a> {
     scenarios: Range<u64>,
 }
 
-impl<'a> Feed<'a> {
+impl<'a> ScenarioData<'a> {
     /// The tables must all have as many rows as were `asked` for, if any number was.
-    pub(crate) fn new(
-        prepared: &'a Prepared,
-        given: &Given<'a>,
-        (design, seed): (Design, u64),
-        asked: Option<u64>,
-    ) -> Result<Self> {
+    pub(crate) fn new(settings: &'a SimulationSettings, asked: Option<u64>) -> Result<Self> {
+        let (plan, &SimulationSettings { ref given, design, seed, .. }) =
+            (settings.plan()?, settings);
         if given.draws.is_some() && design != Design::default() {
             return Err(Error::setting("given draws cannot also be Sobol points or antithetic"));
         }
         let scheme = Scheme { design, seed, scenarios: 0 };
-        let mut feed = Self { prepared, scheme, sampled: given.draws.is_none(), parts: Vec::new() };
-        let draws = given.draws.map(|table| (table, 0..prepared.tape().num_draws()));
+        let mut data = Self { plan, scheme, sampled: given.draws.is_none(), tables: Vec::new() };
+        let draws = given.draws.map(|table| (table, 0..plan.tape().num_draws()));
         for (table, columns) in
-            draws.into_iter().chain(given.inputs.iter().copied().zip(prepared.fed_columns.clone()))
+            draws.into_iter().chain(given.inputs.iter().copied().zip(plan.table_columns.clone()))
         {
             let rows =
-                feed.rows().or(asked).map(|rows| usize::try_from(rows).unwrap_or(usize::MAX));
-            feed.push(table, columns, 0, rows)?;
+                data.rows().or(asked).map(|rows| usize::try_from(rows).unwrap_or(usize::MAX));
+            data.push(table, columns, 0, rows)?;
         }
-        feed.scheme.scenarios = feed.rows().or(asked).unwrap_or(Simulation::DEFAULT_SCENARIOS);
-        design.check_count(feed.scheme.scenarios)?;
-        Ok(feed)
+        data.scheme.scenarios = data.rows().or(asked).unwrap_or(Simulation::DEFAULT_SCENARIOS);
+        design.check_count(data.scheme.scenarios)?;
+        Ok(data)
     }
 
     pub(crate) fn scheme(&self) -> Scheme {
@@ -73,7 +72,7 @@ impl<'a> Feed<'a> {
     /// Adds the table for the last list of fed inputs, from scenario `first` on. Returns its
     /// scenarios.
     pub(crate) fn push_batch(&mut self, table: Table<'a>, first: u64) -> Result<Range<u64>> {
-        self.push(table, self.prepared.fed_columns.last().cloned().unwrap_or_default(), first, None)
+        self.push(table, self.plan.table_columns.last().cloned().unwrap_or_default(), first, None)
     }
 
     fn push(
@@ -91,13 +90,13 @@ impl<'a> Feed<'a> {
         let end = first.checked_add(table.rows(what, columns.len(), rows)? as u64);
         let scenarios =
             first..end.ok_or_else(|| Error::setting("the last scenario's number is past 2^64"))?;
-        self.parts.push(Part { table, columns, scenarios: scenarios.clone() });
+        self.tables.push(PlacedTable { table, columns, scenarios: scenarios.clone() });
         Ok(scenarios)
     }
 
     /// The number of scenarios that the simulation's own tables have, if it has any.
     pub(crate) fn rows(&self) -> Option<u64> {
-        self.parts.first().map(|part| part.scenarios.end)
+        self.tables.first().map(|placed| placed.scenarios.end)
     }
 
     pub(crate) fn check_covers(&self, scenarios: &Range<u64>) -> Result<()> {
@@ -107,7 +106,8 @@ impl<'a> Feed<'a> {
                 "scenarios {scenarios:?} go past the {count} of the run, which decide its Sobol points"
             )));
         }
-        match self.parts.iter().map(|part| part.scenarios.end).find(|&end| end < scenarios.end) {
+        match self.tables.iter().map(|placed| placed.scenarios.end).find(|&end| end < scenarios.end)
+        {
             Some(rows) => {
                 Err(Error::setting(format!("scenarios {scenarios:?} go past the {rows} given")))
             }
@@ -124,7 +124,7 @@ impl<'a> Feed<'a> {
         columns: &mut [E],
     ) -> Result<()> {
         if self.sampled {
-            self.prepared.source.fill(self.scheme, first, count, lanes, columns)?;
+            self.plan.source.fill(self.scheme, first, count, lanes, columns)?;
         }
         self.copy_tables(first, count, lanes, columns)
     }
@@ -136,19 +136,19 @@ impl<'a> Feed<'a> {
         lanes: usize,
         columns: &mut [E],
     ) -> Result<()> {
-        for part in &self.parts {
-            let own = &mut columns[part.columns.start * lanes..part.columns.end * lanes];
-            if part.table.copy(
-                part.rows(first..first + count as u64),
-                part.columns.len(),
+        for placed in &self.tables {
+            let own = &mut columns[placed.columns.start * lanes..placed.columns.end * lanes];
+            if placed.table.copy(
+                placed.rows(first..first + count as u64),
+                placed.columns.len(),
                 lanes,
                 own,
-                self.prepared.target,
+                self.plan.target,
             ) {
                 continue;
             }
             for (lane, column) in
-                (0..count).flat_map(|lane| part.columns.clone().map(move |column| (lane, column)))
+                (0..count).flat_map(|lane| placed.columns.clone().map(move |column| (lane, column)))
             {
                 let scenario = first + lane as u64;
                 check_finite(columns[column * lanes + lane].into(), || {
@@ -165,21 +165,21 @@ impl<'a> Feed<'a> {
 
     /// The given numbers of one scenario.
     pub(crate) fn scenario(&self, scenario: u64) -> Result<Vec<f64>> {
-        let mut columns = vec![0.0; self.prepared.job().num_given() * LANE_MULTIPLE];
+        let mut columns = vec![0.0; self.plan.job().num_given() * LANE_MULTIPLE];
         self.fill(scenario, 1, LANE_MULTIPLE, &mut columns)?;
         Ok(columns.into_iter().step_by(LANE_MULTIPLE).collect())
     }
 
     /// Where the tables keep `scenarios`.
     pub(crate) fn addresses(&self, scenarios: Range<u64>) -> impl Iterator<Item = Range<usize>> {
-        self.parts.iter().flat_map(move |part| {
-            part.table.addresses(part.rows(scenarios.clone()), part.columns.len())
+        self.tables.iter().flat_map(move |placed| {
+            placed.table.addresses(placed.rows(scenarios.clone()), placed.columns.len())
         })
     }
 
     /// Says that `scenarios` are done with.
     pub(crate) fn release(&self, scenarios: Range<u64>) {
-        self.parts.iter().for_each(|part| part.table.release(part.rows(scenarios.clone())));
+        self.tables.iter().for_each(|placed| placed.table.release(placed.rows(scenarios.clone())));
     }
 
     /// A checksum of the tables. Every shard makes it, so of very large ones it covers only blocks
@@ -188,23 +188,23 @@ impl<'a> Feed<'a> {
         const MOST_NUMBERS: u64 = 1 << 26;
         const LANES: usize = LANE_MULTIPLE;
         let rows = self.rows().unwrap_or(0);
-        let width: usize = self.parts.iter().map(|part| part.columns.len()).sum();
+        let width: usize = self.tables.iter().map(|placed| placed.columns.len()).sum();
         let stride = LANES as u64 * (rows * width as u64).div_ceil(MOST_NUMBERS).max(1);
         let (mut checksum, mut columns) = (crc32fast::Hasher::new(), vec![0.0_f64; width * LANES]);
         let mut bytes = Vec::new();
         for first in (0..rows).step_by(stride as usize) {
-            for part in &self.parts {
-                let up_to = |len: u64| part.rows(first..rows.min(first + len));
-                let own = &mut columns[..part.columns.len() * LANES];
+            for placed in &self.tables {
+                let up_to = |len: u64| placed.rows(first..rows.min(first + len));
+                let own = &mut columns[..placed.columns.len() * LANES];
                 own.fill(0.0);
-                part.table.copy(
+                placed.table.copy(
                     up_to(LANES as u64),
-                    part.columns.len(),
+                    placed.columns.len(),
                     LANES,
                     own,
-                    self.prepared.target,
+                    self.plan.target,
                 );
-                part.table.release(up_to(stride));
+                placed.table.release(up_to(stride));
                 bytes.clear();
                 bytes.extend(own.iter().flat_map(|number| number.to_le_bytes()));
                 checksum.update(&bytes);
@@ -215,44 +215,44 @@ impl<'a> Feed<'a> {
 
     /// What the first column is called whose rows are plainly in some order.
     pub(crate) fn ordered_column(&self) -> Option<String> {
-        let column = self.parts.iter().find_map(|Part { table, columns, scenarios }| {
+        let column = self.tables.iter().find_map(|PlacedTable { table, columns, scenarios }| {
             let size = [scenarios.end as usize, columns.len()];
-            Some(columns.start + ordered_column(table, size, self.prepared.target)?)
+            Some(columns.start + ordered_column(table, size, self.plan.target)?)
         })?;
         let input = self.input_name(column).map(|name| format!("input `{name}`"));
         Some(input.unwrap_or_else(|| format!("draw {column}")))
     }
 
     fn input_name(&self, column: usize) -> Option<&str> {
-        let job = self.prepared.job();
+        let job = self.plan.job();
         let &input = job.fed.get(column.checked_sub(job.tape.num_draws())?)?;
         Some(&job.tape.input_names[input])
     }
 }
 
 /// A feed as the GPU takes it, which makes the normal and uniform draws itself.
-pub(crate) struct DeviceFeed<'a> {
-    pub(crate) feed: &'a Feed<'a>,
-    pub(crate) meter: &'a Meter<'a>,
+pub(crate) struct DeviceSupply<'a> {
+    pub(crate) data: &'a ScenarioData<'a>,
+    pub(crate) meter: &'a ProgressMeter<'a>,
 }
 
-impl DeviceFeed<'_> {
+impl DeviceSupply<'_> {
     fn fill_on_host<E: Element>(&self, first: u64, count: usize, columns: &mut [E]) -> Result<()> {
         if let Some((source, scheme)) = self.sampler() {
             source.fill_custom(scheme.seed, first, count, TILE, columns);
         }
-        self.feed.copy_tables(first, count, TILE, columns)
+        self.data.copy_tables(first, count, TILE, columns)
     }
 }
 
-impl Supply for DeviceFeed<'_> {
+impl Supply for DeviceSupply<'_> {
     fn sampler(&self) -> Option<(&Source, Scheme)> {
-        self.feed.sampled.then_some((&self.feed.prepared.source, self.feed.scheme))
+        self.data.sampled.then_some((&self.data.plan.source, self.data.scheme))
     }
 
     fn host_columns(&self) -> Vec<usize> {
         let custom = self.sampler().map_or(&[][..], |(source, _)| source.custom_columns());
-        let tables = self.feed.parts.iter().flat_map(|part| part.columns.clone());
+        let tables = self.data.tables.iter().flat_map(|placed| placed.columns.clone());
         custom.iter().copied().chain(tables).collect()
     }
 
@@ -268,7 +268,7 @@ impl Supply for DeviceFeed<'_> {
     }
 }
 
-impl Part<'_> {
+impl PlacedTable<'_> {
     fn rows(&self, scenarios: Range<u64>) -> Range<usize> {
         (scenarios.start - self.scenarios.start) as usize
             ..(scenarios.end - self.scenarios.start) as usize

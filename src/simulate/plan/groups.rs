@@ -12,7 +12,7 @@ const FEWEST: u64 = 64;
 /// With this many, a standard error is itself good to about 4%.
 const PLENTY: u64 = 256;
 /// A node of the prologue costs some ten of a scenario, so groups grow until it has this many each.
-const WORK_PER_SHARED: u64 = 512;
+const WORK_PER_PROLOGUE_NODE: u64 = 512;
 /// This many nodes are lost in a group's other costs.
 const SLIGHT_PROLOGUE: u64 = 256;
 /// Sizes are powers of two from this on, so that groups are whole blocks.
@@ -33,13 +33,29 @@ pub(crate) struct Groups {
     scrambles: Option<(u64, u64)>,
 }
 
+/// The numbers of independent samples that standard errors rest on.
+#[derive(Clone, Copy)]
+pub(crate) struct SampleCounts {
+    /// For an output: scenarios, antithetic pairs or Sobol scrambles.
+    pub(crate) values: u64,
+    /// For a derivative, which is known only as a sum over each group: groups or Sobol scrambles.
+    pub(crate) derivatives: u64,
+}
+
+impl SampleCounts {
+    pub(crate) fn both(count: u64) -> Self {
+        Self { values: count, derivatives: count }
+    }
+}
+
 impl Groups {
     /// For statistics. The size depends on nothing but the count, the `work` in a scenario, and the
     /// nodes that are `shared`.
-    pub(crate) fn for_statistics(count: u64, work: u64, shared: u64, design: Design) -> Self {
+    pub(crate) fn for_statistics(count: u64, work: u64, prologue: u64, design: Design) -> Self {
         let each = design.scenarios_per_point();
-        let shared = shared.saturating_sub(SLIGHT_PROLOGUE);
-        let size = (count / PLENTY).max((WORK_PER_SHARED * shared / work).min(count / FEWEST));
+        let prologue = prologue.saturating_sub(SLIGHT_PROLOGUE);
+        let size =
+            (count / PLENTY).max((WORK_PER_PROLOGUE_NODE * prologue / work).min(count / FEWEST));
         let size = whole_blocks(size, work).min(count / FEWEST);
         Self::of_run(count, (size / each).max(1) * each, design)
     }
@@ -80,10 +96,13 @@ impl Groups {
     }
 
     /// The independent samples behind an output's spread, and those behind a derivative's.
-    pub(crate) fn samples(&self) -> [u64; 2] {
+    pub(crate) fn samples(&self) -> SampleCounts {
         match self.scrambles {
-            Some((scrambles, _)) => [scrambles; 2],
-            None => [self.scenarios.end / self.scenarios_per_point(), self.len()],
+            Some((scrambles, _)) => SampleCounts::both(scrambles),
+            None => SampleCounts {
+                values: self.scenarios.end / self.scenarios_per_point(),
+                derivatives: self.len(),
+            },
         }
     }
 

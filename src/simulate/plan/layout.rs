@@ -1,13 +1,15 @@
 //! Where a result keeps each of its numbers, and what each is called.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, tape::Names};
+use crate::{Error, Result, simulate::estimators::crossings::Crossings, tape::Names};
 
 /// The outputs come first, and then the sensitivities of each output in turn. A report goes on
 /// with as many again for each row of gammas.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Layout {
+pub(crate) struct ReportLayout {
     pub(crate) outputs: Names,
     /// The inputs that have sensitivities.
     pub(crate) inputs: Names,
@@ -28,54 +30,73 @@ pub(crate) struct GammaRow {
     pub(crate) kinks: Option<usize>,
 }
 
-impl Layout {
-    /// Without the gammas.
-    pub(crate) fn len(&self) -> usize {
-        self.gradient(self.outputs.len())
+impl ReportLayout {
+    /// The outputs' values.
+    pub(crate) fn values(&self) -> Range<usize> {
+        0..self.outputs.len()
     }
 
-    pub(crate) fn len_with_gammas(&self) -> usize {
-        self.gamma_row(self.gammas.len(), 0)
+    /// The sensitivities of one output.
+    pub(crate) fn gradient(&self, output: usize) -> Range<usize> {
+        self.per_input(self.values().end, output)
+    }
+
+    /// The values and all their sensitivities. A scenario's own results have only these.
+    pub(crate) fn first_order(&self) -> Range<usize> {
+        0..self.gradient(self.outputs.len()).start
+    }
+
+    /// The derivatives of one output's sensitivities in the input of this `row` of gammas.
+    pub(crate) fn gamma_row(&self, row: usize, output: usize) -> Range<usize> {
+        self.per_input(self.first_order().end, row * self.outputs.len() + output)
+    }
+
+    /// All that a report shows: values, sensitivities and gammas.
+    pub(crate) fn estimates(&self) -> Range<usize> {
+        0..self.gamma_row(self.gammas.len(), 0).start
+    }
+
+    /// The [`Crossings`] of this `row` of gammas. They are averaged like the estimates, but are
+    /// used only for warnings.
+    pub(crate) fn crossings(&self, row: usize) -> Range<usize> {
+        let start = self.estimates().end + row * Crossings::LEN;
+        start..start + Crossings::LEN
+    }
+
+    /// Number `nth` of the ranges from `base` on that have one entry for each input.
+    fn per_input(&self, base: usize, nth: usize) -> Range<usize> {
+        let start = base + nth * self.inputs.len();
+        start..start + self.inputs.len()
     }
 
     pub(crate) fn value(&self, output: &str) -> Result<usize> {
         self.outputs.position(output)
     }
 
-    /// The first of an output's sensitivities.
-    pub(crate) fn gradient(&self, output: usize) -> usize {
-        self.outputs.len() + output * self.inputs.len()
-    }
-
     pub(crate) fn sensitivity(&self, output: &str, input: &str) -> Result<usize> {
-        let gradient = self.gradient(self.value(output)?);
+        let gradient = self.gradient(self.value(output)?).start;
         let input = &self.all_inputs[self.all_inputs.position(input)?];
         let left_out =
             |_| Error::setting(format!("the run was not asked for the sensitivity to `{input}`"));
         Ok(gradient + self.inputs.position(input).map_err(left_out)?)
     }
 
-    /// The first of the second derivatives of an output in the input of this row of `gammas`.
-    pub(crate) fn gamma_row(&self, row: usize, output: usize) -> usize {
-        self.len() + (row * self.outputs.len() + output) * self.inputs.len()
-    }
-
     pub(crate) fn gamma(&self, output: &str, first: &str, second: &str) -> Result<usize> {
-        let gradient = self.gradient(self.value(output)?);
-        let place = |input| self.sensitivity(output, input).map(|number| number - gradient);
+        let gradient = self.gradient(self.value(output)?).start;
+        let place = |input| self.sensitivity(output, input).map(|index| index - gradient);
         let (a, b) = (place(first)?, place(second)?);
         let row = |a: usize, b| Some((self.gammas.iter().position(|row| row.input == a)?, b));
         let (row, column) = row(a, b).or(row(b, a)).ok_or_else(|| {
             let other = if first == second { String::new() } else { format!(" or `{second}`") };
             Error::setting(format!("the run was not asked for gamma in `{first}`{other}"))
         })?;
-        Ok(self.gamma_row(row, self.value(output)?) + column)
+        Ok(self.gamma_row(row, self.value(output)?).start + column)
     }
 
     /// A number's output, and for a derivative the place in `inputs` of its last input.
-    pub(crate) fn locate(&self, number: usize) -> (usize, Option<usize>) {
-        match number.checked_sub(self.outputs.len()) {
-            None => (number, None),
+    pub(crate) fn locate(&self, index: usize) -> (usize, Option<usize>) {
+        match index.checked_sub(self.outputs.len()) {
+            None => (index, None),
             Some(entry) => {
                 (entry / self.inputs.len() % self.outputs.len(), Some(entry % self.inputs.len()))
             }
@@ -83,8 +104,8 @@ impl Layout {
     }
 
     /// A number's name in a message.
-    pub(crate) fn describe(&self, number: usize) -> String {
-        match self.names(number) {
+    pub(crate) fn describe(&self, index: usize) -> String {
+        match self.names(index) {
             (output, _, None) => format!("output `{output}`"),
             (output, None, Some(input)) => format!("the sensitivity of `{output}` to `{input}`"),
             (output, Some(a), Some(b)) => format!("the gamma of `{output}` in `{a}` and `{b}`"),
@@ -92,8 +113,8 @@ impl Layout {
     }
 
     /// A number's name as the column of a table.
-    pub(crate) fn column(&self, number: usize) -> String {
-        match self.names(number) {
+    pub(crate) fn column(&self, index: usize) -> String {
+        match self.names(index) {
             (output, _, None) => output.into(),
             (output, None, Some(input)) => format!("d_{output}/d_{input}"),
             (output, Some(a), Some(b)) => format!("d2_{output}/d_{a}/d_{b}"),
@@ -101,9 +122,10 @@ impl Layout {
     }
 
     /// Its output, the input of its row of gammas, and its last input.
-    fn names(&self, number: usize) -> (&str, Option<&str>, Option<&str>) {
-        let (output, input) = self.locate(number);
-        let row = number.checked_sub(self.len()).map(|i| i / (self.len() - self.outputs.len()));
+    fn names(&self, index: usize) -> (&str, Option<&str>, Option<&str>) {
+        let (output, input) = self.locate(index);
+        let row_len = self.outputs.len() * self.inputs.len();
+        let row = index.checked_sub(self.first_order().end).map(|offset| offset / row_len);
         let name = |input: usize| &*self.inputs[input];
         (&self.outputs[output], row.map(|row| name(self.gammas[row].input)), input.map(name))
     }

@@ -3,3 +3,155 @@
 pub(super) mod groups;
 pub(super) mod layout;
 pub(super) mod request;
+pub(super) mod threads;
+
+use std::{
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
+
+use self::{groups::Groups, layout::ReportLayout, request::Request};
+use super::estimators::gamma;
+use crate::{
+    Engine, Limit, Result, SourceLine, Tape,
+    compile::{Gradients, Job},
+    engines::{Executor, Options, gpu},
+    error::cached,
+    lanes::Target,
+    num::Break,
+    sample::{Design, Source},
+};
+
+/// Everything about a run that does not depend on the inputs' values, the seed or the count.
+pub(crate) struct SimulationPlan {
+    pub(crate) source: Source,
+    pub(crate) options: Options,
+    pub(crate) target: Target,
+    pub(crate) layout: Arc<ReportLayout>,
+    pub(crate) extra_outputs: ExtraOutputs,
+    /// The names of the job's outputs past the reported ones.
+    pub(crate) distributions: Vec<String>,
+    /// Those that the sensitivities miss.
+    pub(crate) jumps: Vec<SourceLine>,
+    /// The given columns that each table of inputs fills.
+    pub(crate) table_columns: Vec<Range<usize>>,
+    /// The nodes that each scenario computes.
+    pub(crate) work: u64,
+    job: Arc<Job>,
+    /// By [`Purpose`], and then by whether machine code is wanted.
+    compiled: [[OnceLock<Result<CompiledJob>>; 2]; 3],
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum JobPurpose {
+    Means,
+    Rows,
+    /// The rows of gammas that are not bumped.
+    Curvature,
+}
+
+/// A job, and what runs it.
+pub(crate) struct CompiledJob {
+    pub(crate) job: Arc<Job>,
+    pub(crate) executor: Executor,
+}
+
+/// The outputs of a job's tape. The reported ones come first, and these follow them.
+pub(crate) struct ExtraOutputs {
+    /// One for each distribution that is kept.
+    pub(crate) distributions: Range<usize>,
+    /// The one that counts [crossings](super::estimators::crossings) of kinks, or none if no gamma
+    /// is bumped.
+    pub(crate) crossings: Range<usize>,
+}
+
+impl SimulationPlan {
+    pub(crate) fn new(request: &Request, tape: &Tape) -> Result<Self> {
+        let target = request.options.instruction_set.target()?;
+        let names = &tape.input_names;
+        let (per_scenario, table_columns) = request.per_scenario_columns(tape)?;
+        let gamma_inputs = names.positions(&request.gammas)?;
+        let wrt = request.wrt_inputs(tape, &gamma_inputs)?;
+        let (tape, distributions) = request.chosen_outputs(tape)?;
+        let num_reported = tape.output_names.len();
+        check_size(num_reported, wrt.len(), gamma_inputs.len())?;
+
+        tape.check_differentiable(&tape.moved_by(&wrt), 1)?;
+        let varying = tape.varying_with(&per_scenario);
+        let jumps = tape.breaks(Break::Jump, &wrt, &varying, &tape.output_nodes[..num_reported]);
+        let gradients = Gradients::Summed;
+        let mut job = Job { tape, num_reported, fed: per_scenario, wanted: wrt, gradients };
+        let gammas = gamma::plan_rows(&mut job, &gamma_inputs, &varying)?;
+        let Job { tape, wanted: wrt, .. } = &job;
+        let distributions_end = num_reported + distributions.len();
+        Ok(Self {
+            source: Source::new(&tape.draws, target),
+            options: request.options.clone(),
+            target,
+            layout: Arc::new(ReportLayout {
+                outputs: tape.output_names.clone(),
+                inputs: names.subset(wrt)?,
+                all_inputs: names.clone(),
+                gammas,
+            }),
+            extra_outputs: ExtraOutputs {
+                distributions: num_reported..distributions_end,
+                crossings: distributions_end..tape.num_outputs(),
+            },
+            distributions,
+            jumps: tape.lines_of(&jumps),
+            table_columns,
+            work: varying.iter().filter(|&&varies| varies).count().max(1) as u64,
+            job: Arc::new(job),
+            compiled: Default::default(),
+        })
+    }
+
+    /// The tape, with the chosen outputs alone.
+    pub(crate) fn tape(&self) -> &Tape {
+        &self.job.tape
+    }
+
+    pub(crate) fn job(&self) -> &Job {
+        &self.job
+    }
+
+    pub(crate) fn all_alike(&self) -> bool {
+        self.job.num_given() == 0
+    }
+
+    /// The groups over which a whole run of this many `scenarios` takes its means.
+    pub(crate) fn groups(&self, scenarios: u64, design: Design) -> Groups {
+        if self.all_alike() {
+            return Groups::of_one();
+        }
+        let prologue = (self.tape().num_nodes() as u64).saturating_sub(self.work);
+        Groups::for_statistics(scenarios, self.work, prologue, design)
+    }
+
+    /// What a whole run of this many scenarios takes. Compiles on first use.
+    pub(crate) fn compiled(&self, purpose: JobPurpose, scenarios: u64) -> Result<&CompiledJob> {
+        if self.options.engine == Engine::Gpu {
+            gpu::check_not_forked()?;
+        }
+        let jit = self.options.wants_jit(if self.all_alike() { 1 } else { scenarios }, self.work);
+        cached(&self.compiled[purpose as usize][usize::from(jit)], || {
+            let gradients = Gradients::PerScenario;
+            let job = match purpose {
+                JobPurpose::Means => Arc::clone(&self.job),
+                JobPurpose::Rows => Arc::new(Job { gradients, ..Job::clone(&self.job) }),
+                JobPurpose::Curvature => {
+                    Arc::new(gamma::curvature(&self.job, &self.layout.gammas)?)
+                }
+            };
+            Ok(CompiledJob { executor: self.options.executor(&job, self.work, jit)?, job })
+        })
+    }
+}
+
+fn check_size(outputs: usize, inputs: usize, gamma_rows: usize) -> Result<()> {
+    let derivatives = outputs.saturating_mul(inputs).saturating_mul(1 + gamma_rows);
+    let gammas = if gamma_rows == 0 { "" } else { ", with its gammas," };
+    Limit::Sensitivities
+        .check(derivatives, format!("a Jacobian of {outputs} outputs by {inputs} inputs{gammas}"))
+}

@@ -1,21 +1,10 @@
 //! The settings that decide what is compiled, and what compiling them gives.
 
-use std::{
-    borrow::Cow,
-    ops::Range,
-    sync::{Arc, OnceLock},
-};
+use std::{borrow::Cow, ops::Range};
 
-use super::layout::Layout;
 use crate::{
-    Engine, Error, Limit, Op, Result, SourceLine, Tape,
-    compile::{Gradients, Job},
-    engines::{Executor, Options, gpu},
-    error::{cached, check_finite},
-    lanes::Target,
-    num::Break,
-    sample::Source,
-    simulate::estimators::{controls::Control, gamma},
+    Error, Op, Result, Tape, engines::Options, error::check_finite,
+    simulate::estimators::controls::ControlVariate,
 };
 
 /// As the user gave it: names are looked up when a run starts.
@@ -25,10 +14,10 @@ pub(crate) struct Request {
     pub(crate) outputs: Option<Vec<String>>,
     pub(crate) sums: Vec<WeightedSum>,
     /// `None` is all of them.
-    pub(crate) wanted: Option<Vec<String>>,
+    pub(crate) wrt: Option<Vec<String>>,
     /// The inputs that each table gives.
-    pub(crate) fed: Vec<Vec<String>>,
-    pub(crate) controls: Vec<Control>,
+    pub(crate) per_scenario_inputs: Vec<Vec<String>>,
+    pub(crate) controls: Vec<ControlVariate>,
     /// The inputs of the rows of gammas.
     pub(crate) gammas: Vec<String>,
     /// The outputs whose distributions are kept.
@@ -42,118 +31,52 @@ pub(crate) struct WeightedSum {
     pub(crate) terms: Vec<(String, f64)>,
 }
 
-/// Everything about a run that does not depend on the inputs' values, the seed or the count.
-pub(crate) struct Prepared {
-    pub(crate) source: Source,
-    pub(crate) options: Options,
-    pub(crate) target: Target,
-    pub(crate) layout: Arc<Layout>,
-    /// The names of the job's outputs past the reported ones.
-    pub(crate) distributions: Vec<String>,
-    /// Those that the sensitivities miss.
-    pub(crate) jumps: Vec<SourceLine>,
-    /// The given columns that each table of inputs fills.
-    pub(crate) fed_columns: Vec<Range<usize>>,
-    /// The nodes that each scenario computes.
-    pub(crate) work: u64,
-    job: Arc<Job>,
-    /// By [`Purpose`], and then by whether machine code is wanted.
-    stages: [[OnceLock<Result<Stage>>; 2]; 3],
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Purpose {
-    Means,
-    Rows,
-    /// The rows of gammas that are not bumped.
-    Curvature,
-}
-
-impl From<Gradients> for Purpose {
-    fn from(gradients: Gradients) -> Self {
-        if gradients == Gradients::Summed { Self::Means } else { Self::Rows }
-    }
-}
-
-/// A job, and what runs it.
-pub(crate) struct Stage {
-    pub(crate) job: Arc<Job>,
-    pub(crate) executor: Executor,
-}
-
 impl Request {
-    pub(crate) fn prepare(&self, tape: &Tape) -> Result<Prepared> {
-        let target = self.options.instruction_set.target()?;
+    /// The positions of the per-scenario inputs, and the given columns that each table fills. The
+    /// draws take the first given columns.
+    pub(super) fn per_scenario_columns(
+        &self,
+        tape: &Tape,
+    ) -> Result<(Vec<usize>, Vec<Range<usize>>)> {
         let names = &tape.input_names;
-        let (mut fed, mut fed_columns, mut is_fed) =
-            (Vec::new(), Vec::new(), vec![false; names.len()]);
-        for table in &self.fed {
-            let start = tape.num_draws() + fed.len();
+        let (mut inputs, mut table_columns) = (Vec::new(), Vec::new());
+        for table in &self.per_scenario_inputs {
+            let start = tape.num_draws() + inputs.len();
             for name in table {
-                fed.extend(names.span(name)?);
+                inputs.extend(names.span(name)?);
             }
-            fed_columns.push(start..tape.num_draws() + fed.len());
+            table_columns.push(start..tape.num_draws() + inputs.len());
         }
-        if fed_columns.iter().any(Range::is_empty) {
+        if table_columns.iter().any(Range::is_empty) {
             return Err(Error::setting("a table of inputs needs at least one column"));
         }
-        if let Some(&twice) = fed.iter().find(|&&input| std::mem::replace(&mut is_fed[input], true))
+        let mut seen = vec![false; names.len()];
+        if let Some(&twice) =
+            inputs.iter().find(|&&input| std::mem::replace(&mut seen[input], true))
         {
             return Err(Error::DuplicateName { kind: "input", name: names[twice].clone() });
         }
-        let rows = names.positions(&self.gammas)?;
-        let wanted = self.wanted_inputs(tape, &rows)?;
-        let (tape, distributions) = self.chosen_outputs(tape)?;
-        let num_reported = tape.output_names.len();
-        let numbers = num_reported.saturating_mul(wanted.len()).saturating_mul(1 + rows.len());
-        let gammas = if rows.is_empty() { "" } else { ", with its gammas," };
-        let what =
-            format!("a Jacobian of {num_reported} outputs by {} inputs{gammas}", wanted.len());
-        Limit::Sensitivities.check(numbers, what)?;
-
-        tape.check_differentiable(&tape.moved_by(&wanted), 1)?;
-        let varying = tape.varying_with(&fed);
-        let jumps = tape.breaks(Break::Jump, &wanted, &varying, &tape.output_nodes[..num_reported]);
-        let mut job = Job { tape, num_reported, fed, wanted, gradients: Gradients::Summed };
-        let gammas = gamma::plan_rows(&mut job, &rows, &varying)?;
-        let Job { tape, wanted, .. } = &job;
-        Ok(Prepared {
-            source: Source::new(&tape.draws, target),
-            options: self.options.clone(),
-            target,
-            layout: Arc::new(Layout {
-                outputs: tape.output_names.clone(),
-                inputs: names.subset(wanted)?,
-                all_inputs: names.clone(),
-                gammas,
-            }),
-            distributions,
-            jumps: tape.lines_of(&jumps),
-            fed_columns,
-            work: varying.iter().filter(|&&varies| varies).count().max(1) as u64,
-            job: Arc::new(job),
-            stages: Default::default(),
-        })
+        Ok((inputs, table_columns))
     }
 
     /// Those that have sensitivities, which the `rows` of gammas must.
-    fn wanted_inputs(&self, tape: &Tape, rows: &[usize]) -> Result<Vec<usize>> {
-        let mut wanted = match &self.wanted {
-            Some(wanted) => tape.input_names.positions(wanted)?,
+    pub(super) fn wrt_inputs(&self, tape: &Tape, gamma_inputs: &[usize]) -> Result<Vec<usize>> {
+        let mut wrt = match &self.wrt {
+            Some(wrt) => tape.input_names.positions(wrt)?,
             None => {
                 let mut own = vec![true; tape.num_inputs()];
                 tape.decisions.iter().for_each(|decision| own[decision.inputs()].fill(false));
                 (0..own.len()).filter(|&input| own[input]).collect()
             }
         };
-        let missing = Vec::from_iter(rows.iter().filter(|input| !wanted.contains(input)));
-        wanted.extend(missing);
-        Ok(wanted)
+        let missing = Vec::from_iter(gamma_inputs.iter().filter(|input| !wrt.contains(input)));
+        wrt.extend(missing);
+        Ok(wrt)
     }
 
     /// The tape with the outputs to report, and then those whose distributions are kept. Only the
     /// former have their names on it, so it gives the others' too.
-    fn chosen_outputs(&self, tape: &Tape) -> Result<(Tape, Vec<String>)> {
+    pub(super) fn chosen_outputs(&self, tape: &Tape) -> Result<(Tape, Vec<String>)> {
         let all = || if self.sums.is_empty() { tape.output_names.to_vec() } else { Vec::new() };
         let (mut tape, mut chosen) =
             (Cow::Borrowed(tape), self.outputs.clone().unwrap_or_else(all));
@@ -162,9 +85,9 @@ impl Request {
             chosen.push(sum.name.clone());
         }
         let kept = tape.output_names.positions(&self.distributions)?;
-        let raw = tape.output_nodes.clone();
+        let uncontrolled = tape.output_nodes.clone();
         for control in &self.controls {
-            control.apply_to(tape.to_mut(), &raw)?;
+            control.apply_to(tape.to_mut(), &uncontrolled)?;
             chosen.extend(control.names().cloned());
         }
         let chosen = tape.output_names.positions(&chosen)?;
@@ -172,7 +95,7 @@ impl Request {
             return Err(Error::NoOutput);
         }
         let reported = chosen.iter().map(|&output| tape.output_nodes[output]);
-        let nodes = Vec::from_iter(reported.chain(kept.iter().map(|&output| raw[output])));
+        let nodes = Vec::from_iter(reported.chain(kept.iter().map(|&output| uncontrolled[output])));
         let output_names = tape.output_names.subset(&chosen)?;
         let distributions = kept.iter().map(|&output| tape.output_names[output].clone()).collect();
         Ok((Tape { output_names, ..tape.with_outputs(&nodes) }, distributions))
@@ -193,37 +116,5 @@ impl WeightedSum {
         let empty = || Error::setting(format!("the weighted sum `{}` has no terms", self.name));
         tape.output_nodes.push(total.ok_or_else(empty)?);
         tape.output_names.push(&self.name)
-    }
-}
-
-impl Prepared {
-    /// The tape, with the chosen outputs alone.
-    pub(crate) fn tape(&self) -> &Tape {
-        &self.job.tape
-    }
-
-    pub(crate) fn job(&self) -> &Job {
-        &self.job
-    }
-
-    pub(crate) fn all_alike(&self) -> bool {
-        self.job.num_given() == 0
-    }
-
-    /// What a whole run of this many scenarios takes. Compiles on first use.
-    pub(crate) fn stage(&self, purpose: Purpose, scenarios: u64) -> Result<&Stage> {
-        if self.options.engine == Engine::Gpu {
-            gpu::check_not_forked()?;
-        }
-        let jit = self.options.wants_jit(if self.all_alike() { 1 } else { scenarios }, self.work);
-        cached(&self.stages[purpose as usize][usize::from(jit)], || {
-            let gradients = Gradients::PerScenario;
-            let job = match purpose {
-                Purpose::Means => Arc::clone(&self.job),
-                Purpose::Rows => Arc::new(Job { gradients, ..Job::clone(&self.job) }),
-                Purpose::Curvature => Arc::new(gamma::curvature(&self.job, &self.layout.gammas)?),
-            };
-            Ok(Stage { executor: self.options.executor(&job, self.work, jit)?, job })
-        })
     }
 }

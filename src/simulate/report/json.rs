@@ -9,7 +9,7 @@ use crate::{
 const BINS: usize = 50;
 
 #[derive(Serialize)]
-struct Document<'a> {
+struct ReportJson<'a> {
     scenarios: u64,
     seed: u64,
     sampler: &'a str,
@@ -22,22 +22,22 @@ struct Document<'a> {
     #[serde(skip_serializing_if = "InOrder::is_empty")]
     gamma_bumps: InOrder<'a, Option<f64>>,
     #[serde(flatten)]
-    numbers: Numbers<'a>,
+    results: ResultsJson<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    rungs: Option<Vec<Shocked<'a>>>,
+    rungs: Option<Vec<RungJson<'a>>>,
 }
 
 #[derive(Serialize)]
-struct Numbers<'a> {
-    outputs: InOrder<'a, Output<'a>>,
+struct ResultsJson<'a> {
+    outputs: InOrder<'a, OutputJson<'a>>,
     #[serde(skip_serializing_if = "InOrder::is_empty")]
-    distributions: InOrder<'a, Shape>,
+    distributions: InOrder<'a, DistributionJson>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
 }
 
 #[derive(Serialize)]
-struct Output<'a> {
+struct OutputJson<'a> {
     #[serde(flatten)]
     mean: Estimate,
     gradient: InOrder<'a, Estimate>,
@@ -46,30 +46,30 @@ struct Output<'a> {
 }
 
 #[derive(Serialize)]
-struct Shape {
+struct DistributionJson {
     mean: Estimate,
-    levels: Vec<Level>,
+    levels: Vec<LevelJson>,
     histogram: Vec<Bin>,
 }
 
 #[derive(Serialize)]
-struct Level {
+struct LevelJson {
     level: f64,
     quantile: Statistic,
     shortfall: Statistic,
 }
 
 #[derive(Serialize)]
-struct Shocked<'a> {
+struct RungJson<'a> {
     shock: String,
     #[serde(flatten)]
-    numbers: Numbers<'a>,
-    change: InOrder<'a, Output<'a>>,
+    results: ResultsJson<'a>,
+    change: InOrder<'a, OutputJson<'a>>,
 }
 
 impl Report {
-    fn document(&self) -> crate::Result<Document<'_>> {
-        Ok(Document {
+    fn json(&self) -> crate::Result<ReportJson<'_>> {
+        Ok(ReportJson {
             scenarios: self.scenarios,
             seed: self.seed,
             sampler: self.sampler().map_or("given", Sampler::name),
@@ -79,39 +79,51 @@ impl Report {
             instruction_set: self.instruction_set.name(),
             precision: self.precision,
             gamma_bumps: InOrder(self.gamma_inputs().collect()),
-            numbers: self.numbers()?,
+            results: self.results()?,
             rungs: None,
         })
     }
 
-    fn numbers(&self) -> crate::Result<Numbers<'_>> {
+    fn results(&self) -> crate::Result<ResultsJson<'_>> {
         let output = |(output, (name, mean))| {
             let row = |(row, (input, _))| {
                 (input, InOrder(self.by_input(self.layout.gamma_row(row, output)).collect()))
             };
             let gamma = InOrder(self.gamma_inputs().enumerate().map(row).collect());
-            (name, Output { mean, gradient: InOrder(self.gradient_of(output).collect()), gamma })
+            (
+                name,
+                OutputJson { mean, gradient: InOrder(self.gradient_of(output).collect()), gamma },
+            )
         };
-        let shapes = self.distributions().map(|(name, own)| Ok((name, self.shape(own)?)));
-        Ok(Numbers {
+        let distributions =
+            self.distributions().map(|(name, own)| Ok((name, self.distribution_json(own)?)));
+        Ok(ResultsJson {
             outputs: InOrder(self.outputs().enumerate().map(output).collect()),
-            distributions: InOrder(shapes.collect::<crate::Result<_>>()?),
+            distributions: InOrder(distributions.collect::<crate::Result<_>>()?),
             warnings: self.warnings.iter().map(Warning::to_string).collect(),
         })
     }
 
-    fn shape(&self, own: &Distribution) -> crate::Result<Shape> {
+    fn distribution_json(&self, own: &Distribution) -> crate::Result<DistributionJson> {
         let level = |&level| {
-            Ok(Level { level, quantile: own.quantile(level)?, shortfall: own.shortfall(level)? })
+            Ok(LevelJson {
+                level,
+                quantile: own.quantile(level)?,
+                shortfall: own.shortfall(level)?,
+            })
         };
         let levels = self.levels.iter().map(level).collect::<crate::Result<_>>()?;
-        Ok(Shape { mean: own.mean(), levels, histogram: own.histogram(&own.edges(BINS))? })
+        Ok(DistributionJson {
+            mean: own.mean(),
+            levels,
+            histogram: own.histogram(&own.edges(BINS))?,
+        })
     }
 }
 
 impl Serialize for Report {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.document().map_err(S::Error::custom)?.serialize(serializer)
+        self.json().map_err(S::Error::custom)?.serialize(serializer)
     }
 }
 
@@ -119,12 +131,11 @@ impl Serialize for Report {
 impl Serialize for Ladder {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let rungs = self.rungs().iter().map(|rung| {
-            let (numbers, change) = (rung.report.numbers()?, rung.change.numbers()?.outputs);
-            Ok(Shocked { shock: rung.shock.to_string(), numbers, change })
+            let (results, change) = (rung.report.results()?, rung.change.results()?.outputs);
+            Ok(RungJson { shock: rung.shock.to_string(), results, change })
         });
         let rungs = Some(rungs.collect::<crate::Result<_>>().map_err(S::Error::custom)?);
-        Document { rungs, ..self.base().document().map_err(S::Error::custom)? }
-            .serialize(serializer)
+        ReportJson { rungs, ..self.base().json().map_err(S::Error::custom)? }.serialize(serializer)
     }
 }
 

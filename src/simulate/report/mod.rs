@@ -1,16 +1,17 @@
 //! The result of a run.
 
 pub(super) mod assemble;
+pub(super) mod header;
 mod json;
 pub(super) mod scenario_results;
 pub(super) mod text;
 pub(super) mod warning;
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use serde::Serialize;
 
-use super::plan::layout::Layout;
+use super::plan::layout::ReportLayout;
 use crate::{
     Distribution, Engine, Error, InstructionSet, Precision, Result, Sampler, Warning,
     sample::Design,
@@ -39,22 +40,22 @@ pub struct Estimate {
 /// ```
 #[derive(Clone, Debug)]
 pub struct Report {
-    pub(crate) scenarios: u64,
-    pub(crate) seed: u64,
-    pub(crate) draws_given: bool,
-    pub(crate) design: Design,
-    pub(crate) engine: Engine,
-    pub(crate) device: Option<String>,
-    pub(crate) instruction_set: InstructionSet,
-    pub(crate) precision: Precision,
-    pub(crate) threads: usize,
-    pub(crate) layout: Arc<Layout>,
-    pub(crate) estimates: Vec<Estimate>,
-    pub(crate) gamma_bump: f64,
-    pub(crate) distributions: Vec<(String, Distribution)>,
+    scenarios: u64,
+    seed: u64,
+    draws_given: bool,
+    design: Design,
+    engine: Engine,
+    device: Option<String>,
+    instruction_set: InstructionSet,
+    precision: Precision,
+    threads: usize,
+    pub(super) layout: Arc<ReportLayout>,
+    pub(super) estimates: Vec<Estimate>,
+    gamma_bump: f64,
+    distributions: Vec<(String, Distribution)>,
     /// Those at which it prints the distributions.
-    pub(crate) levels: Arc<[f64]>,
-    pub(crate) warnings: Vec<Warning>,
+    levels: Arc<[f64]>,
+    pub(super) warnings: Vec<Warning>,
 }
 
 impl Report {
@@ -95,7 +96,7 @@ impl Report {
 
     /// Every mean, by its name as a column: `price`, `d_price/d_spot` or `d2_price/d_spot/d_vol`.
     pub fn estimates(&self) -> impl ExactSizeIterator<Item = (String, Estimate)> {
-        self.estimates.iter().enumerate().map(|(number, &mean)| (self.layout.column(number), mean))
+        self.estimates.iter().enumerate().map(|(index, &mean)| (self.layout.column(index), mean))
     }
 
     /// Each output's name and mean.
@@ -161,15 +162,17 @@ impl Report {
         &self.warnings
     }
 
-    pub(crate) fn gradient_of(
-        &self,
-        output: usize,
-    ) -> impl ExactSizeIterator<Item = (&str, Estimate)> {
+    /// The same run with other `estimates`, and without its distributions.
+    pub(super) fn with_estimates(&self, estimates: Vec<Estimate>) -> Self {
+        Self { estimates, distributions: Vec::new(), ..self.clone() }
+    }
+
+    fn gradient_of(&self, output: usize) -> impl ExactSizeIterator<Item = (&str, Estimate)> {
         self.by_input(self.layout.gradient(output))
     }
 
-    /// The derivatives in each input, from this number on.
-    pub(crate) fn by_input(&self, first: usize) -> impl ExactSizeIterator<Item = (&str, Estimate)> {
-        self.layout.inputs.iter().map(String::as_str).zip(self.estimates[first..].iter().copied())
+    /// A range of derivatives that has one for each input, with the names of those.
+    fn by_input(&self, range: Range<usize>) -> impl ExactSizeIterator<Item = (&str, Estimate)> {
+        self.layout.inputs.iter().map(String::as_str).zip(self.estimates[range].iter().copied())
     }
 }

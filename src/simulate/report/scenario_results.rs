@@ -2,7 +2,14 @@
 
 use std::ops::Range;
 
-use crate::{Result, simulate::plan::layout::Layout};
+use crate::{
+    Error, Result,
+    simulate::{
+        execute::{pass::ScenarioPass, rows::RowsPass, scenario_data::ScenarioData},
+        plan::layout::ReportLayout,
+        settings::SimulationSettings,
+    },
+};
 
 /// What [`Simulation::replay`](crate::Simulation::replay) gives: a column for each output and each
 /// sensitivity, with an entry for each scenario.
@@ -16,12 +23,25 @@ use crate::{Result, simulate::plan::layout::Layout};
 /// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct ScenarioResults {
-    pub(crate) scenarios: Range<u64>,
-    pub(crate) layout: Layout,
-    pub(crate) columns: Vec<f64>,
+    scenarios: Range<u64>,
+    layout: ReportLayout,
+    columns: Vec<f64>,
 }
 
 impl ScenarioResults {
+    pub(crate) fn replay(settings: &SimulationSettings, scenarios: Range<u64>) -> Result<Self> {
+        if scenarios.is_empty() {
+            return Err(Error::NoScenarios);
+        }
+        let data = ScenarioData::new(settings, settings.fixed_count("a replay")?)?;
+        let pass = ScenarioPass::new(settings, data, &scenarios, &settings.inputs)?;
+        Ok(Self {
+            columns: RowsPass::new(&pass, scenarios.clone()).columns()?,
+            layout: ReportLayout::clone(&pass.plan.layout),
+            scenarios,
+        })
+    }
+
     /// The scenarios that were replayed.
     pub fn scenarios(&self) -> Range<u64> {
         self.scenarios.clone()

@@ -2,13 +2,16 @@
 
 use std::{ops::Range, path::Path};
 
-use super::Header;
 use crate::{
     Partial, Result,
     io::{Format, Refusal, words},
-    simulate::statistics::{
-        moments::Moments,
-        reduction_tree::{Forest, Subtree, nodes},
+    simulate::{
+        estimators::crossings::Crossings,
+        report::header::RunHeader,
+        statistics::{
+            moments::Moments,
+            reduction_tree::{ReductionTree, Subtree, nodes},
+        },
     },
 };
 
@@ -35,53 +38,54 @@ impl Partial {
 
     fn body(&self) -> Vec<u8> {
         let numbers = self
-            .forest
-            .0
+            .tree
+            .subtrees
             .iter()
-            .flat_map(|tree| &tree.moments)
-            .flat_map(|moments| [moments.mean, moments.spread]);
+            .flat_map(|subtree| &subtree.moments)
+            .flat_map(|moments| [moments.mean, moments.root_sum_squares]);
         numbers.flat_map(f64::to_le_bytes).collect()
     }
 
-    fn decode(header: Header, body: &[u8]) -> Result<Self, Refusal> {
-        let forest = header.forest(body).ok_or("its numbers do not fit its header")?;
+    fn decode(header: RunHeader, body: &[u8]) -> Result<Self, Refusal> {
+        let tree = read_tree(&header, body).ok_or("its numbers do not fit its header")?;
         header.run.layout()?;
-        Ok(Self { header, forest })
+        Ok(Self { header, tree })
     }
 }
 
-impl Header {
-    fn forest(&self, body: &[u8]) -> Option<Forest> {
-        let run = &self.run;
-        let sound = (1..=run.shards).contains(&self.shard)
-            && run.group_size > 0
-            && run.scenarios > 0
-            && run.scenarios / run.group_size < 1 << 60
-            && !run.outputs.is_empty()
-            && run.wanted.iter().all(|&input| input < run.inputs.len())
-            && run.design.check_count(run.scenarios).is_ok()
-            && (run.all_alike || run.group_size.is_multiple_of(run.design.scenarios_per_point()))
-            && run.gammas.iter().all(|row| row.input < run.wanted.len())
-            && run.controls.as_flattened().iter().all(|&output| output < run.outputs.len());
-        let groups = sound.then(|| run.groups())?;
-        let nodes: Vec<_> = nodes(groups.of_shard(self.shard, run.shards), groups.len()).collect();
-        let derivatives = run.wanted.len().checked_mul(run.gammas.len() + 1)?;
-        let numbers = run.outputs.len().checked_mul(derivatives + 1)?;
-        let node_bytes = numbers.checked_add(2 * run.gammas.len())?.checked_mul(16)?;
-        if node_bytes.checked_mul(nodes.len())? != body.len() {
-            return None;
-        }
-        let subtree = |(node, bytes): (Range<u64>, &[u8])| {
-            let Range { start, end } = groups.span(node.clone());
-            let weight = end - start;
-            let numbers = words(bytes, f64::from_le_bytes);
-            let moments = numbers.as_chunks().0.iter().map(|&[mean, spread]| Moments {
-                weight,
-                mean,
-                spread,
-            });
-            Subtree { moments: moments.collect(), groups: node }
-        };
-        Some(Forest(nodes.into_iter().zip(body.chunks(node_bytes)).map(subtree).collect()))
+/// Reads the moments of a shard's subtrees. The header comes from a file too, so it is checked first,
+/// and the body's size is computed without overflow.
+fn read_tree(header: &RunHeader, body: &[u8]) -> Option<ReductionTree> {
+    let run = &header.run;
+    let sound = (1..=run.shards).contains(&header.shard)
+        && run.group_size > 0
+        && run.scenarios > 0
+        && run.scenarios / run.group_size < 1 << 60
+        && !run.outputs.is_empty()
+        && run.wanted.iter().all(|&input| input < run.inputs.len())
+        && run.design.check_count(run.scenarios).is_ok()
+        && (run.all_alike || run.group_size.is_multiple_of(run.design.scenarios_per_point()))
+        && run.gammas.iter().all(|row| row.input < run.wanted.len())
+        && run.controls.as_flattened().iter().all(|&output| output < run.outputs.len());
+    let groups = sound.then(|| run.groups())?;
+    let nodes: Vec<_> = nodes(groups.of_shard(header.shard, run.shards), groups.len()).collect();
+    let derivatives = run.wanted.len().checked_mul(run.gammas.len() + 1)?;
+    let numbers = run.outputs.len().checked_mul(derivatives + 1)?;
+    let node_bytes = numbers.checked_add(Crossings::LEN * run.gammas.len())?.checked_mul(16)?;
+    if node_bytes.checked_mul(nodes.len())? != body.len() {
+        return None;
     }
+    let subtree = |(node, bytes): (Range<u64>, &[u8])| {
+        let Range { start, end } = groups.span(node.clone());
+        let weight = end - start;
+        let numbers = words(bytes, f64::from_le_bytes);
+        let moments = numbers.as_chunks().0.iter().map(|&[mean, root_sum_squares]| Moments {
+            weight,
+            mean,
+            root_sum_squares,
+        });
+        Subtree { moments: moments.collect(), groups: node }
+    };
+    let subtrees = nodes.into_iter().zip(body.chunks(node_bytes)).map(subtree).collect();
+    Some(ReductionTree { subtrees })
 }

@@ -4,18 +4,13 @@ mod file;
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
-
 use super::{
-    plan::{
-        groups::Groups,
-        layout::{GammaRow, Layout},
-    },
-    statistics::reduction_tree::Forest,
+    execute::means::MeansPass,
+    report::header::{RunHeader, RunIdentity},
+    settings::SimulationSettings,
+    statistics::reduction_tree::ReductionTree,
 };
-use crate::{
-    Engine, Error, InstructionSet, Precision, Report, Result, Warning, sample::Design, tape::Names,
-};
+use crate::{Engine, Error, Report, Result, Warning};
 
 /// What [`Simulation::run_shard`](crate::Simulation::run_shard) gives: a part of a run, to be
 /// merged with the others.
@@ -31,59 +26,30 @@ use crate::{
 /// ```
 #[derive(Clone, Debug)]
 pub struct Partial {
-    pub(crate) header: Header,
-    pub(crate) forest: Forest,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Header {
-    pub(crate) run: Identity,
-    /// Counted from one.
-    pub(crate) shard: u32,
-    pub(crate) engine: Engine,
-    /// The names of the GPU engine's, in order. Version 1 of the file has none.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) devices: Vec<String>,
-    pub(crate) instruction_set: InstructionSet,
-    /// For the report's warnings. Machines may name the files of jumps differently.
-    pub(crate) jumps: Vec<(String, u32)>,
-    pub(crate) caveats: Vec<String>,
-    pub(crate) bumps_hold_exercise: bool,
-    pub(crate) single_unavailable: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) ordered_column: Option<String>,
-}
-
-/// What all shards of a run have in common.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Identity {
-    /// Checksums of the tape, and of the given draws and inputs.
-    pub(crate) model: u32,
-    pub(crate) data: u32,
-    pub(crate) outputs: Vec<String>,
-    pub(crate) inputs: Vec<(String, f64)>,
-    /// Indices into the inputs.
-    pub(crate) wanted: Vec<usize>,
-    pub(crate) fed: Vec<usize>,
-    pub(crate) gammas: Vec<GammaRow>,
-    pub(crate) gamma_bump: f64,
-    /// Indices into the outputs: one that is controlled, and a control of it.
-    pub(crate) controls: Vec<[usize; 2]>,
-    pub(crate) regression_paths: usize,
-    pub(crate) scenarios: u64,
-    pub(crate) seed: u64,
-    pub(crate) design: Design,
-    pub(crate) draws_given: bool,
-    pub(crate) precision: Precision,
-    /// Nothing varies, so one scenario stands for all.
-    pub(crate) all_alike: bool,
-    pub(crate) group_size: u64,
-    pub(crate) shards: u32,
+    header: RunHeader,
+    tree: ReductionTree,
 }
 
 impl Partial {
+    pub(super) fn run(settings: &SimulationSettings, shard: u32, shards: u32) -> Result<Self> {
+        if !(1..=shards).contains(&shard) {
+            return Err(Error::setting(format!(
+                "there is no shard {shard} of {shards}; they count from 1"
+            )));
+        }
+        if !settings.request().distributions.is_empty() {
+            return Err(Error::setting("a shard cannot keep distributions; run it in one piece"));
+        }
+        let means = MeansPass::new(settings, settings.fixed_count("a shard")?, &settings.inputs)?;
+        let mut header = RunHeader::new(&means)?;
+        header.shard = shard;
+        header.run.shards = shards;
+        header.run.model = means.pass.plan.tape().fingerprint();
+        header.run.data = means.pass.data.fingerprint();
+        let tally = means.tally(means.groups.of_shard(shard, shards), u64::MAX)?;
+        Ok(Self { header, tree: tally.tree })
+    }
+
     /// This shard's number, counted from one, and the number of shards.
     pub fn shard(&self) -> (u32, u32) {
         (self.header.shard, self.header.run.shards)
@@ -106,9 +72,9 @@ impl Partial {
         }
 
         let groups = header.run.groups();
-        let append = |forest: Forest, shard: Self| forest.append(shard.forest, &groups, u64::MAX);
-        let forest = shards.into_iter().fold(Forest::default(), append);
-        let mut report = header.report(header.run.layout()?.into(), &forest.0[0].moments)?;
+        let append = |tree: ReductionTree, shard: Self| tree.append(shard.tree, &groups, u64::MAX);
+        let tree = shards.into_iter().fold(ReductionTree::default(), append);
+        let mut report = Report::assemble(&header, header.run.layout()?.into(), tree.root())?;
         report.warnings.extend((kernels.len() > 1).then_some(Warning::MixedKernels { kernels }));
         Ok(report)
     }
@@ -118,7 +84,7 @@ fn distinct(names: impl Iterator<Item = String>) -> Vec<String> {
     BTreeSet::from_iter(names).into_iter().collect()
 }
 
-impl Header {
+impl RunHeader {
     /// All that decides the last bits. Every GPU gives the same ones, whatever its host.
     fn kernel(&self) -> String {
         match self.engine {
@@ -128,24 +94,7 @@ impl Header {
     }
 }
 
-impl Identity {
-    pub(crate) fn groups(&self) -> Groups {
-        match self.all_alike {
-            true => Groups::of_one(),
-            false => Groups::of_run(self.scenarios, self.group_size, self.design),
-        }
-    }
-
-    pub(crate) fn layout(&self) -> Result<Layout> {
-        let all_inputs = Names::from_list("input", self.inputs.iter().map(|(name, _)| name))?;
-        Ok(Layout {
-            outputs: Names::from_list("output", &self.outputs)?,
-            inputs: all_inputs.subset(&self.wanted)?,
-            all_inputs,
-            gammas: self.gammas.clone(),
-        })
-    }
-
+impl RunIdentity {
     /// The first thing that tells this run from `other`.
     fn difference(&self, other: &Self) -> Option<String> {
         let numbers = [

@@ -1,22 +1,20 @@
 //! The settings of a run.
 
 mod entry_points;
+mod estimator_settings;
 
 use std::{
     borrow::Cow,
     fmt,
-    ops::{ControlFlow, Range},
-    sync::{Arc, Mutex, OnceLock, TryLockError},
+    ops::ControlFlow,
+    sync::{Arc, Mutex, TryLockError},
 };
 
 use super::{
-    execute::{progress::Progress, scenario_data::Given},
-    plan::request::{Prepared, Request, WeightedSum},
+    plan::request::{Request, WeightedSum},
+    settings::SimulationSettings,
 };
-use crate::{
-    Engine, Error, InstructionSet, Precision, Result, Sampler, Table, Tape, engines::Threads,
-    sample::Design, tape::owned,
-};
+use crate::{Engine, InstructionSet, Precision, Result, Sampler, Table, Tape, tape::owned};
 
 /// Replays a tape over many scenarios.
 ///
@@ -43,27 +41,7 @@ use crate::{
 #[derive(Clone)]
 #[must_use]
 pub struct Simulation<'a> {
-    pub(crate) tape: Arc<Cow<'a, Tape>>,
-    pub(crate) inputs: Vec<f64>,
-    pub(crate) scenarios: Option<u64>,
-    pub(crate) seed: u64,
-    pub(crate) design: Design,
-    pub(crate) given: Given<'a>,
-    /// A number's name as a column, and the standard error that it is to reach.
-    pub(crate) target: Option<(String, f64)>,
-    pub(crate) gamma_bump: f64,
-    pub(crate) levels: Arc<[f64]>,
-    pub(crate) regression_paths: usize,
-    pub(crate) progress: Option<Arc<Progress<'a>>>,
-
-    pub(crate) request: Request,
-    /// Made from `request`.
-    pub(crate) prepared: Arc<OnceLock<Result<Prepared>>>,
-
-    pub(crate) threads: Option<usize>,
-    pub(crate) pin: bool,
-    /// Made from the engine, `threads` and `pin`, if either of those two is set or the engine is a GPU.
-    pub(crate) pool: Arc<OnceLock<Threads>>,
+    settings: SimulationSettings<'a>,
 }
 
 impl<'a> From<&'a Tape> for Cow<'a, Tape> {
@@ -85,57 +63,39 @@ impl<'a> Simulation<'a> {
     /// A simulation of every output and sensitivity at the recorded inputs, with seed 0. It borrows
     /// a `&Tape`, or keeps a `Tape`.
     pub fn new(tape: impl Into<Cow<'a, Tape>>) -> Self {
-        let tape = Arc::new(tape.into());
-        Self {
-            inputs: tape.input_values().to_vec(),
-            tape,
-            scenarios: None,
-            seed: 0,
-            design: Design::default(),
-            given: Given::default(),
-            target: None,
-            gamma_bump: Self::DEFAULT_GAMMA_BUMP,
-            levels: Self::DEFAULT_LEVELS.into(),
-            regression_paths: Self::DEFAULT_REGRESSION_PATHS,
-            progress: None,
-            request: Request::default(),
-            prepared: Arc::default(),
-            threads: None,
-            pin: false,
-            pool: Arc::default(),
-        }
+        Self { settings: SimulationSettings::new(tape.into()) }
     }
 
     /// The number of scenarios. With [`draws`](Self::draws) or [`vary`](Self::vary) the data sets
     /// it, and a different number here is an error.
     pub fn scenarios(self, count: u64) -> Self {
-        Self { scenarios: Some(count), ..self }
+        self.with(|settings| settings.scenarios = Some(count))
     }
 
     /// The seed of the draws.
     pub fn seed(self, seed: u64) -> Self {
-        Self { seed, ..self }
+        self.with(|settings| settings.seed = seed)
     }
 
     /// Where the draws come from. The default is [`Sampler::Philox`].
     pub fn sampler(self, sampler: Sampler) -> Self {
-        Self { design: Design { sampler, ..self.design }, ..self }
+        self.with(|settings| settings.design.sampler = sampler)
     }
 
     /// Whether each odd scenario mirrors the normal and uniform draws of the one before. The number
     /// of scenarios must then be even, and in standard errors a pair counts as one.
     pub fn antithetic(self, antithetic: bool) -> Self {
-        Self { design: Design { antithetic, ..self.design }, ..self }
+        self.with(|settings| settings.design.antithetic = antithetic)
     }
 
     /// The values of an input, or of an array's entries, as they are now.
     pub fn get(&self, input: &str) -> Result<&[f64]> {
-        Ok(&self.inputs[self.tape.input_names.span(input)?])
+        Ok(&self.settings.inputs[self.settings.tape.input_names.span(input)?])
     }
 
     /// The tape, as if it had been recorded at the inputs as they are now.
     pub fn to_tape(&self) -> Tape {
-        Tape { input_values: self.inputs.clone(), ..Tape::clone(&self.tape) }
+        Tape { input_values: self.settings.inputs.clone(), ..Tape::clone(&self.settings.tape) }
     }
 
     /// Changes an input, or one entry of an array such as `forward[3]`.
@@ -145,23 +105,8 @@ impl<'a> Simulation<'a> {
 
     /// Changes every entry of an array input.
     pub fn set_array(mut self, input: &str, values: &[f64]) -> Result<Self> {
-        self.settable(input)?;
-        let span = self.tape.check_assignment(input, values)?;
-        self.inputs[span].copy_from_slice(values);
+        self.settings.set_array(input, values)?;
         Ok(self)
-    }
-
-    /// The positions of an input that all scenarios share.
-    pub(crate) fn settable(&self, input: &str) -> Result<Range<usize>> {
-        let names = &self.tape.input_names;
-        let span = names.span(input)?;
-        let mut fed = self.request.fed.iter().flatten().filter_map(|name| names.span(name).ok());
-        if fed.any(|fed| fed.start < span.end && span.start < fed.end) {
-            return Err(Error::setting(format!(
-                "input `{input}` varies by scenario, so it cannot be set"
-            )));
-        }
-        Ok(span)
     }
 
     /// Gives an input a value of its own in each scenario. Its sensitivity in a
@@ -185,18 +130,20 @@ impl<'a> Simulation<'a> {
         values: impl Into<Table<'a>>,
     ) -> Self {
         let inputs = owned(inputs);
-        if let Some(known) = self.request.fed.iter().position(|names| *names == inputs) {
-            self.given.inputs[known] = values.into();
+        if let Some(known) =
+            self.settings.request().per_scenario_inputs.iter().position(|names| *names == inputs)
+        {
+            self.settings.given.inputs[known] = values.into();
             return self;
         }
-        self.given.inputs.push(values.into());
-        self.recompile(|request| request.fed.push(inputs))
+        self.settings.given.inputs.push(values.into());
+        self.recompile(|request| request.per_scenario_inputs.push(inputs))
     }
 
     /// Takes the draws from `rows` instead of making them: a row for each scenario, with the tape's
     /// draws in recording order.
     pub fn draws(mut self, rows: impl Into<Table<'a>>) -> Self {
-        self.given.draws = Some(rows.into());
+        self.settings.given.draws = Some(rows.into());
         self
     }
 
@@ -233,17 +180,18 @@ impl<'a> Simulation<'a> {
     /// Computes the sensitivities to these inputs alone. An array's name stands for all its
     /// entries.
     pub fn sensitivities(self, inputs: impl IntoIterator<Item: AsRef<str>>) -> Self {
-        self.recompile(|request| request.wanted = Some(owned(inputs)))
+        self.recompile(|request| request.wrt = Some(owned(inputs)))
     }
 
     /// Computes no sensitivities.
     pub fn prices_only(self) -> Self {
-        self.recompile(|request| request.wanted = Some(Vec::new()))
+        self.recompile(|request| request.wrt = Some(Vec::new()))
     }
 
     /// The engine. The default is [`Engine::Auto`].
     pub fn engine(self, engine: Engine) -> Self {
-        Self { pool: Arc::default(), ..self }.recompile(|request| request.options.engine = engine)
+        self.with(|settings| settings.threads.discard_pool())
+            .recompile(|request| request.options.engine = engine)
     }
 
     /// The [device](crate::devices) that [`Engine::Gpu`] runs on. The default is the first that can
@@ -255,7 +203,8 @@ impl<'a> Simulation<'a> {
     /// Likewise for several, which share a run by groups of scenarios. That changes no bit.
     pub fn devices(self, numbers: impl IntoIterator<Item = usize>) -> Self {
         let numbers = Some(Arc::from_iter(numbers));
-        Self { pool: Arc::default(), ..self }.recompile(|request| request.options.devices = numbers)
+        self.with(|settings| settings.threads.discard_pool())
+            .recompile(|request| request.options.devices = numbers)
     }
 
     /// Uses this instruction set rather than the best, say to get the bits of another machine.
@@ -306,12 +255,12 @@ impl<'a> Simulation<'a> {
     /// Runs on exactly this many threads, whatever the engine. Otherwise a parallel run uses
     /// rayon's current pool.
     pub fn threads(self, count: usize) -> Self {
-        Self { threads: Some(count), pool: Arc::default(), ..self }
+        self.with(|settings| settings.threads.set_count(count))
     }
 
     /// Whether each thread is kept on one core. The calling thread is never pinned.
     pub fn pin_threads(self, pin: bool) -> Self {
-        Self { pin, pool: Arc::default(), ..self }
+        self.with(|settings| settings.threads.set_pin(pin))
     }
 
     /// Calls `report` with the scenarios done and the total, from any thread, after each group of
@@ -336,22 +285,22 @@ impl<'a> Simulation<'a> {
             Err(TryLockError::Poisoned(report)) => report.into_inner()(done, total),
             Err(TryLockError::WouldBlock) => ControlFlow::Continue(()),
         };
-        Self { progress: Some(Arc::new(shared)), ..self }
+        self.with(|settings| settings.progress = Some(Arc::new(shared)))
     }
 
-    pub(crate) fn recompile(mut self, change: impl FnOnce(&mut Request)) -> Self {
-        change(&mut self.request);
-        Self { prepared: Arc::default(), ..self }
+    fn with(mut self, change: impl FnOnce(&mut SimulationSettings<'a>)) -> Self {
+        change(&mut self.settings);
+        self
+    }
+
+    /// Changes a setting that decides what is compiled.
+    fn recompile(self, change: impl FnOnce(&mut Request)) -> Self {
+        self.with(|settings| change(settings.request_mut()))
     }
 }
 
 impl fmt::Debug for Simulation<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Simulation")
-            .field("tape", &self.tape)
-            .field("scenarios", &self.scenarios)
-            .field("seed", &self.seed)
-            .field("request", &self.request)
-            .finish_non_exhaustive()
+        self.settings.fmt(f)
     }
 }

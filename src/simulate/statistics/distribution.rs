@@ -1,14 +1,9 @@
 //! Quantiles, shortfalls and histograms of an output.
 
-use std::sync::Arc;
-
 use serde::Serialize;
 
 use super::{moments::Moments, sketch::Sketch};
-use crate::{
-    Error, Estimate, Result, Simulation, error::check_finite, simulate::plan::groups::Groups,
-    tape::owned,
-};
+use crate::{Error, Estimate, Result, error::check_finite, simulate::plan::groups::Groups};
 
 /// The independent parts of a run whose spread gives the errors. Under Sobol, the scrambles.
 const SECTIONS: u64 = 32;
@@ -59,23 +54,6 @@ pub struct Bin {
     pub to: f64,
     /// Its share of the scenarios.
     pub share: Statistic,
-}
-
-impl Simulation<'_> {
-    /// The levels that a report prints, where nothing else sets them.
-    pub const DEFAULT_LEVELS: &'static [f64] = &[0.01, 0.05, 0.5, 0.95, 0.99];
-
-    /// Also keeps the [`Distribution`] of each of these outputs. They need not be among the
-    /// [`outputs`](Self::outputs), and then cost no reverse sweep.
-    pub fn distributions(self, outputs: impl IntoIterator<Item: AsRef<str>>) -> Self {
-        let outputs = owned(outputs);
-        self.recompile(|request| request.distributions = outputs)
-    }
-
-    /// The levels at which the report's table and JSON give quantiles and shortfalls.
-    pub fn levels(self, levels: impl IntoIterator<Item = f64>) -> Self {
-        Self { levels: Arc::from_iter(levels), ..self }
-    }
 }
 
 pub(crate) fn check_level(level: f64) -> Result<()> {
@@ -206,9 +184,9 @@ impl Distribution {
     fn mean_of(&self, sum: impl Fn(&Sketch) -> f64) -> Estimate {
         let samples =
             self.sections.iter().map(|(_, part)| Moments::of_sum(sum(part), part.count()));
-        let spread =
+        let moments =
             samples.fold(Moments::default(), Moments::merge).estimate(self.sections.len() as u64);
-        let std_error = if self.exact { Some(0.0) } else { spread.std_error };
+        let std_error = if self.exact { Some(0.0) } else { moments.std_error };
         Estimate { value: sum(&self.whole) / self.whole.count() as f64, std_error }
     }
 }

@@ -10,13 +10,13 @@ pub(crate) struct Moments {
     pub(crate) weight: u64,
     pub(crate) mean: f64,
     /// √(Σ weight·(sample − mean)²), which neither overflows nor underflows as its square might.
-    pub(crate) spread: f64,
+    pub(crate) root_sum_squares: f64,
 }
 
 impl Moments {
     /// One sample: the mean of `count` scenarios that add up to `sum`.
     pub(crate) fn of_sum(sum: f64, count: u64) -> Self {
-        Self { weight: count, mean: sum / count as f64, spread: 0.0 }
+        Self { weight: count, mean: sum / count as f64, root_sum_squares: 0.0 }
     }
 
     /// A sample for each of `values`, which must not be empty, and are each a mean of `weight`.
@@ -24,8 +24,8 @@ impl Moments {
         let count = values.len() as u64;
         // From the first value, so that equal values have no spread at all.
         let mean = values[0] + sum(values, |x| x - values[0]) / count as f64;
-        let spread = norm(values, |x| x - mean) * (weight as f64).sqrt();
-        Self { weight: count * weight, mean, spread }
+        let root_sum_squares = norm(values, |x| x - mean) * (weight as f64).sqrt();
+        Self { weight: count * weight, mean, root_sum_squares }
     }
 
     /// The moments of both sets of samples, by the formula of Chan, Golub and LeVeque.
@@ -36,13 +36,16 @@ impl Moments {
         Self {
             weight,
             mean: self.mean + gap * share,
-            spread: norm(&[self.spread, other.spread, between], |x| x),
+            root_sum_squares: norm(
+                &[self.root_sum_squares, other.root_sum_squares, between],
+                |x| x,
+            ),
         }
     }
 
     /// Where the spread is that of this many independent `samples`.
     pub(crate) fn estimate(self, samples: u64) -> Estimate {
-        let std_error = self.spread / ((samples - 1) as f64 * self.weight as f64).sqrt();
+        let std_error = self.root_sum_squares / ((samples - 1) as f64 * self.weight as f64).sqrt();
         Estimate { value: self.mean, std_error: std_error.is_finite().then_some(std_error) }
     }
 }

@@ -16,9 +16,9 @@ pub(crate) struct Subtree {
 }
 
 impl Subtree {
-    pub(crate) fn new(node: Range<u64>, mut moments: Vec<Moments>, groups: &Groups) -> Self {
+    fn new(node: Range<u64>, mut moments: Vec<Moments>, groups: &Groups) -> Self {
         if groups.per_scramble().is_some_and(|most| node.end - node.start <= most) {
-            moments.iter_mut().for_each(|moments| moments.spread = 0.0);
+            moments.iter_mut().for_each(|moments| moments.root_sum_squares = 0.0);
         }
         Self { groups: node, moments }
     }
@@ -26,16 +26,28 @@ impl Subtree {
 
 /// Consecutive groups, as the largest nodes that they fill. All the groups of a run are one.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Forest(pub(crate) Vec<Subtree>);
+pub(crate) struct ReductionTree {
+    pub(crate) subtrees: Vec<Subtree>,
+}
 
-impl Forest {
+impl ReductionTree {
+    /// The leaf for one of the run's `groups`.
+    pub(crate) fn leaf(group: u64, moments: Vec<Moments>, groups: &Groups) -> Self {
+        Self { subtrees: vec![Subtree::new(group..group + 1, moments, groups)] }
+    }
+
+    /// The moments of the whole run, once all of its groups have been appended.
+    pub(crate) fn root(&self) -> &[Moments] {
+        &self.subtrees[0].moments
+    }
+
     /// Adds the ones of the run's `groups` that come next, and makes no node of over `largest`.
     pub(crate) fn append(mut self, next: Self, groups: &Groups, largest: u64) -> Self {
         let fits =
             |node: Range<u64>| node.end - node.start <= largest && is_node(&node, groups.len());
-        for mut right in next.0 {
+        for mut right in next.subtrees {
             while let Some(mut left) =
-                self.0.pop_if(|left| fits(left.groups.start..right.groups.end))
+                self.subtrees.pop_if(|left| fits(left.groups.start..right.groups.end))
             {
                 left.moments
                     .iter_mut()
@@ -43,7 +55,7 @@ impl Forest {
                     .for_each(|(left, right)| *left = left.merge(right));
                 right = Subtree::new(left.groups.start..right.groups.end, left.moments, groups);
             }
-            self.0.push(right);
+            self.subtrees.push(right);
         }
         self
     }
@@ -74,17 +86,20 @@ mod tests {
         for (total, start, end) in
             (1..24).flat_map(|n| (0..n).flat_map(move |a| (a..=n).map(move |b| (n, a, b))))
         {
-            let leaves = (start..end).map(|group| {
-                Forest(vec![Subtree { groups: group..group + 1, moments: Vec::new() }])
+            let leaves = (start..end).map(|group| ReductionTree {
+                subtrees: vec![Subtree { groups: group..group + 1, moments: Vec::new() }],
             });
             let groups = Groups::of_run(total, 1, Default::default());
-            let forest =
-                leaves.fold(Forest::default(), |all, leaf| all.append(leaf, &groups, total));
+            let tree =
+                leaves.fold(ReductionTree::default(), |all, leaf| all.append(leaf, &groups, total));
             assert!(
-                forest.0.iter().map(|tree| tree.groups.clone()).eq(nodes(start..end, total)),
+                tree.subtrees
+                    .iter()
+                    .map(|subtree| subtree.groups.clone())
+                    .eq(nodes(start..end, total)),
                 "{total} {start} {end}"
             );
-            assert!(end - start < total || forest.0.len() == 1);
+            assert!(end - start < total || tree.subtrees.len() == 1);
         }
     }
 }

@@ -38,14 +38,14 @@ pub(crate) fn ordered_column(
         table.release(first..first + stride);
         for ([between, within], column) in spreads.iter_mut().zip(columns.chunks(lanes)) {
             let own = Moments::of_each(&column[..len], 1);
-            *between = between.merge(Moments { spread: 0.0, ..own });
+            *between = between.merge(Moments { root_sum_squares: 0.0, ..own });
             *within = within.merge(Moments { mean: 0.0, ..own });
         }
     }
     let freedom = (STRETCHES * (len - 1)) as f64 / (STRETCHES - 1) as f64;
     spreads.iter().position(|[between, within]| {
         // A constant column gives NaN, and has no order.
-        let ratio = freedom * (between.spread / within.spread).powi(2);
+        let ratio = freedom * (between.root_sum_squares / within.root_sum_squares).powi(2);
         !ratio.is_nan() && !BY_CHANCE.contains(&ratio)
     })
 }

@@ -16,14 +16,14 @@ struct Bucket {
 pub(crate) struct Sketch {
     buckets: Vec<Bucket>,
     shift: u32,
-    room: usize,
+    max_buckets: usize,
 }
 
 impl Sketch {
     /// Of `sorted`, finite values.
-    pub(crate) fn new(sorted: &[f64], room: usize) -> Self {
+    pub(crate) fn new(sorted: &[f64], max_buckets: usize) -> Self {
         let single = |&x: &f64| Bucket { count: 1, least: x + 0.0, most: x + 0.0, sum: x };
-        Self { buckets: sorted.iter().map(single).collect(), shift: 0, room }.compacted()
+        Self { buckets: sorted.iter().map(single).collect(), shift: 0, max_buckets }.compacted()
     }
 
     pub(crate) fn merge(mut self, other: Self) -> Self {
@@ -41,7 +41,7 @@ impl Sketch {
         }
         let left =
             |shift: u32| self.buckets.len() - joined[..=shift as usize].iter().sum::<usize>();
-        let shift = (self.shift..63).find(|&shift| left(shift) <= self.room).unwrap_or(63);
+        let shift = (self.shift..63).find(|&shift| left(shift) <= self.max_buckets).unwrap_or(63);
         self.buckets.dedup_by(|next, bucket| {
             let same = key(next.least) >> shift == key(bucket.least) >> shift;
             if same {
@@ -83,8 +83,9 @@ impl Sketch {
     /// How many values are at most `x`, and how far that may be from the true number.
     pub(crate) fn count_up_to(&self, x: f64) -> (f64, f64) {
         let reached = &self.buckets[..self.buckets.partition_point(|bucket| bucket.least <= x)];
-        let doubt = reached.last().filter(|last| x < last.most).map_or(0, |last| last.count - 2);
-        (reached.iter().map(|bucket| bucket.count_up_to(x)).sum(), doubt as f64)
+        let uncertainty =
+            reached.last().filter(|last| x < last.most).map_or(0, |last| last.count - 2);
+        (reached.iter().map(|bucket| bucket.count_up_to(x)).sum(), uncertainty as f64)
     }
 
     /// The sum of how far the values go past `x`: upward, or else downward.

@@ -1,0 +1,140 @@
+//! What a report records about its run, apart from the means. A shard's file stores it as JSON, so
+//! the names of the fields cannot change.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Engine, InstructionSet, Precision, Result,
+    sample::Design,
+    simulate::{
+        execute::means::MeansPass,
+        plan::{
+            JobPurpose,
+            groups::Groups,
+            layout::{GammaRow, ReportLayout},
+        },
+    },
+    tape::Names,
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct RunHeader {
+    pub(crate) run: RunIdentity,
+    /// Counted from one.
+    pub(crate) shard: u32,
+    pub(crate) engine: Engine,
+    /// The names of the GPU engine's, in order. Version 1 of the file has none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) devices: Vec<String>,
+    pub(crate) instruction_set: InstructionSet,
+    /// For the report's warnings. Machines may name the files of jumps differently.
+    pub(crate) jumps: Vec<(String, u32)>,
+    pub(crate) caveats: Vec<String>,
+    pub(crate) bumps_hold_exercise: bool,
+    pub(crate) single_unavailable: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) ordered_column: Option<String>,
+}
+
+/// What all shards of a run have in common.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct RunIdentity {
+    /// Checksums of the tape, and of the given draws and inputs.
+    pub(crate) model: u32,
+    pub(crate) data: u32,
+    pub(crate) outputs: Vec<String>,
+    pub(crate) inputs: Vec<(String, f64)>,
+    /// Indices into the inputs.
+    pub(crate) wanted: Vec<usize>,
+    pub(crate) fed: Vec<usize>,
+    pub(crate) gammas: Vec<GammaRow>,
+    pub(crate) gamma_bump: f64,
+    /// Indices into the outputs: one that is controlled, and a control of it.
+    pub(crate) controls: Vec<[usize; 2]>,
+    pub(crate) regression_paths: usize,
+    pub(crate) scenarios: u64,
+    pub(crate) seed: u64,
+    pub(crate) design: Design,
+    pub(crate) draws_given: bool,
+    pub(crate) precision: Precision,
+    /// Nothing varies, so one scenario stands for all.
+    pub(crate) all_alike: bool,
+    pub(crate) group_size: u64,
+    pub(crate) shards: u32,
+}
+
+impl RunHeader {
+    /// The header of a run in one piece: shard 1 of 1, with the checksums left at zero.
+    pub(crate) fn new(MeansPass { settings, pass, groups, bumps }: &MeansPass) -> Result<Self> {
+        let (plan, executor) = (pass.plan, &pass.compiled(JobPurpose::Means)?.executor);
+        let (job, layout) = (plan.job(), &plan.layout);
+        let pairs = settings
+            .request()
+            .controls
+            .iter()
+            .flat_map(|own| own.controls.iter().map(|c| [&own.output, c]));
+        let controls =
+            pairs.map(|[output, control]| Ok([layout.value(output)?, layout.value(control)?]));
+        let identity = RunIdentity {
+            model: 0,
+            data: 0,
+            outputs: layout.outputs.to_vec(),
+            inputs: layout
+                .all_inputs
+                .iter()
+                .cloned()
+                .zip(settings.inputs.iter().copied())
+                .collect(),
+            wanted: job.wanted.clone(),
+            fed: job.fed.clone(),
+            gammas: layout.gammas.clone(),
+            gamma_bump: settings.gamma_bump,
+            controls: controls.collect::<Result<_>>()?,
+            regression_paths: settings.regression_paths,
+            scenarios: pass.num_scenarios,
+            seed: settings.seed,
+            design: settings.design,
+            draws_given: settings.given.draws.is_some(),
+            precision: executor.precision(),
+            all_alike: plan.all_alike(),
+            group_size: groups.size(),
+            shards: 1,
+        };
+        // Only a mean's own error under Philox is the same in any order of the scenarios.
+        let order_matters = !(job.wanted.is_empty() && plan.distributions.is_empty())
+            || settings.design != Design::default();
+        Ok(Self {
+            run: identity,
+            shard: 1,
+            engine: executor.engine(),
+            devices: executor.device_names(),
+            instruction_set: plan.options.instruction_set,
+            jumps: plan.jumps.iter().map(|at| (at.file().into(), at.line())).collect(),
+            caveats: job.tape.caveats.clone(),
+            bumps_hold_exercise: bumps.hold_exercise,
+            single_unavailable: executor.precision() != plan.options.precision,
+            ordered_column: order_matters.then(|| pass.data.ordered_column()).flatten(),
+        })
+    }
+}
+
+impl RunIdentity {
+    pub(crate) fn groups(&self) -> Groups {
+        match self.all_alike {
+            true => Groups::of_one(),
+            false => Groups::of_run(self.scenarios, self.group_size, self.design),
+        }
+    }
+
+    pub(crate) fn layout(&self) -> Result<ReportLayout> {
+        let all_inputs = Names::from_list("input", self.inputs.iter().map(|(name, _)| name))?;
+        Ok(ReportLayout {
+            outputs: Names::from_list("output", &self.outputs)?,
+            inputs: all_inputs.subset(&self.wanted)?,
+            all_inputs,
+            gammas: self.gammas.clone(),
+        })
+    }
+}

@@ -1,0 +1,143 @@
+//! Everything that a [`Simulation`](crate::Simulation) was told, as the later stages read it.
+
+use std::{
+    borrow::Cow,
+    fmt,
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
+
+use super::{
+    estimators::target_error::TargetError,
+    execute::{progress::ProgressCallback, scenario_data::GivenTables},
+    plan::{SimulationPlan, request::Request, threads::ThreadSettings},
+};
+use crate::{Error, Result, Simulation, Tape, error::cached, sample::Design};
+
+#[derive(Clone)]
+pub(crate) struct SimulationSettings<'a> {
+    pub(crate) tape: Arc<Cow<'a, Tape>>,
+    /// The current value of each of the tape's inputs.
+    pub(crate) inputs: Vec<f64>,
+    pub(crate) scenarios: Option<u64>,
+    pub(crate) seed: u64,
+    pub(crate) design: Design,
+    pub(crate) given: GivenTables<'a>,
+    pub(crate) target: Option<TargetError>,
+    pub(crate) gamma_bump: f64,
+    /// The levels at which a report prints quantiles and shortfalls.
+    pub(crate) levels: Arc<[f64]>,
+    pub(crate) regression_paths: usize,
+    pub(crate) progress: Option<Arc<ProgressCallback<'a>>>,
+    pub(crate) threads: ThreadSettings,
+    /// Private, so that it cannot change without discarding `plan`.
+    request: Request,
+    /// Made from `request` on first use, and shared between clones.
+    plan: Arc<OnceLock<Result<SimulationPlan>>>,
+}
+
+impl<'a> SimulationSettings<'a> {
+    pub(crate) fn new(tape: Cow<'a, Tape>) -> Self {
+        Self {
+            inputs: tape.input_values().to_vec(),
+            tape: Arc::new(tape),
+            scenarios: None,
+            seed: 0,
+            design: Design::default(),
+            given: GivenTables::default(),
+            target: None,
+            gamma_bump: Simulation::DEFAULT_GAMMA_BUMP,
+            levels: Simulation::DEFAULT_LEVELS.into(),
+            regression_paths: Simulation::DEFAULT_REGRESSION_PATHS,
+            progress: None,
+            threads: ThreadSettings::default(),
+            request: Request::default(),
+            plan: Arc::default(),
+        }
+    }
+
+    pub(crate) fn request(&self) -> &Request {
+        &self.request
+    }
+
+    /// Discards the plan, so the next run compiles again. Clones keep theirs.
+    pub(crate) fn request_mut(&mut self) -> &mut Request {
+        self.plan = Arc::default();
+        &mut self.request
+    }
+
+    pub(crate) fn plan(&self) -> Result<&SimulationPlan> {
+        cached(&self.plan, || SimulationPlan::new(&self.request, &self.tape))
+    }
+
+    pub(crate) fn set_array(&mut self, input: &str, values: &[f64]) -> Result<()> {
+        self.settable(input)?;
+        let span = self.tape.check_assignment(input, values)?;
+        self.inputs[span].copy_from_slice(values);
+        Ok(())
+    }
+
+    /// The positions of an input that all scenarios share.
+    pub(crate) fn settable(&self, input: &str) -> Result<Range<usize>> {
+        let names = &self.tape.input_names;
+        let span = names.span(input)?;
+        let varying = self.request.per_scenario_inputs.iter().flatten();
+        let mut varying = varying.filter_map(|name| names.span(name).ok());
+        if varying.any(|other| other.start < span.end && span.start < other.end) {
+            return Err(Error::setting(format!(
+                "input `{input}` varies by scenario, so it cannot be set"
+            )));
+        }
+        Ok(span)
+    }
+
+    /// The number of scenarios asked for, for something that cannot go on until a target.
+    pub(crate) fn fixed_count(&self, what: &str) -> Result<Option<u64>> {
+        match self.target {
+            None => Ok(self.scenarios),
+            Some(_) => Err(Error::setting(format!(
+                "{what} needs a number of scenarios, not a target error; a run can find that number"
+            ))),
+        }
+    }
+
+    /// Settings for an auxiliary run of the same scenarios, which computes only the values of these
+    /// `outputs`. Any control weights at the end of `inputs` are dropped.
+    pub(crate) fn values_only(
+        &self,
+        outputs: Vec<String>,
+        inputs: &[f64],
+    ) -> SimulationSettings<'_> {
+        let Request { sums, per_scenario_inputs, options, .. } = self.request.clone();
+        let (outputs, wrt) = (Some(outputs), Some(Vec::new()));
+        SimulationSettings {
+            inputs: inputs[..self.inputs.len()].to_vec(),
+            scenarios: self.scenarios,
+            seed: self.seed,
+            design: self.design,
+            given: self.given.clone(),
+            threads: self.threads.unpinned(),
+            request: Request {
+                outputs,
+                wrt,
+                sums,
+                per_scenario_inputs,
+                options,
+                ..Request::default()
+            },
+            ..SimulationSettings::new(Cow::Borrowed(&self.tape))
+        }
+    }
+}
+
+/// Under the public type's name, since users see it in that of a `Simulation` or a `Batch`.
+impl fmt::Debug for SimulationSettings<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Simulation")
+            .field("tape", &self.tape)
+            .field("scenarios", &self.scenarios)
+            .field("seed", &self.seed)
+            .field("request", self.request())
+            .finish_non_exhaustive()
+    }
+}
