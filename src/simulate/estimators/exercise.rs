@@ -4,9 +4,9 @@
 //! tape is swept once, a node at a time over all paths, and pauses at each decision.
 
 use crate::{
-    Error, Op, Result, Tape,
-    engines::zeros,
-    num::{specialised, tables::pick},
+    Error, Result, SourceLine, Tape,
+    engines::{NodeColumns, Pause},
+    io::all_finite,
     sample::{Design, Scheme, Source},
     simulate::{settings::SimulationSettings, statistics::regression::regress},
     tape::Decision,
@@ -31,124 +31,57 @@ pub(crate) fn regress_open(
     if paths < 100 {
         return Err(Error::setting(format!("a regression needs at least 100 paths, not {paths}")));
     }
-    let start = |decision: &Decision| tape.input_nodes[decision.inputs().start] as usize;
-    let needed = tape.upstream(open.iter().flat_map(|decision| decision.nodes()), |_| true);
-    let mut last_reads = vec![0; tape.num_nodes()];
-    for node in (0..tape.num_nodes()).filter(|&node| needed[node]) {
-        tape.operands(node).for_each(|operand| last_reads[operand] = node);
-    }
-    for (decision, node) in open.iter().flat_map(|d| d.nodes().map(move |n| (d, n as usize))) {
-        last_reads[node] = last_reads[node].max(start(decision));
-    }
-
-    let mut columns = PathColumns { tape, paths, values: vec![Vec::new(); tape.num_nodes()] };
+    let first_coefficient =
+        |decision: &Decision| tape.input_nodes[decision.inputs().start] as usize;
+    let pause = |decision: &&Decision| Pause {
+        before: first_coefficient(decision),
+        reads: decision.nodes().collect(),
+    };
+    let pauses = Vec::from_iter(open.iter().map(pause));
     let source = Source::new(&tape.draws, settings.request().options.instruction_set.target()?);
-    columns.sample(&source, settings.seed ^ REGRESSION_SEED, &needed)?;
-    let mut open = open.into_iter().peekable();
-    for (node, needed) in needed.into_iter().enumerate() {
-        let mut read = Vec::new();
-        if let Some(decision) = open.next_if(|decision| start(decision) == node) {
-            inputs[decision.inputs()].copy_from_slice(&columns.coefficients(decision, node)?);
-            read.extend(decision.nodes().map(|node| node as usize));
-        }
-        if needed {
-            columns.compute(node, inputs)?;
-            read.extend(tape.operands(node));
-        }
-        // A pick reads entries that are not its operands.
-        for dead in read.into_iter().filter(|&n| last_reads[n] == node && tape.op(n) != Op::Entry) {
-            columns.values[dead] = Vec::new();
-        }
-    }
-    Ok(())
+    let scheme = Scheme {
+        design: Design::default(),
+        seed: settings.seed ^ REGRESSION_SEED,
+        scenarios: paths as u64,
+    };
+    NodeColumns::sweep(tape, (&source, scheme), inputs, &pauses, |which, values, inputs| {
+        let (decision, at) = (open[which], tape.source(pauses[which].before));
+        inputs[decision.inputs()].copy_from_slice(&coefficients(decision, values, at)?);
+        Ok(())
+    })
 }
 
-/// Each live node's value on every path, or one number if all share it.
-struct PathColumns<'a> {
-    tape: &'a Tape,
-    paths: usize,
-    values: Vec<Vec<f64>>,
-}
+/// The coefficients of one decision, which was recorded `at` this line: the constant and the weights
+/// of the basis that estimate its continuation value, and then the level that a payoff must exceed
+/// to be considered.
+fn coefficients(decision: &Decision, values: &NodeColumns, at: &SourceLine) -> Result<Vec<f64>> {
+    let [payoff, continuation] =
+        [decision.payoff, decision.hold].map(|node| move |path| values.at(node as usize, path));
+    // As a rule only paths in the money are fitted. All are if continuing can be worse than
+    // exercising for nothing, as in a swap.
+    let can_lose =
+        (0..values.paths()).any(|path| payoff(path) <= 0.0 && continuation(path) < payoff(path));
+    let level = if can_lose { -NEVER } else { f64::MIN_POSITIVE };
+    let paths = (0..values.paths()).filter(|&path| payoff(path) > level || payoff(path).is_nan());
+    let paths = Vec::from_iter(paths);
+    let column = |node| Vec::from_iter(paths.iter().map(|&path| values.at(node as usize, path)));
+    let (payoffs, continuations) = (column(decision.payoff), column(decision.hold));
+    let basis = Vec::from_iter(decision.basis.iter().copied().map(column));
 
-impl PathColumns<'_> {
-    fn new_column(&self, len: usize) -> Result<Vec<f64>> {
-        zeros(Some(len), "the regression, on this many paths,")
-    }
+    let check = |what: &str, column: &[f64]| match all_finite(column) {
+        true => Ok(()),
+        false => Err(Error::setting(format!(
+            "{at}: {what} is not finite on some paths of the regression"
+        ))),
+    };
+    check("the payoff", &payoffs)?;
+    check("the continuation value", &continuations)?;
+    basis.iter().try_for_each(|column| check("the basis", column))?;
 
-    fn at(&self, node: usize, path: usize) -> f64 {
-        let column = &self.values[node];
-        column[path.min(column.len() - 1)]
-    }
-
-    fn sample(&mut self, source: &Source, seed: u64, needed: &[bool]) -> Result<()> {
-        const LANES: usize = 256;
-        let (tape, paths) = (self.tape, self.paths);
-        let scheme = Scheme { design: Design::default(), seed, scenarios: paths as u64 };
-        let draws =
-            || tape.draw_nodes.iter().map(|&n| n as usize).enumerate().filter(|&(_, n)| needed[n]);
-        for (_, node) in draws() {
-            self.values[node] = self.new_column(paths)?;
-        }
-        let mut block = self.new_column(tape.num_draws() * LANES)?;
-        for first in (0..paths).step_by(LANES) {
-            let count = LANES.min(paths - first);
-            source.fill(scheme, first as u64, count, LANES, &mut block)?;
-            for (draw, node) in draws() {
-                self.values[node][first..][..count]
-                    .copy_from_slice(&block[draw * LANES..][..count]);
-            }
-        }
-        Ok(())
-    }
-
-    fn compute(&mut self, node: usize, inputs: &[f64]) -> Result<()> {
-        let (tape, [x, y, z]) = (self.tape, self.tape.operands[node].map(|n| n as usize));
-        let len = tape.operands(node).map(|operand| self.values[operand].len()).max().unwrap_or(1);
-        self.values[node] = match tape.op(node) {
-            Op::Draw => return Ok(()),
-            Op::Input | Op::Const => vec![tape.compute(node, inputs, &[], &[])],
-            Op::Pick => {
-                let (table, position) = tape.table(node);
-                let picked = |path| {
-                    pick(table.len(), |i| self.at(table.start + i, path), self.at(position, path))
-                };
-                (0..len).map(picked).collect()
-            }
-            op => {
-                let mut column = self.new_column(len)?;
-                specialised!(op => for (path, value) in column.iter_mut().enumerate() {
-                    *value = op.evaluate([self.at(x, path), self.at(y, path), self.at(z, path)]);
-                }; Add Sub Mul Max Lt Eq Select SelectContinuous);
-                column
-            }
-        };
-        Ok(())
-    }
-
-    /// Fits the value of holding on, over the paths where exercise might be best. `start` is the node
-    /// of the first coefficient.
-    fn coefficients(&self, decision: &Decision, start: usize) -> Result<Vec<f64>> {
-        let [payoff, hold] =
-            [decision.payoff, decision.hold].map(|n| move |path| self.at(n as usize, path));
-        // Those in the money, unless holding on can lose more than a worthless exercise, as in a swap.
-        let can_lose = (0..self.paths).any(|path| payoff(path) <= 0.0 && hold(path) < payoff(path));
-        let level = if can_lose { -NEVER } else { f64::MIN_POSITIVE };
-        let paths = (0..self.paths).filter(|&path| payoff(path) > level || payoff(path).is_nan());
-        let paths = Vec::from_iter(paths);
-        let column = |node| Vec::from_iter(paths.iter().map(|&path| self.at(node as usize, path)));
-        let mut columns = Vec::from_iter(decision.nodes().map(column));
-        if let Some(which) = columns.iter().position(|column| !crate::io::all_finite(column)) {
-            let what = ["the payoff", "the value of holding on", "the basis"][which.min(2)];
-            return Err(Error::setting(format!(
-                "{}: {what} is not finite on some paths of the regression",
-                self.tape.source(start)
-            )));
-        }
-        let basis = columns.split_off(2);
-        let fitted = match paths.len() > basis.len() + 1 {
-            true => regress(basis, columns.swap_remove(1)),
-            false => [vec![NEVER], vec![0.0; basis.len()]].concat(),
-        };
-        Ok([fitted, vec![level]].concat())
-    }
+    // With too few paths to fit, the option is never exercised at this date.
+    let fitted = match paths.len() > basis.len() + 1 {
+        true => regress(basis, continuations),
+        false => [vec![NEVER], vec![0.0; basis.len()]].concat(),
+    };
+    Ok([fitted, vec![level]].concat())
 }
