@@ -25,14 +25,16 @@ pub(crate) struct Pause {
 pub(crate) struct NodeColumns<'a> {
     tape: &'a Tape,
     paths: usize,
-    /// For each node: a value for each path, or one that all paths share, or none if it is not live.
+    /// For each node: a value for each path, or one that all paths share, or none if it is not
+    /// live.
     values: Vec<Vec<f64>>,
 }
 
 impl<'a> NodeColumns<'a> {
-    /// Sweeps `tape` over the scenarios of `scheme`, and computes only what the `pauses` read. Those are
-    /// in the tape's order. At each it calls `at_pause` with the pause's index, the values so far,
-    /// and the `inputs`, which that may change. A column is freed after its last use.
+    /// Sweeps `tape` over the scenarios of `scheme`, and computes only what the `pauses` read.
+    /// Those are in the tape's order. At each it calls `at_pause` with the pause's index, the
+    /// values so far, and the `inputs`, which that may change. A column is freed after its last
+    /// use.
     pub(crate) fn sweep(
         tape: &'a Tape,
         (source, scheme): (&Source, Scheme),
@@ -58,7 +60,8 @@ impl<'a> NodeColumns<'a> {
                 columns.compute(node, inputs)?;
                 read.extend(tape.operands(node));
             }
-            // A table's entries are never freed: a pick reads them though they are not its operands.
+            // A table's entries are never freed: a pick reads them though they are not its
+            // operands.
             let is_dead = |&other: &usize| last_reads[other] == node && tape.op(other) != Op::Entry;
             read.into_iter().filter(is_dead).for_each(|dead| columns.values[dead] = Vec::new());
         }

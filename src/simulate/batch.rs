@@ -8,8 +8,8 @@ use super::{
 };
 use crate::{NonFiniteRows, Result, Table};
 
-/// A [`Simulation`](crate::Simulation) that takes tables of inputs, and is compiled once for all of them and for
-/// its clones.
+/// A [`Simulation`](crate::Simulation) that takes tables of inputs. It is compiled once, for every
+/// table and every clone.
 ///
 /// A row of results has the outputs, and then the gradient of each in turn: the Jacobian, row by
 /// row. For Jacobian-vector products, make a batch of [`Tape::jvp`](crate::Tape::jvp).
@@ -32,6 +32,7 @@ use crate::{NonFiniteRows, Result, Table};
 pub struct Batch<'a> {
     pub(super) settings: SimulationSettings<'a>,
     pub(super) columns: Arc<[String]>,
+    /// The scenario of a table's first row.
     pub(super) first: u64,
 }
 
@@ -41,19 +42,21 @@ impl Batch<'_> {
         &self.columns
     }
 
-    /// Changes an input that the tables leave out, as [`Simulation::set`](crate::Simulation::set) does.
+    /// Changes an input that is not a column of the tables, as
+    /// [`Simulation::set`](crate::Simulation::set) does.
     pub fn set(self, input: &str, value: f64) -> Result<Self> {
         self.set_array(input, &[value])
     }
 
-    /// Likewise for an array, as [`Simulation::set_array`](crate::Simulation::set_array) does.
+    /// Changes every entry of an array input, as
+    /// [`Simulation::set_array`](crate::Simulation::set_array) does.
     pub fn set_array(mut self, input: &str, values: &[f64]) -> Result<Self> {
         self.settings.set_array(input, values)?;
         Ok(self)
     }
 
-    /// Makes a table start at this scenario rather than 0, as when a long one comes in
-    /// parts. Each row has the draws of its scenario, and errors name it by that.
+    /// Numbers a table's rows from this scenario rather than from 0, as when a long table comes in
+    /// parts. Each row takes the draws of its scenario, and errors name the row by that number.
     pub fn start_at(self, scenario: u64) -> Self {
         Self { first: scenario, ..self }
     }
@@ -67,7 +70,8 @@ impl Batch<'_> {
         self.replay(inputs.into(), |rows| rows.write_into(results))
     }
 
-    /// Likewise into a mapped `.npy` file, which replaces an old one only once it is whole.
+    /// Writes the same rows as [`replay_into`](Self::replay_into) to a memory-mapped `.npy` file.
+    /// An old file is replaced only once the new one is complete.
     pub fn replay_to_npy<'t>(
         &self,
         inputs: impl Into<Table<'t>>,

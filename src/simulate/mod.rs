@@ -1,4 +1,21 @@
-//! Runs: many scenarios of one tape, and what comes of them.
+//! Monte Carlo runs: many scenarios of one tape, and what is estimated from them.
+//!
+//! A run goes through four stages, each with a type of its own.
+//!
+//! | Stage | Type | Job |
+//! |---|---|---|
+//! | [`settings`] | `SimulationSettings` | Holds what a [`Simulation`] was told |
+//! | [`plan`] | `SimulationPlan` | Looks up names, chooses the outputs, and compiles |
+//! | [`execute`] | `MeansPass`, `RowsPass` | Drives an engine over groups of scenarios |
+//! | [`report`] | [`Report`] | Turns moments into estimates and warnings |
+//!
+//! [`statistics`] has what a pass accumulates, [`estimators`] what is estimated beyond plain means,
+//! and [`shard`] the parts of a run that is split between machines.
+//!
+//! A standard error is made in four steps. `plan::groups` cuts the run into groups and counts the
+//! independent samples. `execute::means` gives the moments of each group.
+//! `statistics::reduction_tree` merges them in a fixed order. `Moments::estimate` then scales their
+//! sum of squared deviations by that count.
 
 mod batch;
 mod estimators;

@@ -10,7 +10,7 @@ use std::{
 use super::{
     estimators::target_error::TargetError,
     execute::{progress::ProgressCallback, scenario_data::GivenTables},
-    plan::{SimulationPlan, request::Request, threads::ThreadSettings},
+    plan::{SimulationPlan, request::PlanRequest, threads::ThreadSettings},
 };
 use crate::{Error, Result, Simulation, Tape, error::cached, sample::Design};
 
@@ -31,7 +31,7 @@ pub(crate) struct SimulationSettings<'a> {
     pub(crate) progress: Option<Arc<ProgressCallback<'a>>>,
     pub(crate) threads: ThreadSettings,
     /// Private, so that it cannot change without discarding `plan`.
-    request: Request,
+    request: PlanRequest,
     /// Made from `request` on first use, and shared between clones.
     plan: Arc<OnceLock<Result<SimulationPlan>>>,
 }
@@ -51,17 +51,17 @@ impl<'a> SimulationSettings<'a> {
             regression_paths: Simulation::DEFAULT_REGRESSION_PATHS,
             progress: None,
             threads: ThreadSettings::default(),
-            request: Request::default(),
+            request: PlanRequest::default(),
             plan: Arc::default(),
         }
     }
 
-    pub(crate) fn request(&self) -> &Request {
+    pub(crate) fn request(&self) -> &PlanRequest {
         &self.request
     }
 
     /// Discards the plan, so the next run compiles again. Clones keep theirs.
-    pub(crate) fn request_mut(&mut self) -> &mut Request {
+    pub(crate) fn request_mut(&mut self) -> &mut PlanRequest {
         self.plan = Arc::default();
         &mut self.request
     }
@@ -77,7 +77,7 @@ impl<'a> SimulationSettings<'a> {
         Ok(())
     }
 
-    /// The positions of an input that all scenarios share.
+    /// The positions of an input or an array. It is an error if any of them varies by scenario.
     pub(crate) fn settable(&self, input: &str) -> Result<Range<usize>> {
         let names = &self.tape.input_names;
         let span = names.span(input)?;
@@ -91,7 +91,7 @@ impl<'a> SimulationSettings<'a> {
         Ok(span)
     }
 
-    /// The number of scenarios asked for, for something that cannot go on until a target.
+    /// The number of scenarios that was set, if any, for `what` cannot run until a target error.
     pub(crate) fn fixed_count(&self, what: &str) -> Result<Option<u64>> {
         match self.target {
             None => Ok(self.scenarios),
@@ -108,7 +108,7 @@ impl<'a> SimulationSettings<'a> {
         outputs: Vec<String>,
         inputs: &[f64],
     ) -> SimulationSettings<'_> {
-        let Request { sums, per_scenario_inputs, options, .. } = self.request.clone();
+        let PlanRequest { sums, per_scenario_inputs, options, .. } = self.request.clone();
         let (outputs, wrt) = (Some(outputs), Some(Vec::new()));
         SimulationSettings {
             inputs: inputs[..self.inputs.len()].to_vec(),
@@ -117,13 +117,13 @@ impl<'a> SimulationSettings<'a> {
             design: self.design,
             given: self.given.clone(),
             threads: self.threads.unpinned(),
-            request: Request {
+            request: PlanRequest {
                 outputs,
                 wrt,
                 sums,
                 per_scenario_inputs,
                 options,
-                ..Request::default()
+                ..PlanRequest::default()
             },
             ..SimulationSettings::new(Cow::Borrowed(&self.tape))
         }

@@ -1,7 +1,8 @@
-//! Whether a gamma's bump is of a good size, by the scenarios that it takes across kinks.
+//! Judging the size of a gamma's bump by how many scenarios it takes across kinks.
 //!
-//! Those scenarios are all that it knows of a kink's gamma. With too few that part is missing, and
-//! so is its spread. With too many it is blurred.
+//! A kink contributes to a bumped gamma only through the scenarios that cross it. If too few do,
+//! its contribution is missing from both the estimate and its standard error. If too many do, the
+//! bump is so wide that the gamma is biased.
 
 use crate::{
     Op, Tape, Warning,
@@ -10,22 +11,25 @@ use crate::{
     tape::Node,
 };
 
+/// With fewer scenarios across a kink, the bump is too narrow.
 const FEWEST_SCENARIOS: f64 = 30.0;
-/// Where a normal crosses this often, the bias is about 2%.
+/// If over this fraction of scenarios cross each kink, the bump is too wide. For a normally
+/// distributed argument the bias is then about 2%.
 const MOST_SHARE: f64 = 0.25;
 
-/// Whether a break has sides to tell apart. A norm has none, and nor has a custom operation.
+/// Whether a kink has two sides that a scenario can be on. That of a norm is a single point, and
+/// those of a custom operation are not known.
 fn has_sides(op: Op) -> bool {
     !matches!(op.shape(), Shape::Smooth | Shape::Pieces([(_, Edge::Origin)]))
 }
 
-/// Whether it counts towards too many crossings. A look-up has so many cells that any bump crosses
-/// them.
+/// Whether crossing this kink counts towards a bump being too wide. A table look-up has so many
+/// cells that any bump crosses some.
 fn is_counted(op: Op) -> bool {
     op != Op::Cell
 }
 
-/// How many of `kinks` there are to cross, or `None` if none has sides.
+/// How many of `kinks` count towards a bump being too wide, or `None` if none of them has sides.
 pub(crate) fn count(tape: &Tape, kinks: &[Node]) -> Option<usize> {
     let ops = kinks.iter().map(|&kink| tape.op(kink as usize)).filter(|&op| has_sides(op));
     ops.clone().next().map(|_| ops.filter(|&op| is_counted(op)).count())
@@ -41,7 +45,8 @@ pub(crate) fn add_output(tape: &mut Tape, kinks: &[Node]) {
             Shape::Choice(_) => vec![operands[0]],
             _ => op.edges().iter().map(|&(_, edge)| side(tape, edge, operands, zero)).collect(),
         };
-        // Unequal, so that two crossings never cancel. Shards compare these bits between systems.
+        // The weights differ, so that two opposite crossings never cancel. `libm` gives the same
+        // bits on every system, which matters because shards compare checksums of this tape.
         let weight = 1.0 + 0.25 * libm::sin(number as f64);
         let weight = tape.push_constant(if is_counted(op) { weight } else { 1e-3 * weight }, 0);
         for side in sides {

@@ -1,6 +1,7 @@
-//! The regression of Longstaff and Schwartz (2001).
+//! Early exercise, by the regression of Longstaff and Schwartz, "Valuing American Options by
+//! Simulation: A Simple Least-Squares Approach" (2001).
 //!
-//! Each date's coefficients need all paths, and the next date back needs those coefficients. So the
+//! Each date's coefficients need all paths, and the date before it needs those coefficients. So the
 //! tape is swept once, a node at a time over all paths, and pauses at each decision.
 
 use crate::{
@@ -12,12 +13,13 @@ use crate::{
     tape::Decision,
 };
 
-/// Turns a run's seed into that of its regression's paths.
+/// XORed with a run's seed to give that of its regression's paths.
 const REGRESSION_SEED: u64 = u64::from_be_bytes(*b"exercise");
-/// A value of holding on that no payoff beats, and that `f32` has.
+/// A continuation value that no payoff exceeds, and that is finite in `f32`.
 const NEVER: f64 = 1e30;
 
-/// Writes to `inputs` the coefficients of the decisions of `tape` that have none.
+/// Regresses each decision of `tape` that is open, which means that its coefficients are still
+/// zero, and writes those to `inputs`.
 pub(crate) fn regress_open(
     settings: &SimulationSettings,
     tape: &Tape,
@@ -51,9 +53,9 @@ pub(crate) fn regress_open(
     })
 }
 
-/// The coefficients of one decision, which was recorded `at` this line: the constant and the weights
-/// of the basis that estimate its continuation value, and then the level that a payoff must exceed
-/// to be considered.
+/// The coefficients of one decision, which was recorded `at` this line: the constant and the
+/// weights of the basis that estimate its continuation value, and then the level that a payoff must
+/// exceed to be considered.
 fn coefficients(decision: &Decision, values: &NodeColumns, at: &SourceLine) -> Result<Vec<f64>> {
     let [payoff, continuation] =
         [decision.payoff, decision.hold].map(|node| move |path| values.at(node as usize, path));

@@ -1,7 +1,9 @@
 //! Second derivatives of the means.
 //!
-//! Where an input moves no kink, they are the sensitivities of its own sensitivity's tape. Where it
-//! does, each scenario's curvature misses the kink, so the gradient is bumped on the same draws.
+//! If an input moves no kink, its gammas come from second-order adjoints: the tape of its
+//! sensitivity is differentiated again. If it does move one, each scenario's second derivative
+//! misses the kink. The gammas are then central differences of the pathwise gradient, with common
+//! random numbers.
 
 use std::ops::Range;
 
@@ -30,8 +32,8 @@ pub(crate) fn check_bump(share: f64) -> Result<()> {
     Err(Error::setting(format!("the bump for gamma is {share}, but must be from 1e-10 to under 1")))
 }
 
-/// The rows for these `inputs`, which the job wants. If any is bumped, the job gets one more output,
-/// of [`crossings`].
+/// Decides for each of `inputs`, which the job must differentiate with respect to, whether its row
+/// of gammas is bumped. If any is, the job's tape gets one more output, which counts [`crossings`].
 pub(crate) fn plan_rows(
     job: &mut Job,
     inputs: &[usize],
@@ -60,11 +62,13 @@ pub(crate) fn plan_rows(
     Ok(rows)
 }
 
-/// The job whose outputs are each reported one's slopes in the `rows` that are not bumped.
+/// The job for second-order adjoints. Its outputs are the derivatives of each reported output in
+/// the inputs of the `rows` that are not bumped.
 pub(crate) fn curvature(job: &Job, rows: &[GammaRow]) -> Result<Job> {
     let smooth =
         Vec::from_iter(rows.iter().filter(|row| !row.bumped).map(|row| job.wanted[row.input]));
-    // Numbers, since the model's own names may be those of derivatives already.
+    // The outputs are named by number, since the model's own names might clash with those of the
+    // derivatives.
     let numbers = Vec::from_iter((0..job.num_reported).map(|output| output.to_string()));
     let reported = job.tape.with_outputs(&job.tape.output_nodes[..job.num_reported]);
     let slopes =
@@ -106,8 +110,8 @@ struct JobSums {
 }
 
 impl GammaBumps {
-    /// `inputs` are the model's, before `pass` regressed any exercise. Those exercises are regressed
-    /// again at each bump, because a fixed rule would be wrong by as much as the bump.
+    /// `inputs` are the model's, before `pass` regressed any exercise. Those exercises are
+    /// regressed again at each bump, because a fixed rule would be wrong by as much as the bump.
     pub(crate) fn new(
         settings: &SimulationSettings,
         pass: &ScenarioPass,
@@ -148,7 +152,8 @@ impl GammaBumps {
         let (mut all, mut smooth) = (vec![GammaSums::default(); groups.len()], 0);
         for (row, bumped) in pass.plan.layout.gammas.iter().zip(&self.rows) {
             let Some(bumped) = bumped else {
-                // That job has a gradient for each output and smooth row, with the rows varying fastest.
+                // That job has a gradient for each output and smooth row, with the rows varying
+                // fastest.
                 for (sums, curvature) in all.iter_mut().zip(&curvatures) {
                     let gradients = curvature.sensitivities.chunks(wrt.len());
                     sums.gammas.extend(gradients.skip(smooth).step_by(num_smooth).flatten());
@@ -229,7 +234,8 @@ fn cpu_sums(
     Ok(JobSums { sensitivities: unless_failed(sums, finite), sides })
 }
 
-/// An output may be NaN with slopes that a zero has absorbed, so its sums must fail with it.
+/// Makes the sums NaN if an output was not finite. That output's derivatives may be finite all the
+/// same, because a zero adjoint absorbs a NaN, and the gamma must not pass for sound.
 fn unless_failed(mut sums: Vec<f64>, outputs_are_finite: bool) -> Vec<f64> {
     if !outputs_are_finite {
         sums.fill(f64::NAN);

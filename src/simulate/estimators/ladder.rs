@@ -1,4 +1,4 @@
-//! A run for each of a set of shocks, on common draws.
+//! A run for each of a set of shocks, with common random numbers.
 
 use crate::{
     Error, Report, Result, Shock, Warning,
@@ -17,10 +17,12 @@ use crate::{
     },
 };
 
-/// A change's error comes from the spread of up to this many parts of the run, and of over half as many.
+/// A change's standard error comes from the variance between sections of the run. A long run has
+/// from half this many to this many. Under Sobol, the sections are the scrambles.
 const MOST_SECTIONS: u64 = 128;
 
-/// What [`Simulation::ladder`](crate::Simulation::ladder) gives. It prints as a table, and serializes as JSON.
+/// What [`Simulation::ladder`](crate::Simulation::ladder) gives. It prints as a table, and
+/// serializes as JSON.
 #[derive(Clone, Debug)]
 pub struct Ladder {
     base: Report,
@@ -33,9 +35,9 @@ pub struct Ladder {
 pub struct Rung {
     /// The shock.
     pub shock: Shock,
-    /// What a run at the shocked inputs gives, to the bit.
+    /// The report of a run at the shocked inputs, with the same bits as a separate run.
     pub report: Report,
-    /// Each of its means less that without a shock, with the standard error of the difference.
+    /// Each of those means less the unshocked one, with the standard error of the difference.
     pub change: Report,
 }
 
@@ -46,46 +48,24 @@ impl Ladder {
             Error::Cancelled | Error::UnknownName { .. } => error,
             _ => Error::InShock { shock: shock.to_string(), error: Box::new(error) },
         };
-        // Now, rather than after the runs before it.
+        // Check every shock first, so that a bad one fails before any time is spent on runs.
         for shock in shocks {
             shock.applied_to(settings).map_err(|error| blame(shock, error))?;
         }
         let total = 1 + shocks.len() as u64;
-        let (base, base_sections) =
-            run_in_sections(settings, asked, &settings.inputs, PassPosition { before: 0, total })?;
+        let run = |before, inputs: &[f64]| {
+            SectionedRun::new(settings, asked, inputs, PassPosition { before, total })
+        };
+        let base = run(0, &settings.inputs)?;
         let rung = |before, shock: &Shock| {
-            let (report, sections) = run_in_sections(
-                settings,
-                asked,
-                &shock.applied_to(settings)?,
-                PassPosition { before, total },
-            )?;
-            let mut moments = vec![Moments::default(); report.estimates.len()];
-            for (section, base) in sections.iter().zip(&base_sections) {
-                for (all, (own, base)) in
-                    moments.iter_mut().zip(section.moments.iter().zip(&base.moments))
-                {
-                    *all = all.merge(Moments {
-                        mean: own.mean - base.mean,
-                        root_sum_squares: 0.0,
-                        ..*own
-                    });
-                }
-            }
-            let exact = settings.plan()?.all_alike();
-            let estimates = to_estimates(
-                &report.layout,
-                &moments,
-                SampleCounts::both(sections.len() as u64),
-                exact,
-            )?;
-            let change = report.with_estimates(estimates);
-            Ok(Rung { shock: shock.clone(), report, change })
+            let shocked = run(before, &shock.applied_to(settings)?)?;
+            let change = shocked.change_from(&base, settings.plan()?.all_alike())?;
+            Ok(Rung { shock: shock.clone(), report: shocked.report, change })
         };
         let rungs = (1..)
             .zip(shocks)
             .map(|(before, shock)| rung(before, shock).map_err(|e| blame(shock, e)));
-        Ok(Self { rungs: rungs.collect::<Result<_>>()?, base })
+        Ok(Self { rungs: rungs.collect::<Result<_>>()?, base: base.report })
     }
 
     /// The report without a shock.
@@ -93,7 +73,7 @@ impl Ladder {
         &self.base
     }
 
-    /// Each shock's, in order.
+    /// The rung of each shock, in order.
     pub fn rungs(&self) -> &[Rung] {
         &self.rungs
     }
@@ -110,19 +90,45 @@ impl Ladder {
     }
 }
 
-/// The report at these `inputs`, and the independent parts that it is made of.
-fn run_in_sections(
-    settings: &SimulationSettings,
-    asked: Option<u64>,
-    inputs: &[f64],
-    position: PassPosition,
-) -> Result<(Report, Vec<Subtree>)> {
-    let mut means = MeansPass::new(settings, asked, inputs)?;
-    means.pass.position = position;
-    let groups = &means.groups;
-    let largest =
-        groups.per_scramble().unwrap_or(groups.len().div_ceil(MOST_SECTIONS).next_power_of_two());
-    let Tally { tree: sections, distributions } = means.tally(0..groups.len(), largest)?;
-    let tree = ReductionTree::default().append(sections.clone(), groups, u64::MAX);
-    Ok((Report::of_run(&means, Tally { tree, distributions })?, sections.subtrees))
+/// A run, with the means of the independent sections that it is made of.
+struct SectionedRun {
+    report: Report,
+    sections: Vec<Subtree>,
+}
+
+impl SectionedRun {
+    fn new(
+        settings: &SimulationSettings,
+        asked: Option<u64>,
+        inputs: &[f64],
+        position: PassPosition,
+    ) -> Result<Self> {
+        let mut means = MeansPass::new(settings, asked, inputs)?;
+        means.pass.position = position;
+        let groups = &means.groups;
+        let per_section = groups
+            .per_scramble()
+            .unwrap_or(groups.len().div_ceil(MOST_SECTIONS).next_power_of_two());
+        let Tally { tree: sections, distributions } = means.tally(0..groups.len(), per_section)?;
+        let tree = ReductionTree::default().append(sections.clone(), groups, u64::MAX);
+        Ok(Self {
+            report: Report::of_run(&means, Tally { tree, distributions })?,
+            sections: sections.subtrees,
+        })
+    }
+
+    /// Each mean less that of `base`. A section has the same draws in both runs, so the difference
+    /// in each section is one paired sample. In an `exact` run nothing is random.
+    fn change_from(&self, base: &Self, exact: bool) -> Result<Report> {
+        let mut changes = vec![Moments::default(); self.report.estimates.len()];
+        for (section, base) in self.sections.iter().zip(&base.sections) {
+            let pairs = section.moments.iter().zip(&base.moments);
+            for (change, (shocked, base)) in changes.iter_mut().zip(pairs) {
+                let mean = shocked.mean - base.mean;
+                *change = change.merge(Moments { mean, root_sum_squares: 0.0, ..*shocked });
+            }
+        }
+        let samples = SampleCounts::both(self.sections.len() as u64);
+        Ok(self.report.with_estimates(to_estimates(&self.report.layout, &changes, samples, exact)?))
+    }
 }

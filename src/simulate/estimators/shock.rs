@@ -4,8 +4,8 @@ use std::fmt;
 
 use crate::{Limit, Result, error::check_finite, simulate::settings::SimulationSettings};
 
-/// Changes to the inputs, for a [ladder](crate::Simulation::ladder). One to an array's name changes
-/// every entry.
+/// Changes to the inputs, for a [ladder](crate::Simulation::ladder). A change to an array's name
+/// applies to every entry.
 ///
 /// ```
 /// use respool::Shock;
@@ -22,11 +22,11 @@ use crate::{Limit, Result, error::check_finite, simulate::settings::SimulationSe
 #[must_use]
 pub struct Shock {
     name: Option<String>,
-    changes: Vec<(String, Change)>,
+    changes: Vec<(String, InputChange)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Change {
+enum InputChange {
     Set(f64),
     Additive(f64),
     Relative(f64),
@@ -35,20 +35,20 @@ enum Change {
 impl Shock {
     /// Sets an input to `value`.
     pub fn set(input: &str, value: f64) -> Self {
-        Self::of(input, Change::Set(value))
+        Self::of(input, InputChange::Set(value))
     }
 
     /// Adds `amount` to an input.
     pub fn additive(input: &str, amount: f64) -> Self {
-        Self::of(input, Change::Additive(amount))
+        Self::of(input, InputChange::Additive(amount))
     }
 
-    /// Adds a `share` of an input to it, so 0.1 is 10% more.
+    /// Multiplies an input by 1 + `share`, so 0.1 is 10% more.
     pub fn relative(input: &str, share: f64) -> Self {
-        Self::of(input, Change::Relative(share))
+        Self::of(input, InputChange::Relative(share))
     }
 
-    fn of(input: &str, change: Change) -> Self {
+    fn of(input: &str, change: InputChange) -> Self {
         Self { name: None, changes: vec![(input.into(), change)] }
     }
 
@@ -71,7 +71,7 @@ impl Shock {
     pub fn grid(axes: &[impl AsRef<[Self]>]) -> Result<Vec<Self>> {
         let count = axes.iter().fold(1, |count, axis| axis.as_ref().len().saturating_mul(count));
         Limit::Shocks.check(count, format_args!("a grid of {count} shocks"))?;
-        // With an empty axis, the others may be of any size.
+        // Start empty if any axis is, since the limit has then not bounded the size of the others.
         let mut grid = vec![Self::default(); count.min(1)];
         for axis in axes.iter().map(AsRef::as_ref) {
             let row = |start: Self| axis.iter().map(move |next| start.clone().and(next.clone()));
@@ -80,16 +80,16 @@ impl Shock {
         Ok(grid)
     }
 
-    /// The inputs of `simulation`, once shocked.
+    /// The inputs of `settings`, with this shock applied.
     pub(crate) fn applied_to(&self, settings: &SimulationSettings) -> Result<Vec<f64>> {
         let mut inputs = settings.inputs.clone();
         for (input, change) in &self.changes {
             for place in settings.settable(input)? {
                 let value = &mut inputs[place];
                 *value = match *change {
-                    Change::Set(new) => new,
-                    Change::Additive(amount) => *value + amount,
-                    Change::Relative(share) => *value + *value * share,
+                    InputChange::Set(new) => new,
+                    InputChange::Additive(amount) => *value + amount,
+                    InputChange::Relative(share) => *value + *value * share,
                 };
                 check_finite(*value, || format!("input `{}`", settings.tape.input_names[place]))?;
             }
@@ -102,10 +102,10 @@ impl fmt::Display for Shock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // To twelve digits, so that 7% is not 7.000000000000001%.
         let tidy = |x: f64| format!("{x:.11e}").parse().unwrap_or(x) + 0.0;
-        let change = |(input, change): &(String, Change)| match *change {
-            Change::Set(value) => format!("{input} = {}", tidy(value)),
-            Change::Additive(amount) => format!("{input} {:+}", tidy(amount)),
-            Change::Relative(share) => format!("{input} {:+}%", tidy(100.0 * share)),
+        let change = |(input, change): &(String, InputChange)| match *change {
+            InputChange::Set(value) => format!("{input} = {}", tidy(value)),
+            InputChange::Additive(amount) => format!("{input} {:+}", tidy(amount)),
+            InputChange::Relative(share) => format!("{input} {:+}%", tidy(100.0 * share)),
         };
         match &self.name {
             Some(name) => f.pad(name),

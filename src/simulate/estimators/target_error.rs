@@ -5,8 +5,10 @@ use crate::{
     simulate::{execute::means::MeansPass, settings::SimulationSettings},
 };
 
+/// The number of scenarios in the first round. Later rounds are multiples of it.
 const FIRST_ROUND: u64 = 1 << 14;
-/// An error of zero may only mean that a rare event has not come up, so it counts from here on.
+/// A standard error of zero may only mean that a rare event has not yet occurred, so it is believed
+/// only from this many scenarios on.
 const FEWEST_FOR_ZERO_VARIANCE: u64 = 1 << 22;
 
 /// The standard error that one estimate is to reach.
@@ -51,9 +53,11 @@ impl TargetError {
             }
             let ratio = if error > 0.0 { error / target } else { f64::INFINITY };
             let next = match settings.design.sampler {
-                // With a margin, since another round would double the cost.
+                // The error falls as one over the root of the count. Aim 15% over, since falling
+                // short would cost a whole further round.
                 Sampler::Philox => count as f64 * (1.15 * ratio * ratio).min(64.0),
-                // Its error may fall as fast as one over the count.
+                // Under Sobol the error may fall as fast as one over the count. Take a power of
+                // two.
                 Sampler::Sobol => (count as f64 * ratio.min(16.0)).log2().ceil().exp2(),
             };
             count = (next as u64)

@@ -1,14 +1,16 @@
 //! Explaining a mean that is not finite: which scenarios, and which operation.
 //!
-//! The fast pass only sees that a group's sum went wrong. A second pass, with each scenario's own
-//! gradient, counts the culprits, and the tape's scalar sweeps then take the first one apart.
+//! The pass for means sees only that a group's sum is not finite. A second pass, with each
+//! scenario's own gradient, counts the scenarios at fault. The tape's scalar sweeps then trace the
+//! first of them to an operation.
 
 use std::ops::Range;
 
 use super::{pass::ScenarioPass, rows::RowsPass};
 use crate::{Error, NonFiniteRows, Op, Origin, Result, Tape};
 
-/// The error for a pass over `scenarios` in which, `from` one on, the mean of `number` failed.
+/// The error for a pass over `scenarios` in which the mean at `index` of the layout was not finite,
+/// first in the group that starts at scenario `from`.
 pub(crate) fn explain_not_finite(
     pass: &ScenarioPass,
     scenarios: Range<u64>,
@@ -41,6 +43,7 @@ pub(crate) fn explain_not_finite(
     explain().unwrap_or_else(|error| error)
 }
 
+/// The operation that made the result at `index` not finite in this scenario.
 fn origin(pass: &ScenarioPass, scenario: u64, index: usize) -> Result<Option<Box<Origin>>> {
     let job = pass.plan.job();
     let (tape, given) = (&job.tape, pass.data.scenario(scenario)?);
@@ -65,8 +68,8 @@ fn origin(pass: &ScenarioPass, scenario: u64, index: usize) -> Result<Option<Box
     }))
 }
 
-/// Follows what is not finite from `output` back to the node that made it. One in a losing branch,
-/// which does no harm, is not blamed.
+/// Follows a value that is not finite from `output` back to the node that first made one. An
+/// operand that a `select`, `min` or `max` did not choose does no harm, and is not blamed.
 fn value_origin(tape: &Tape, values: &[f64], output: usize) -> Option<usize> {
     let cause = |&node: &usize| {
         let (op, operands) = tape.resolved(tape.op(node), node, values);
@@ -81,7 +84,7 @@ fn value_origin(tape: &Tape, values: &[f64], output: usize) -> Option<usize> {
                     Op::Select => {
                         which == if values[tape.operands[node][0] as usize] != 0.0 { 1 } else { 2 }
                     }
-                    // These give NaN only if given it.
+                    // The result is one of the operands, and is NaN only if an operand is.
                     Op::Min | Op::Max => {
                         values[operand] == values[node] || values[operand].is_nan()
                     }
@@ -94,7 +97,8 @@ fn value_origin(tape: &Tape, values: &[f64], output: usize) -> Option<usize> {
     std::iter::successors((!values[output].is_finite()).then_some(output), cause).last()
 }
 
-/// The node whose rule first made what reaches `input` not finite, in a sweep back from `output`.
+/// In a reverse sweep from `output`, the node whose derivative rule first made an adjoint not
+/// finite on the way to `input`.
 fn derivative_origin(tape: &Tape, values: &[f64], output: usize, input: usize) -> Option<usize> {
     let mut adjoints = vec![0.0; tape.num_nodes()];
     let mut blame = vec![None; tape.num_nodes()];

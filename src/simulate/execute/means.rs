@@ -1,4 +1,5 @@
-//! The pass that keeps only means, spreads and the shapes of distributions.
+//! The pass that keeps no scenario, but only the moments of each result and sketches of
+//! distributions.
 
 use std::ops::Range;
 
@@ -22,22 +23,23 @@ use crate::{
 /// The most moments that a thread holds for the groups that it takes at once.
 const MOST_MOMENTS: usize = 1 << 21;
 
-/// What is kept of some consecutive groups.
+/// The summary of some consecutive groups.
 #[derive(Default)]
 pub(crate) struct Tally {
     pub(crate) tree: ReductionTree,
     pub(crate) distributions: Vec<Distribution>,
 }
 
-/// Why the pass stopped.
+/// Why a pass stopped, before the cause is looked for.
 enum PassFailure {
     Error(Error),
-    /// In the group that starts at scenario `from`, the mean of this number is not finite.
+    /// In the group that starts at scenario `from`, the mean at this `index` of the layout is not
+    /// finite.
     NotFinite {
         from: u64,
         index: usize,
     },
-    /// A value of the output of this distribution is not.
+    /// The output of the distribution with this number has a value that is not finite.
     BadDistribution(usize),
 }
 
@@ -129,8 +131,8 @@ impl<'r> MeansPass<'r> {
         self.pass.over_groups(compiled, groups, (some, at_once), leaf, append)
     }
 
-    /// [`tally_each`](Self::tally_each), with the failure of the earliest group that fails, as if
-    /// they had run one at a time.
+    /// [`tally_each`](Self::tally_each), but a failure is always that of the earliest group that
+    /// fails, as if the groups had run one at a time. It finds that group by bisection.
     fn tally_in_order(
         &self,
         job: &Job,
@@ -162,7 +164,9 @@ impl<'r> MeansPass<'r> {
         let spans = Vec::from_iter(some.clone().map(|group| self.groups.get(group)));
         let kept = self.pass.plan.extra_outputs.distributions.clone();
         let summaries = match replayer {
-            Replayer::Gpu(pass) => pass.summarise(&spans, kept, &self.pass.device_supply(meter))?,
+            Replayer::Gpu(device) => {
+                device.summarise(&spans, kept, &self.pass.device_supply(meter))?
+            }
             Replayer::Cpu(worker) => (spans.iter())
                 .map(|span| self.summarise(job, &mut **worker, span.clone(), kept.clone()))
                 .collect::<Result<_>>()?,
@@ -172,7 +176,8 @@ impl<'r> MeansPass<'r> {
         each.map(|((index, summary), gammas)| self.tally_group(index, summary, gammas)).collect()
     }
 
-    /// What a GPU gives for a group, from the processor's blocks.
+    /// Summarises a group on the CPU, in the form that a GPU returns. Every scenario's value of
+    /// `outputs` is kept. An antithetic pair is averaged first, and counts as one sample.
     fn summarise(
         &self,
         job: &Job,
@@ -203,6 +208,8 @@ impl<'r> MeansPass<'r> {
         Ok(Summary { moments, sums, kept })
     }
 
+    /// Makes a group's leaf of the reduction tree. An output brings its variance within the group.
+    /// A derivative is known only as the group's sum, and so is a single sample.
     fn tally_group(
         &self,
         number: u64,
@@ -228,11 +235,11 @@ impl<'r> MeansPass<'r> {
         if let Some(distribution) = kept.iter().position(|values| !all_finite(values)) {
             return Err(PassFailure::BadDistribution(distribution));
         }
-        let shape =
+        let distribution =
             |values| Distribution::of_group(values, number, groups, self.pass.plan.all_alike());
         Ok(Tally {
             tree: ReductionTree::leaf(number, moments, groups),
-            distributions: kept.into_iter().map(shape).collect(),
+            distributions: kept.into_iter().map(distribution).collect(),
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Driving an engine over groups of scenarios.
+//! What every pass shares: its inputs, and driving an engine over groups and blocks of scenarios.
 
 use std::ops::Range;
 
@@ -21,10 +21,11 @@ use crate::{
 /// One pass over some scenarios.
 pub(crate) struct ScenarioPass<'r> {
     pub(crate) plan: &'r SimulationPlan,
-    /// With the coefficients of exercises, and then the weights of controls.
+    /// The model's inputs, with exercise coefficients regressed, followed by the weight of each
+    /// control.
     pub(crate) inputs: Vec<f64>,
     pub(crate) data: ScenarioData<'r>,
-    /// Of the whole run, even where this pass takes only a shard.
+    /// The number in the whole run, even if this pass covers only a shard.
     pub(crate) num_scenarios: u64,
     pub(crate) threads: &'r Threads,
     progress: Option<&'r ProgressCallback<'r>>,
@@ -38,7 +39,7 @@ pub(crate) struct PassPosition {
     pub(crate) total: u64,
 }
 
-/// The results of some consecutive scenarios.
+/// The result columns of one block of consecutive scenarios.
 pub(crate) struct ResultBlock<'a> {
     pub(crate) first: u64,
     count: usize,
@@ -67,8 +68,8 @@ impl ResultBlock<'_> {
 }
 
 impl<'r> ScenarioPass<'r> {
-    /// A pass over `scenarios` at these values of the model's `inputs`. It first makes the auxiliary
-    /// runs that fit exercise rules and control weights.
+    /// A pass over `scenarios` at these values of the model's `inputs`. It first makes the
+    /// auxiliary runs that fit exercise rules and control weights.
     pub(crate) fn new(
         settings: &'r SimulationSettings,
         data: ScenarioData<'r>,
@@ -81,7 +82,8 @@ impl<'r> ScenarioPass<'r> {
             settings.threads.choose(&plan.options, num_scenarios.saturating_mul(plan.work))?;
         let mut inputs = inputs.to_vec();
         if !plan.job().fed.is_empty() {
-            // A regression draws its own paths, and has no values of the per-scenario inputs for them.
+            // A regression draws its own paths, and has no values of the per-scenario inputs for
+            // them.
             plan.tape().check_regressed(&inputs)?;
         }
         exercise::regress_open(settings, plan.tape(), &mut inputs)?;
@@ -91,8 +93,8 @@ impl<'r> ScenarioPass<'r> {
         Ok(Self { plan, inputs, data, num_scenarios, threads, progress, position })
     }
 
-    /// A pass over every scenario: the number `asked` for, or else as many as are given, or else the
-    /// default.
+    /// A pass over every scenario: the number `asked` for, or else as many as are given, or else
+    /// the default.
     pub(crate) fn whole_run(
         settings: &'r SimulationSettings,
         asked: Option<u64>,
@@ -111,8 +113,8 @@ impl<'r> ScenarioPass<'r> {
         self.plan.compiled(purpose, self.num_scenarios)
     }
 
-    /// The scenarios that a GPU takes at once, if this many results of each come back. `None` on the
-    /// processor.
+    /// How many scenarios a GPU takes at once if `num_kept` results of each are copied back. `None`
+    /// on the CPU.
     pub(crate) fn wave_scenarios(
         &self,
         compiled: &CompiledJob,
@@ -126,8 +128,9 @@ impl<'r> ScenarioPass<'r> {
         DeviceSupply { data: &self.data, meter }
     }
 
-    /// Runs `task` on the numbers of `some` of the groups, up to `at_once` at a time, on the run's
-    /// threads, and reports progress. It gives a result for each group.
+    /// Shares `some` of the groups between the threads, and reports progress. `task` takes the
+    /// numbers of up to `at_once` consecutive groups and gives a result for each, which `merge`
+    /// combines in order.
     pub(crate) fn over_groups<T: Send, E: From<Error> + Send>(
         &self,
         compiled: &CompiledJob,
@@ -149,13 +152,13 @@ impl<'r> ScenarioPass<'r> {
         };
         let replayer = || compiled.executor.replayer(&self.inputs);
         let result = self.threads.reduce((some, at_once), replayer, run_groups, merge)?;
-        // The last group may have found the callback busy.
+        // The last group's report is skipped if the callback was busy, so report once more.
         meter.advance(0)?;
         Ok(result)
     }
 
-    /// Replays `scenarios` a block at a time, and checks their guards. If `visit` writes rows for
-    /// them, `destination` has their addresses.
+    /// Replays `scenarios` a block at a time, checks their guards, and passes each block to
+    /// `visit`. If that writes rows, `destination` is their range of addresses, for prefetching.
     pub(crate) fn over_blocks(
         &self,
         job: &Job,
@@ -169,8 +172,8 @@ impl<'r> ScenarioPass<'r> {
             Replayer::Cpu(worker) => {
                 self.over_cpu_blocks(job, &mut **worker, scenarios, destination, visit)
             }
-            Replayer::Gpu(pass) => {
-                pass.replay(scenarios, &self.device_supply(meter), |first, count, results| {
+            Replayer::Gpu(device) => {
+                device.replay(scenarios, &self.device_supply(meter), |first, count, results| {
                     let block = ResultBlock { first, count, lanes, results };
                     block.check_guards(job).map(|()| visit(&block))
                 })

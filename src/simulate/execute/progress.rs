@@ -10,15 +10,15 @@ use std::{
 
 use crate::{Error, Result};
 
-/// Takes the scenarios done and the total.
+/// Takes the number of scenarios done and the total, and breaks to cancel the run.
 pub(crate) type ProgressCallback<'a> = dyn Fn(u64, u64) -> ControlFlow<()> + Send + Sync + 'a;
 
 pub(crate) struct ProgressMeter<'a> {
     report: Option<&'a ProgressCallback<'a>>,
     total: u64,
     done: AtomicU64,
-    /// The count last reported. No thread waits for it: a callback that uses rayon may be handed a
-    /// group, and would wait for itself.
+    /// The count last reported. It is only ever taken with `try_lock`: a callback that uses rayon
+    /// may be given a group to run on its own thread, and would deadlock waiting for this lock.
     reported: Mutex<u64>,
     cancelled: AtomicBool,
 }
@@ -37,13 +37,13 @@ impl<'a> ProgressMeter<'a> {
         self.update(0, true)
     }
 
-    fn update(&self, count: u64, insists: bool) -> Result<()> {
+    fn update(&self, count: u64, even_if_unchanged: bool) -> Result<()> {
         let Some(report) = self.report else { return Ok(()) };
         self.done.fetch_add(count, Relaxed);
         if let Ok(mut reported) = self.reported.try_lock() {
             let done = self.done.load(Relaxed);
             let advanced = std::mem::replace(&mut *reported, done) < done;
-            if (advanced || insists) && !self.cancelled.load(Relaxed) {
+            if (advanced || even_if_unchanged) && !self.cancelled.load(Relaxed) {
                 self.cancelled.store(report(done, self.total).is_break(), Relaxed);
             }
         }

@@ -1,4 +1,4 @@
-//! The passes that keep each scenario's results.
+//! The pass that keeps each scenario's results.
 
 use std::{
     ops::{DerefMut, Range},
@@ -27,7 +27,7 @@ pub struct NonFiniteRows {
     pub count: u64,
     /// The first of them.
     pub first: u64,
-    /// The first such column in that one's row.
+    /// The first column that is not finite in that scenario's row.
     pub column: usize,
 }
 
@@ -113,13 +113,13 @@ impl<'p> RowsPass<'p> {
         Ok(not_finite)
     }
 
-    /// Only looks for what is not finite.
+    /// Counts the scenarios that are not finite, and keeps no results.
     pub(crate) fn find_non_finite(&self) -> Result<Option<NonFiniteRows>> {
         self.each(&self.groups()?, no_window, |_, _| {})
     }
 
-    /// Writes each group's rows to the `window` for it, unless that is empty, and shows `visit`
-    /// every block.
+    /// Runs every group. `window` gives the memory for a group's rows, or an empty slice to write
+    /// none. `visit` sees every block.
     fn each<W: DerefMut<Target = [f64]>>(
         &self,
         groups: &Groups,
@@ -173,12 +173,13 @@ fn no_window(_: Range<u64>) -> Result<Vec<f64>> {
     Ok(Vec::new())
 }
 
+/// Transposes a block's columns into `rows`.
 fn write_rows(job: &Job, block: &ResultBlock, rows: &mut [f64]) {
     let width = rows.len() / block.len();
     for (place, column) in job.number_columns().enumerate() {
         let (eights, rest) = block.column(column).as_chunks::<8>();
         let mut tiles = rows.chunks_exact_mut(8 * width);
-        // In eights, so that the loop is unrolled.
+        // Eight rows at a time, so that the loop is unrolled.
         for (tile, numbers) in tiles.by_ref().zip(eights) {
             (0..8).for_each(|row| tile[row * width + place] = numbers[row]);
         }

@@ -1,4 +1,4 @@
-//! The data source: filling a block's given columns.
+//! Each scenario's draws and per-scenario inputs, from the sampler or from the caller's tables.
 
 use std::ops::Range;
 
@@ -17,14 +17,15 @@ use crate::{
     },
 };
 
-/// What the caller gave for each scenario.
+/// The tables that the caller gave, with a row for each scenario.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct GivenTables<'a> {
     pub(crate) draws: Option<Table<'a>>,
-    /// One for each list of fed inputs in the request.
+    /// One for each list of per-scenario inputs in the request.
     pub(crate) inputs: Vec<Table<'a>>,
 }
 
+/// Fills a block's given columns: the draws, and then the per-scenario inputs.
 pub(crate) struct ScenarioData<'a> {
     plan: &'a SimulationPlan,
     scheme: Scheme,
@@ -33,17 +34,18 @@ pub(crate) struct ScenarioData<'a> {
     tables: Vec<PlacedTable<'a>>,
 }
 
-/// A table, and where it goes.
+/// A table, and the columns and scenarios that it supplies.
 struct PlacedTable<'a> {
     table: Table<'a>,
-    /// Among the given columns.
+    /// Its range among a block's given columns.
     columns: Range<usize>,
-    /// Those that it has rows for.
+    /// The scenarios that it has rows for.
     scenarios: Range<u64>,
 }
 
 impl<'a> ScenarioData<'a> {
-    /// The tables must all have as many rows as were `asked` for, if any number was.
+    /// The tables must all have the same number of rows, which must be the number `asked` for if
+    /// there is one.
     pub(crate) fn new(settings: &'a SimulationSettings, asked: Option<u64>) -> Result<Self> {
         let (plan, &SimulationSettings { ref given, design, seed, .. }) =
             (settings.plan()?, settings);
@@ -69,8 +71,8 @@ impl<'a> ScenarioData<'a> {
         self.scheme
     }
 
-    /// Adds the table for the last list of fed inputs, from scenario `first` on. Returns its
-    /// scenarios.
+    /// Adds a batch's table, which has the request's last list of per-scenario inputs, with its
+    /// first row as scenario `first`. Returns the scenarios that it covers.
     pub(crate) fn push_batch(&mut self, table: Table<'a>, first: u64) -> Result<Range<u64>> {
         self.push(table, self.plan.table_columns.last().cloned().unwrap_or_default(), first, None)
     }
@@ -163,27 +165,27 @@ impl<'a> ScenarioData<'a> {
         Ok(())
     }
 
-    /// The given numbers of one scenario.
+    /// The draws and per-scenario inputs of one scenario.
     pub(crate) fn scenario(&self, scenario: u64) -> Result<Vec<f64>> {
         let mut columns = vec![0.0; self.plan.job().num_given() * LANE_MULTIPLE];
         self.fill(scenario, 1, LANE_MULTIPLE, &mut columns)?;
         Ok(columns.into_iter().step_by(LANE_MULTIPLE).collect())
     }
 
-    /// Where the tables keep `scenarios`.
+    /// The memory addresses of the tables' rows for `scenarios`, for prefetching.
     pub(crate) fn addresses(&self, scenarios: Range<u64>) -> impl Iterator<Item = Range<usize>> {
         self.tables.iter().flat_map(move |placed| {
             placed.table.addresses(placed.rows(scenarios.clone()), placed.columns.len())
         })
     }
 
-    /// Says that `scenarios` are done with.
+    /// Lets mapped tables drop the pages of `scenarios`, which will not be read again.
     pub(crate) fn release(&self, scenarios: Range<u64>) {
         self.tables.iter().for_each(|placed| placed.table.release(placed.rows(scenarios.clone())));
     }
 
-    /// A checksum of the tables. Every shard makes it, so of very large ones it covers only blocks
-    /// from all over.
+    /// A checksum of the tables, to tell whether shards ran on the same data. Every shard computes
+    /// it, so for very large tables it covers only evenly spaced blocks of rows.
     pub(crate) fn fingerprint(&self) -> u32 {
         const MOST_NUMBERS: u64 = 1 << 26;
         const LANES: usize = LANE_MULTIPLE;
@@ -213,7 +215,7 @@ impl<'a> ScenarioData<'a> {
         checksum.finalize()
     }
 
-    /// What the first column is called whose rows are plainly in some order.
+    /// The name of the first column whose rows are clearly not in random order.
     pub(crate) fn ordered_column(&self) -> Option<String> {
         let column = self.tables.iter().find_map(|PlacedTable { table, columns, scenarios }| {
             let size = [scenarios.end as usize, columns.len()];
@@ -230,7 +232,8 @@ impl<'a> ScenarioData<'a> {
     }
 }
 
-/// A feed as the GPU takes it, which makes the normal and uniform draws itself.
+/// [`ScenarioData`] as the GPU engine takes it. The device generates normal and uniform draws
+/// itself, and the host fills only custom draws and tables.
 pub(crate) struct DeviceSupply<'a> {
     pub(crate) data: &'a ScenarioData<'a>,
     pub(crate) meter: &'a ProgressMeter<'a>,

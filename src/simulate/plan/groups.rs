@@ -1,26 +1,30 @@
-//! Cutting a run into groups of scenarios.
+//! Cutting a run into groups of consecutive scenarios.
 //!
-//! A group is the unit of everything but arithmetic: one task for a thread, one sweep back through
-//! the prologue, one sample for the sensitivities' standard errors, one chance to cancel.
+//! A group is one task for a thread, one reverse sweep of the prologue, and one chance to cancel.
+//! Its mean sensitivity is also one sample for that sensitivity's standard error, which is the
+//! method of batch means. Sizes depend on neither threads nor shards, so those change no bit.
 
 use std::ops::Range;
 
 use crate::sample::Design;
 
-/// With fewer groups, intervals from their spread cover too seldom: this many give 94.6%.
-const FEWEST: u64 = 64;
-/// With this many, a standard error is itself good to about 4%.
-const PLENTY: u64 = 256;
-/// A node of the prologue costs some ten of a scenario, so groups grow until it has this many each.
+/// A standard error from fewer groups is too noisy. With this many, a nominal 95% interval covers
+/// the truth 94.6% of the time.
+const FEWEST_GROUPS: u64 = 64;
+/// With this many groups, a standard error is itself accurate to about 4%.
+const AMPLE_GROUPS: u64 = 256;
+/// The prologue is swept once per group, in scalar code about 10× slower per node. Groups grow
+/// until they do this much scenario work per prologue node.
 const WORK_PER_PROLOGUE_NODE: u64 = 512;
-/// This many nodes are lost in a group's other costs.
-const SLIGHT_PROLOGUE: u64 = 256;
-/// Sizes are powers of two from this on, so that groups are whole blocks.
+/// A prologue of up to this many nodes costs nothing beside a group's other overheads.
+const NEGLIGIBLE_PROLOGUE: u64 = 256;
+/// The smallest power of two that a size is rounded to, so that a group is whole blocks. Only a run
+/// too short for [`FEWEST_GROUPS`] has smaller groups.
 const BLOCK: u64 = 64;
-const LARGEST: u64 = 1 << 14;
-/// The nodes that a group should compute at most, so that progress stays smooth.
+const LARGEST_SIZE: u64 = 1 << 14;
+/// The most nodes that a group should compute, so that progress is reported often.
 const MOST_WORK: u64 = 1 << 26;
-/// And at least, so that handing it out costs next to nothing.
+/// The fewest nodes that a group of rows should compute, so that scheduling it costs little.
 const LEAST_WORK: u64 = 1 << 16;
 
 #[derive(Clone, Debug)]
@@ -28,8 +32,8 @@ pub(crate) struct Groups {
     scenarios: Range<u64>,
     size: u64,
     design: Design,
-    /// Under Sobol, the scrambles and the groups in each, a power of two. Groups are then as equal
-    /// as they can be, and from one to two times the size.
+    /// Under Sobol, the number of scrambles and the number of groups in each, which is a power of
+    /// two. Groups are then as equal as they can be, and from one to two times `size`.
     scrambles: Option<(u64, u64)>,
 }
 
@@ -49,18 +53,18 @@ impl SampleCounts {
 }
 
 impl Groups {
-    /// For statistics. The size depends on nothing but the count, the `work` in a scenario, and the
-    /// nodes that are `shared`.
+    /// Groups for a run of `count` scenarios that takes means. `work` is the number of nodes that a
+    /// scenario computes, and `prologue` the number that all scenarios share.
     pub(crate) fn for_statistics(count: u64, work: u64, prologue: u64, design: Design) -> Self {
         let each = design.scenarios_per_point();
-        let prologue = prologue.saturating_sub(SLIGHT_PROLOGUE);
-        let size =
-            (count / PLENTY).max((WORK_PER_PROLOGUE_NODE * prologue / work).min(count / FEWEST));
-        let size = whole_blocks(size, work).min(count / FEWEST);
+        let prologue = prologue.saturating_sub(NEGLIGIBLE_PROLOGUE);
+        let size = (count / AMPLE_GROUPS)
+            .max((WORK_PER_PROLOGUE_NODE * prologue / work).min(count / FEWEST_GROUPS));
+        let size = whole_blocks(size, work).min(count / FEWEST_GROUPS);
         Self::of_run(count, (size / each).max(1) * each, design)
     }
 
-    /// `size` and `count` are whole points of the design.
+    /// `size` and `count` must be even if the design has antithetic pairs.
     pub(crate) fn of_run(count: u64, size: u64, design: Design) -> Self {
         let each = |scrambles: u64| (scrambles, 1 << (count / scrambles / size).max(1).ilog2());
         Self { scenarios: 0..count, size, design, scrambles: design.scrambles(count).map(each) }
@@ -71,9 +75,9 @@ impl Groups {
         Self::of_run(1, 1, Design::default())
     }
 
-    /// Where there need only be enough to go round the threads.
+    /// Groups for a pass that takes no means, and so needs only enough to keep the threads busy.
     pub(crate) fn for_rows(scenarios: Range<u64>, work: u64) -> Self {
-        let size = ((scenarios.end - scenarios.start) / FEWEST).max(LEAST_WORK / work);
+        let size = ((scenarios.end - scenarios.start) / FEWEST_GROUPS).max(LEAST_WORK / work);
         Self::of_size(scenarios, whole_blocks(size, work))
     }
 
@@ -85,17 +89,18 @@ impl Groups {
         self.size
     }
 
-    /// The scenarios that make one sample of an output, unless only scrambles are independent.
+    /// 2 for antithetic pairs, and otherwise 1.
     fn scenarios_per_point(&self) -> u64 {
         self.design.scenarios_per_point()
     }
 
-    /// How many groups make one scramble, within which their spread says nothing of the error.
+    /// Under Sobol, the number of groups in a scramble. Those groups are not independent, so their
+    /// variance says nothing of the error.
     pub(crate) fn per_scramble(&self) -> Option<u64> {
         self.scrambles.map(|(_, groups)| groups)
     }
 
-    /// The independent samples behind an output's spread, and those behind a derivative's.
+    /// The numbers of independent samples in the whole run.
     pub(crate) fn samples(&self) -> SampleCounts {
         match self.scrambles {
             Some((scrambles, _)) => SampleCounts::both(scrambles),
@@ -113,7 +118,7 @@ impl Groups {
         end(shard - 1)..end(shard)
     }
 
-    /// The scenarios of some groups, of which there is at least one.
+    /// The scenarios of a range of groups, which must not be empty.
     pub(crate) fn span(&self, groups: Range<u64>) -> Range<u64> {
         self.get(groups.start).start..self.get(groups.end - 1).end
     }
@@ -137,9 +142,9 @@ impl Groups {
     }
 }
 
-/// The power of two at or below `size`, within the limits.
+/// The power of two at or below `size`, kept within the limits on a group's size and work.
 fn whole_blocks(size: u64, work: u64) -> u64 {
-    1 << size.min(MOST_WORK / work).clamp(BLOCK, LARGEST).ilog2()
+    1 << size.min(MOST_WORK / work).clamp(BLOCK, LARGEST_SIZE).ilog2()
 }
 
 #[cfg(test)]
@@ -151,7 +156,7 @@ mod tests {
         for count in (1..3000).chain([16_383, 16_385, 1_000_003, 50_000_000]) {
             for work in [1, 50_000, 1 << 28] {
                 let groups = Groups::for_statistics(count, work, 20_000, Design::default());
-                assert!(groups.len() >= FEWEST.min(count), "{groups:?}");
+                assert!(groups.len() >= FEWEST_GROUPS.min(count), "{groups:?}");
                 let end = (0..groups.len()).map(|g| groups.get(g)).fold(0, |next, group| {
                     assert!(group.start == next && !group.is_empty(), "{groups:?}");
                     group.end

@@ -1,4 +1,4 @@
-//! Where a result keeps each of its numbers, and what each is called.
+//! The order of a run's results, and the name of each.
 
 use std::ops::Range;
 
@@ -6,27 +6,29 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result, simulate::estimators::crossings::Crossings, tape::Names};
 
-/// The outputs come first, and then the sensitivities of each output in turn. A report goes on
-/// with as many again for each row of gammas.
+/// Gives the index of each result in a report, or in a scenario's row. In order, the ranges are
+/// [`values`](Self::values), the [`gradient`](Self::gradient) of each output, the
+/// [`gamma_row`](Self::gamma_row) of each row and output, and the [`crossings`](Self::crossings) of
+/// each row.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct ReportLayout {
     pub(crate) outputs: Names,
     /// The inputs that have sensitivities.
     pub(crate) inputs: Names,
-    /// Those and the others.
+    /// All of the model's inputs, to tell a misspelt name from one that was not asked for.
     pub(crate) all_inputs: Names,
     pub(crate) gammas: Vec<GammaRow>,
 }
 
-/// The derivatives of all the sensitivities in one input.
+/// A row of gammas: the derivatives of every sensitivity with respect to one input.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct GammaRow {
-    /// Its place among the inputs that have sensitivities.
+    /// That input's position among those that have sensitivities.
     pub(crate) input: usize,
-    /// Whether it moves a kink, so that second-order adjoints will not do.
+    /// Whether the input moves a kink. Second-order adjoints would miss that, so it is bumped.
     pub(crate) bumped: bool,
-    /// How many its bump might cross, if that can be told.
+    /// How many kinks the bump might cross, or `None` if their crossings cannot be detected.
     pub(crate) kinks: Option<usize>,
 }
 
@@ -93,7 +95,8 @@ impl ReportLayout {
         Ok(self.gamma_row(row, self.value(output)?).start + column)
     }
 
-    /// A number's output, and for a derivative the place in `inputs` of its last input.
+    /// The output that the result at `index` belongs to, and for a derivative the position in
+    /// `inputs` of the last input that it is taken in.
     pub(crate) fn locate(&self, index: usize) -> (usize, Option<usize>) {
         match index.checked_sub(self.outputs.len()) {
             None => (index, None),
@@ -103,7 +106,7 @@ impl ReportLayout {
         }
     }
 
-    /// A number's name in a message.
+    /// A result's name in a message.
     pub(crate) fn describe(&self, index: usize) -> String {
         match self.names(index) {
             (output, _, None) => format!("output `{output}`"),
@@ -112,7 +115,7 @@ impl ReportLayout {
         }
     }
 
-    /// A number's name as the column of a table.
+    /// A result's name as the column of a table.
     pub(crate) fn column(&self, index: usize) -> String {
         match self.names(index) {
             (output, _, None) => output.into(),
@@ -121,7 +124,8 @@ impl ReportLayout {
         }
     }
 
-    /// Its output, the input of its row of gammas, and its last input.
+    /// The names of a result's output, of the input of its row if it is a gamma, and of its last
+    /// input if it is a derivative.
     fn names(&self, index: usize) -> (&str, Option<&str>, Option<&str>) {
         let (output, input) = self.locate(index);
         let row_len = self.outputs.len() * self.inputs.len();

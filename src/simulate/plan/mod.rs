@@ -10,7 +10,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use self::{groups::Groups, layout::ReportLayout, request::Request};
+use self::{groups::Groups, layout::ReportLayout, request::PlanRequest};
 use super::estimators::gamma;
 use crate::{
     Engine, Limit, Result, SourceLine, Tape,
@@ -22,35 +22,42 @@ use crate::{
     sample::{Design, Source},
 };
 
-/// Everything about a run that does not depend on the inputs' values, the seed or the count.
+/// Everything about a run that does not depend on the inputs' values, the seed or the number of
+/// scenarios, and so can be reused between runs.
 pub(crate) struct SimulationPlan {
+    /// Generates the tape's draws.
     pub(crate) source: Source,
     pub(crate) options: Options,
     pub(crate) target: Target,
     pub(crate) layout: Arc<ReportLayout>,
     pub(crate) extra_outputs: ExtraOutputs,
-    /// The names of the job's outputs past the reported ones.
+    /// The names of the outputs whose distributions are kept.
     pub(crate) distributions: Vec<String>,
-    /// Those that the sensitivities miss.
+    /// The source lines of discontinuities that the inputs move. Pathwise sensitivities miss their
+    /// jumps, so the report warns of them.
     pub(crate) jumps: Vec<SourceLine>,
     /// The given columns that each table of inputs fills.
     pub(crate) table_columns: Vec<Range<usize>>,
-    /// The nodes that each scenario computes.
+    /// The number of nodes that each scenario computes, and at least 1. The tape's other nodes are
+    /// the prologue.
     pub(crate) work: u64,
     job: Arc<Job>,
-    /// By [`Purpose`], and then by whether machine code is wanted.
+    /// Indexed by [`JobPurpose`], and then by whether machine code is used.
     compiled: [[OnceLock<Result<CompiledJob>>; 2]; 3],
 }
 
+/// The jobs that one plan can compile.
 #[derive(Clone, Copy)]
 pub(crate) enum JobPurpose {
+    /// Sensitivities are summed over each group of scenarios.
     Means,
+    /// Each scenario has its own sensitivities.
     Rows,
-    /// The rows of gammas that are not bumped.
+    /// Second-order adjoints, for the rows of gammas that are not bumped.
     Curvature,
 }
 
-/// A job, and what runs it.
+/// A job, and the engine's program for it.
 pub(crate) struct CompiledJob {
     pub(crate) job: Arc<Job>,
     pub(crate) executor: Executor,
@@ -60,13 +67,13 @@ pub(crate) struct CompiledJob {
 pub(crate) struct ExtraOutputs {
     /// One for each distribution that is kept.
     pub(crate) distributions: Range<usize>,
-    /// The one that counts [crossings](super::estimators::crossings) of kinks, or none if no gamma
-    /// is bumped.
+    /// The one that counts [crossings](crate::simulate::estimators::crossings) of kinks, or none if
+    /// no gamma is bumped.
     pub(crate) crossings: Range<usize>,
 }
 
 impl SimulationPlan {
-    pub(crate) fn new(request: &Request, tape: &Tape) -> Result<Self> {
+    pub(crate) fn new(request: &PlanRequest, tape: &Tape) -> Result<Self> {
         let target = request.options.instruction_set.target()?;
         let names = &tape.input_names;
         let (per_scenario, table_columns) = request.per_scenario_columns(tape)?;
@@ -107,7 +114,7 @@ impl SimulationPlan {
         })
     }
 
-    /// The tape, with the chosen outputs alone.
+    /// The job's tape, which has only the chosen outputs.
     pub(crate) fn tape(&self) -> &Tape {
         &self.job.tape
     }
@@ -116,6 +123,7 @@ impl SimulationPlan {
         &self.job
     }
 
+    /// Whether there are no draws and no per-scenario inputs, so that one scenario stands for all.
     pub(crate) fn all_alike(&self) -> bool {
         self.job.num_given() == 0
     }
@@ -129,7 +137,8 @@ impl SimulationPlan {
         Groups::for_statistics(scenarios, self.work, prologue, design)
     }
 
-    /// What a whole run of this many scenarios takes. Compiles on first use.
+    /// The job for `purpose`, compiled on first use. `scenarios` is the size of the whole run,
+    /// which decides whether machine code is worth generating.
     pub(crate) fn compiled(&self, purpose: JobPurpose, scenarios: u64) -> Result<&CompiledJob> {
         if self.options.engine == Engine::Gpu {
             gpu::check_not_forked()?;

@@ -1,4 +1,4 @@
-//! The settings that decide what is compiled, and what compiling them gives.
+//! The settings that decide what is compiled, and the tape that they select.
 
 use std::{borrow::Cow, ops::Range};
 
@@ -7,18 +7,18 @@ use crate::{
     simulate::estimators::controls::ControlVariate,
 };
 
-/// As the user gave it: names are looked up when a run starts.
+/// Names are kept as the user gave them, and are looked up when the plan is made.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Request {
-    /// `None` is all of them, unless there are sums.
+pub(crate) struct PlanRequest {
+    /// The outputs to report. `None` is all of them, unless there are weighted sums.
     pub(crate) outputs: Option<Vec<String>>,
     pub(crate) sums: Vec<WeightedSum>,
-    /// `None` is all of them.
+    /// The inputs to differentiate with respect to. `None` is all but exercise coefficients.
     pub(crate) wrt: Option<Vec<String>>,
-    /// The inputs that each table gives.
+    /// For each table of per-scenario inputs, the names of its columns.
     pub(crate) per_scenario_inputs: Vec<Vec<String>>,
     pub(crate) controls: Vec<ControlVariate>,
-    /// The inputs of the rows of gammas.
+    /// The inputs that each have a row of gammas.
     pub(crate) gammas: Vec<String>,
     /// The outputs whose distributions are kept.
     pub(crate) distributions: Vec<String>,
@@ -31,7 +31,7 @@ pub(crate) struct WeightedSum {
     pub(crate) terms: Vec<(String, f64)>,
 }
 
-impl Request {
+impl PlanRequest {
     /// The positions of the per-scenario inputs, and the given columns that each table fills. The
     /// draws take the first given columns.
     pub(super) fn per_scenario_columns(
@@ -59,7 +59,8 @@ impl Request {
         Ok((inputs, table_columns))
     }
 
-    /// Those that have sensitivities, which the `rows` of gammas must.
+    /// The positions of the inputs to differentiate with respect to. The default is all but the
+    /// coefficients of exercises. `gamma_inputs` are always included.
     pub(super) fn wrt_inputs(&self, tape: &Tape, gamma_inputs: &[usize]) -> Result<Vec<usize>> {
         let mut wrt = match &self.wrt {
             Some(wrt) => tape.input_names.positions(wrt)?,
@@ -74,8 +75,9 @@ impl Request {
         Ok(wrt)
     }
 
-    /// The tape with the outputs to report, and then those whose distributions are kept. Only the
-    /// former have their names on it, so it gives the others' too.
+    /// A tape whose outputs are those to report, followed by those whose distributions are kept,
+    /// before any control. The tape has names only for the reported ones, so the names of the
+    /// others are returned beside it.
     pub(super) fn chosen_outputs(&self, tape: &Tape) -> Result<(Tape, Vec<String>)> {
         let all = || if self.sums.is_empty() { tape.output_names.to_vec() } else { Vec::new() };
         let (mut tape, mut chosen) =

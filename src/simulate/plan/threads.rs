@@ -11,8 +11,8 @@ use crate::{
 pub(crate) struct ThreadSettings {
     count: Option<usize>,
     pin: bool,
-    /// Started on first use and shared between clones. Only a fixed count, pinning or the GPU engine
-    /// needs one.
+    /// Started on first use and shared between clones. Only a fixed count, pinning or the GPU
+    /// engine needs a pool.
     pool: Arc<OnceLock<Threads>>,
 }
 
@@ -58,8 +58,8 @@ impl ThreadSettings {
             engine if engine.takes_every_core(u64::MAX) => Threads::Ambient.count(),
             _ => 1,
         });
-        // The pool is started outside `get_or_init`. While rayon waits for the new threads it may give
-        // this thread another task that needs the same cell, which would deadlock.
+        // The pool is started outside `get_or_init`. While rayon waits for the new threads it may
+        // give this thread another task that needs the same cell, which would deadlock.
         let pool = Threads::exactly(count, self.pin)?;
         Ok(self.pool.get_or_init(|| pool))
     }

@@ -1,4 +1,4 @@
-//! From the sums of a whole run, in one piece or in shards, to its report.
+//! From the moments of a whole run, in one piece or in shards, to its report.
 
 use std::sync::Arc;
 
@@ -81,7 +81,8 @@ fn bad_bumps(run: &RunIdentity, layout: &ReportLayout, moments: &[Moments]) -> V
     warnings.collect()
 }
 
-/// For each control, the first of its numbers that chance and rounding cannot explain.
+/// A warning for each control whose mean, or one of whose sensitivities, is further from zero than
+/// sampling error and rounding explain.
 fn biased_controls(
     run: &RunIdentity,
     layout: &ReportLayout,
@@ -90,7 +91,8 @@ fn biased_controls(
     let numbers = |output| [output].into_iter().chain(layout.gradient(output));
     let is_off = |&(own, control): &(usize, usize)| {
         let rounding = run.precision.choose(1e-10, 1e-5) * estimates[own].value.abs();
-        // One without any spread has had no weight, or has yet to pay.
+        // A control with zero variance cannot be judged: it got no weight, or has not yet paid out
+        // in any scenario.
         let error = estimates[control].std_error.filter(|&error| error > 0.0);
         let chance = error.map_or(f64::INFINITY, |error| 6.0 * error);
         estimates[control].value.abs() > chance + rounding
@@ -100,7 +102,8 @@ fn biased_controls(
     run.controls.iter().filter_map(off).map(warning).collect()
 }
 
-/// `samples` are those of an output, and of a derivative. If the run is `exact`, there is no error.
+/// The mean and standard error of each of `moments`. In an `exact` run nothing is random, and the
+/// errors are zero.
 pub(crate) fn to_estimates(
     layout: &ReportLayout,
     moments: &[Moments],

@@ -21,18 +21,22 @@ use crate::{
 #[serde(deny_unknown_fields)]
 pub(crate) struct RunHeader {
     pub(crate) run: RunIdentity,
-    /// Counted from one.
+    /// This shard's number, counted from one.
     pub(crate) shard: u32,
     pub(crate) engine: Engine,
-    /// The names of the GPU engine's, in order. Version 1 of the file has none.
+    /// The names of the GPU engine's devices, in order. Version 1 of the file has none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) devices: Vec<String>,
     pub(crate) instruction_set: InstructionSet,
-    /// For the report's warnings. Machines may name the files of jumps differently.
+    /// The file and line of each jump, for the report's warnings. They are not part of the
+    /// identity, because machines may name the same file differently.
     pub(crate) jumps: Vec<(String, u32)>,
+    /// Warnings that the tape inherited from another tape or from a fit.
     pub(crate) caveats: Vec<String>,
     pub(crate) bumps_hold_exercise: bool,
+    /// Whether `f32` was asked for but the run was in `f64`.
     pub(crate) single_unavailable: bool,
+    /// The first given column whose rows are not in random order.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) ordered_column: Option<String>,
 }
@@ -46,12 +50,13 @@ pub(crate) struct RunIdentity {
     pub(crate) data: u32,
     pub(crate) outputs: Vec<String>,
     pub(crate) inputs: Vec<(String, f64)>,
-    /// Indices into the inputs.
+    /// The inputs that have sensitivities, as indices into `inputs`.
     pub(crate) wanted: Vec<usize>,
+    /// The per-scenario inputs, as indices into `inputs`.
     pub(crate) fed: Vec<usize>,
     pub(crate) gammas: Vec<GammaRow>,
     pub(crate) gamma_bump: f64,
-    /// Indices into the outputs: one that is controlled, and a control of it.
+    /// Pairs of indices into `outputs`: a controlled output, and one of its controls.
     pub(crate) controls: Vec<[usize; 2]>,
     pub(crate) regression_paths: usize,
     pub(crate) scenarios: u64,
@@ -102,7 +107,8 @@ impl RunHeader {
             group_size: groups.size(),
             shards: 1,
         };
-        // Only a mean's own error under Philox is the same in any order of the scenarios.
+        // An output's standard error under plain Philox does not depend on the order of the
+        // scenarios. Every other standard error does.
         let order_matters = !(job.wanted.is_empty() && plan.distributions.is_empty())
             || settings.design != Design::default();
         Ok(Self {

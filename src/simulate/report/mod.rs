@@ -23,7 +23,7 @@ use crate::{
 pub struct Estimate {
     /// The number.
     pub value: f64,
-    /// Its standard error. One random scenario has none.
+    /// Its standard error. A run of a single random scenario has none.
     pub std_error: Option<f64>,
 }
 
@@ -53,7 +53,7 @@ pub struct Report {
     pub(super) estimates: Vec<Estimate>,
     gamma_bump: f64,
     distributions: Vec<(String, Distribution)>,
-    /// Those at which it prints the distributions.
+    /// The levels at which it prints quantiles and shortfalls.
     levels: Arc<[f64]>,
     pub(super) warnings: Vec<Warning>,
 }
@@ -75,8 +75,8 @@ impl Report {
         Ok(self.estimates[self.layout.gamma(output, first, second)?])
     }
 
-    /// Each input that gamma was asked in, with the share by which it was bumped. That is `None`
-    /// where second-order adjoints served.
+    /// Each input that gamma was asked for, with its relative bump, or `None` if second-order
+    /// adjoints were used.
     pub fn gamma_inputs(&self) -> impl ExactSizeIterator<Item = (&str, Option<f64>)> {
         let rows = self.layout.gammas.iter();
         rows.map(|row| (&*self.layout.inputs[row.input], row.bumped.then_some(self.gamma_bump)))
@@ -89,7 +89,7 @@ impl Report {
         found.map(|(_, found)| found).ok_or_else(|| Error::unknown("distribution", output, names))
     }
 
-    /// Each of those, with its name.
+    /// Every distribution, with its output's name.
     pub fn distributions(&self) -> impl ExactSizeIterator<Item = (&str, &Distribution)> {
         self.distributions.iter().map(|(name, distribution)| (&**name, distribution))
     }
@@ -132,7 +132,8 @@ impl Report {
         self.design.antithetic
     }
 
-    /// The engine that did the arithmetic. So it is not one of those that choose another.
+    /// The engine that did the arithmetic. It is never one such as [`Engine::Auto`], which only
+    /// chooses another.
     pub fn engine(&self) -> Engine {
         self.engine
     }
@@ -142,7 +143,8 @@ impl Report {
         self.device.as_deref()
     }
 
-    /// The processor's instruction set. With an engine that runs there, it decides the last bits.
+    /// The processor's instruction set. For an engine that runs on the CPU, it decides the last
+    /// bits of the results.
     pub fn instruction_set(&self) -> InstructionSet {
         self.instruction_set
     }
@@ -157,7 +159,7 @@ impl Report {
         self.threads
     }
 
-    /// What to know about these numbers.
+    /// Reasons to doubt or qualify these numbers.
     pub fn warnings(&self) -> &[Warning] {
         &self.warnings
     }

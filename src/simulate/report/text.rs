@@ -5,11 +5,12 @@ use std::fmt;
 use crate::{Estimate, Ladder, Report, Sampler, Statistic, Warning};
 
 impl Estimate {
-    /// The value to six digits, or to the error's second if that is finer, and the error to two.
+    /// The value to six significant digits, or down to the error's second digit if that is finer,
+    /// and the error to two digits.
     fn cells(self) -> [String; 2] {
         let Some(error) = self.std_error else { return [digits(self.value, 6), "n/a".into()] };
         let resolved = if error > 0.0 { magnitude(self.value) - magnitude(error) + 2 } else { 0 };
-        // An error in the last few digits is only rounding.
+        // An error that would need over 14 digits of the value is only rounding, so six are shown.
         [
             digits(self.value, if (6..=14).contains(&resolved) { resolved } else { 6 }),
             digits(error, 2),
@@ -78,7 +79,7 @@ impl Report {
     }
 }
 
-/// A name, and the two cells of each estimate.
+/// A row of a table: a name, and then the value and the standard error of each estimate.
 pub(crate) fn row(name: impl Into<String>, estimates: &[Estimate]) -> Vec<String> {
     [name.into()].into_iter().chain(estimates.iter().flat_map(|e| e.cells())).collect()
 }

@@ -8,7 +8,8 @@ use crate::SourceLine;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Warning {
-    /// An input moves a hard step that reaches an output, and the sensitivities miss its jump.
+    /// An input moves a discontinuity that reaches an output, and the pathwise sensitivities miss
+    /// its jump.
     #[non_exhaustive]
     Jump {
         /// Where the step was recorded.
@@ -22,15 +23,16 @@ pub enum Warning {
         /// How many it took across.
         scenarios: u64,
     },
-    /// A gamma's bump took so many scenarios across kinks that it is blurred.
+    /// A gamma's bump took so many scenarios across kinks that the gamma is biased.
     #[non_exhaustive]
     WideBump {
         /// The input that was bumped.
         input: String,
     },
-    /// A gamma's bump held a rule of early exercise that should have moved with it.
+    /// The coefficients of early exercise were fixed, though a gamma's bump should have moved them.
     HeldExercise,
-    /// A control, or one of its sensitivities, is too far from zero to have that as its mean.
+    /// The mean of a control, or of one of its sensitivities, is too far from zero for its true
+    /// mean to be zero.
     #[non_exhaustive]
     BiasedControl {
         /// Which number it is.
@@ -56,7 +58,7 @@ pub enum Warning {
         /// The parameter that is the least determined.
         parameter: String,
     },
-    /// The tape was made from another, or from a fit, that had this to say.
+    /// A warning carried over from the tape or the fit that this tape was made from.
     #[non_exhaustive]
     Inherited {
         /// The message.

@@ -1,4 +1,5 @@
-//! The file of a shard.
+//! A shard's file: its header, and then the mean and the root sum of squares of each result in each
+//! subtree.
 
 use std::{ops::Range, path::Path};
 
@@ -53,8 +54,8 @@ impl Partial {
     }
 }
 
-/// Reads the moments of a shard's subtrees. The header comes from a file too, so it is checked first,
-/// and the body's size is computed without overflow.
+/// Reads the moments of a shard's subtrees. The header comes from a file too, so it is checked
+/// first, and the body's size is computed without overflow.
 fn read_tree(header: &RunHeader, body: &[u8]) -> Option<ReductionTree> {
     let run = &header.run;
     let sound = (1..=run.shards).contains(&header.shard)

@@ -85,7 +85,8 @@ fn distinct(names: impl Iterator<Item = String>) -> Vec<String> {
 }
 
 impl RunHeader {
-    /// All that decides the last bits. Every GPU gives the same ones, whatever its host.
+    /// The engine and instruction set, which decide the last bits. Every GPU gives the same bits,
+    /// whatever its host.
     fn kernel(&self) -> String {
         match self.engine {
             Engine::Gpu => self.engine.to_string(),
@@ -95,7 +96,7 @@ impl RunHeader {
 }
 
 impl RunIdentity {
-    /// The first thing that tells this run from `other`.
+    /// The first difference between this run and `other`, in words.
     fn difference(&self, other: &Self) -> Option<String> {
         let numbers = [
             ("number of shards", self.shards.into(), other.shards.into()),
@@ -127,7 +128,7 @@ impl RunIdentity {
     }
 }
 
-/// `shards` are sorted.
+/// Checks that `shards`, which must be sorted, are of one run and that each is there exactly once.
 fn check_complete(shards: &[Partial]) -> Result<(), String> {
     let first = &shards.first().ok_or("there are none")?.header;
     for Partial { header, .. } in shards {

@@ -8,7 +8,7 @@ use crate::{
     simulate::{
         estimators::exercise,
         execute::{means::MeansPass, pass::ScenarioPass, rows::RowsPass},
-        plan::request::Request,
+        plan::request::PlanRequest,
     },
     tape::owned,
 };
@@ -16,7 +16,8 @@ use crate::{
 impl<'a> Simulation<'a> {
     /// The means of the outputs and sensitivities, with their standard errors.
     ///
-    /// A scenario that is not finite, or that takes another branch than the recording, is an error.
+    /// It is an error if a scenario's result is not finite, or if a scenario takes another branch
+    /// than the recording did.
     pub fn run(&self) -> Result<Report> {
         let settings = &self.settings;
         match &settings.target {
@@ -25,8 +26,8 @@ impl<'a> Simulation<'a> {
         }
     }
 
-    /// Runs once as it is, and once under each of `shocks`, on the same draws and one compiled
-    /// program. Differences are then far more exact than the means themselves.
+    /// Runs once without a shock, and once under each of `shocks`, with common random numbers and
+    /// one compiled program. The differences then have far smaller errors than the means do.
     ///
     /// ```
     /// use respool::{Shock, Simulation, models::Model};
@@ -48,7 +49,8 @@ impl<'a> Simulation<'a> {
         Partial::run(&self.settings, shard, shards)
     }
 
-    /// The outputs and sensitivities of each of these scenarios, as they are, finite or not.
+    /// The outputs and sensitivities of each of these scenarios. NaN and infinities are returned,
+    /// and are not errors.
     ///
     /// They are the scenarios that [`run`](Self::run) averages, and any can be replayed alone.
     pub fn replay(&self, scenarios: Range<u64>) -> Result<ScenarioResults> {
@@ -63,10 +65,10 @@ impl<'a> Simulation<'a> {
         RowsPass::new(&pass, 0..pass.num_scenarios).write_npy(path.as_ref())
     }
 
-    /// A batch for tables whose columns are these inputs. The others keep their values here, and
-    /// work that depends on them alone is not done for each row.
+    /// A batch for tables whose columns are these inputs. The other inputs keep their current
+    /// values, and work that depends only on them is not repeated for each row.
     pub fn batch(self, inputs: impl IntoIterator<Item: AsRef<str>>) -> Result<Batch<'a>> {
-        let Request { controls, gammas, distributions, .. } = self.settings.request();
+        let PlanRequest { controls, gammas, distributions, .. } = self.settings.request();
         if controls.len() + gammas.len() + distributions.len() > 0 || self.settings.target.is_some()
         {
             return Err(Error::setting(
@@ -79,31 +81,29 @@ impl<'a> Simulation<'a> {
         Ok(Batch { columns, settings: simulation.settings, first: 0 })
     }
 
-    /// The kernel that [`run`](Self::run) would compile for a long run on the GPU. It needs no device.
+    /// The kernel that [`run`](Self::run) would compile for a long run on the GPU. It needs no
+    /// device.
     #[doc(hidden)]
     pub fn gpu_kernel(&self) -> Result<KernelListing> {
         let plan = self.settings.plan()?;
         KernelListing::new(plan.job(), plan.work, &plan.options)
     }
 
-    /// Regresses every [exercise](crate::Recorder::exercise) at the inputs as they are now, and sets
-    /// its coefficients. Later runs hold those, whatever else is set or shocked.
+    /// Regresses every [exercise](crate::Recorder::exercise) at the current inputs, and sets its
+    /// coefficients. Later runs keep those, whatever else is set or shocked.
     ///
-    /// Without this, each run regresses for itself those whose coefficients are still zero.
+    /// Without this, each run first regresses the exercises whose coefficients are still zero.
     pub fn regress(mut self) -> Result<Self> {
-        let mut inputs = self.settings.inputs.clone();
-        self.settings
-            .tape
-            .decisions
-            .iter()
-            .for_each(|decision| inputs[decision.inputs()].fill(0.0));
-        exercise::regress_open(&self.settings, &self.settings.tape, &mut inputs)?;
+        let (tape, mut inputs) = (&self.settings.tape, self.settings.inputs.clone());
+        tape.decisions.iter().for_each(|decision| inputs[decision.inputs()].fill(0.0));
+        exercise::regress_open(&self.settings, tape, &mut inputs)?;
         self.settings.inputs = inputs;
         Ok(self)
     }
 
-    /// Sets only the coefficients that the next run would regress for itself, so that it has the
-    /// same bits. The shards of [`to_tape`](Self::to_tape) then need not each regress again.
+    /// Sets only the coefficients that the next run would regress, so that run's result does not
+    /// change by a bit. Shards that run the tape from [`to_tape`](Self::to_tape) then need not each
+    /// repeat the regression.
     ///
     /// With [`gamma`](Self::gamma) it sets none, since each bump has a regression of its own.
     pub fn regress_ahead(mut self) -> Result<Self> {

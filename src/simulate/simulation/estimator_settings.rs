@@ -9,11 +9,13 @@ use crate::{
 };
 
 impl Simulation<'_> {
-    /// Takes from `output` the multiples of the outputs `controls` that leave it the least variance.
+    /// Uses the outputs `controls` as control variates: subtracts from `output` the multiples of
+    /// them that minimise its variance.
     ///
-    /// A control's true mean must be zero at any inputs: a payoff less its closed form, with both
-    /// recorded. Then the sensitivities gain too. Controls are always reported, and if one's numbers
-    /// are too far from zero there is a [`Warning`](crate::Warning).
+    /// A control's true mean must be zero at any inputs, as for a payoff less its closed form, with
+    /// both recorded. The sensitivities then have less variance too. Controls are always reported,
+    /// and there is a [`Warning`](crate::Warning) if the mean of one, or of one of its
+    /// sensitivities, is too far from zero.
     ///
     /// ```
     /// let tape = respool::record(|rec| {
@@ -35,14 +37,14 @@ impl Simulation<'_> {
         })
     }
 
-    /// The usual share of an input by which [`gamma`](Self::gamma) bumps it.
+    /// The default [relative bump](Self::gamma_bump) for gamma.
     pub const DEFAULT_GAMMA_BUMP: f64 = 0.01;
 
     /// Also computes the derivative of every sensitivity in each of these inputs: their gammas and
     /// cross-gammas. An array's name stands for all its entries.
     ///
-    /// It takes second-order adjoints, unless the input moves a kink such as `max`. Then it takes
-    /// central differences of the adjoints, on the same draws.
+    /// It uses second-order adjoints, unless the input moves a kink such as `max`. In that case it
+    /// uses central differences of the adjoints, on the same draws.
     ///
     /// ```
     /// let tape = respool::models::Model::European.record()?;
@@ -55,17 +57,18 @@ impl Simulation<'_> {
         self.recompile(|request| request.gammas = owned(inputs))
     }
 
-    /// The share of its value by which an input is bumped either way, or of 0.01 if it is zero. The
-    /// bias grows with its square, and the standard error with one over its root.
+    /// The bump for gamma, up and down, as a fraction of the input's value, or of 0.01 if that
+    /// value is zero. The bias grows as the square of the bump, and the standard error as one over
+    /// its square root.
     pub fn gamma_bump(self, share: f64) -> Self {
         self.with(|settings| settings.gamma_bump = share)
     }
 
-    /// The levels that a report prints, where nothing else sets them.
+    /// The default [levels](Self::levels) of quantiles and shortfalls.
     pub const DEFAULT_LEVELS: &'static [f64] = &[0.01, 0.05, 0.5, 0.95, 0.99];
 
-    /// Also keeps the [`Distribution`](crate::Distribution) of each of these outputs. They need not be among the
-    /// [`outputs`](Self::outputs), and then cost no reverse sweep.
+    /// Also keeps the [`Distribution`](crate::Distribution) of each of these outputs. They need not
+    /// be among the [`outputs`](Self::outputs), and then cost no reverse sweep.
     pub fn distributions(self, outputs: impl IntoIterator<Item: AsRef<str>>) -> Self {
         let outputs = owned(outputs);
         self.recompile(|request| request.distributions = outputs)
@@ -76,24 +79,24 @@ impl Simulation<'_> {
         self.with(|settings| settings.levels = Arc::from_iter(levels))
     }
 
-    /// The number of paths that exercises are regressed on, where nothing else sets it.
+    /// The default number of [regression paths](Self::regression_paths).
     pub const DEFAULT_REGRESSION_PATHS: usize = 100_000;
 
     /// The number of paths that [exercises](crate::Recorder::exercise) are regressed on. They are
-    /// apart from the run's scenarios.
+    /// drawn independently of the run's scenarios.
     pub fn regression_paths(self, paths: usize) -> Self {
         self.with(|settings| settings.regression_paths = paths)
     }
 
-    /// The most scenarios that a run takes for a target error, where nothing else sets it.
+    /// The default limit on the scenarios of a run with a [target error](Self::target_error).
     pub const DEFAULT_MOST_SCENARIOS: u64 = 1 << 32;
 
-    /// Makes [`run`](Self::run) take as many scenarios as `number` needs for this standard error.
-    /// It is an output, or a derivative such as `d_price/d_spot`.
+    /// Makes [`run`](Self::run) take as many scenarios as `number` needs to reach this standard
+    /// error. `number` names an output, or a derivative such as `d_price/d_spot`.
     ///
-    /// [`scenarios`](Self::scenarios) is then the most to take, and there is a
-    /// [`Warning`](crate::Warning) if that is not enough. No clock has a say: the report has the bits of a plain
-    /// run of its number of scenarios.
+    /// [`scenarios`](Self::scenarios) then sets the most to take, and there is a
+    /// [`Warning`](crate::Warning) if that is not enough. The count does not depend on timing, and
+    /// the report has the same bits as a plain run of that many scenarios.
     ///
     /// ```
     /// let tape = respool::models::Model::European.record()?;

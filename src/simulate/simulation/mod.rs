@@ -1,4 +1,4 @@
-//! The settings of a run.
+//! [`Simulation`], and the settings that choose its scenarios, inputs, outputs and engine.
 
 mod entry_points;
 mod estimator_settings;
@@ -11,15 +11,15 @@ use std::{
 };
 
 use super::{
-    plan::request::{Request, WeightedSum},
+    plan::request::{PlanRequest, WeightedSum},
     settings::SimulationSettings,
 };
 use crate::{Engine, InstructionSet, Precision, Result, Sampler, Table, Tape, tape::owned};
 
 /// Replays a tape over many scenarios.
 ///
-/// Each setting takes the simulation and gives it back. The first run compiles the tape, and later
-/// ones reuse that. So do clones, which are cheap, whatever their inputs or their seed.
+/// Each setting consumes the simulation and returns it. The first run compiles the tape, and later
+/// runs reuse that program. So do clones, which are cheap, even with other inputs or another seed.
 ///
 /// ```
 /// use respool::Simulation;
@@ -82,8 +82,9 @@ impl<'a> Simulation<'a> {
         self.with(|settings| settings.design.sampler = sampler)
     }
 
-    /// Whether each odd scenario mirrors the normal and uniform draws of the one before. The number
-    /// of scenarios must then be even, and in standard errors a pair counts as one.
+    /// Whether to use antithetic variates: each odd scenario mirrors the normal and uniform draws
+    /// of the one before. The number of scenarios must then be even, and a pair counts as one
+    /// sample in standard errors.
     pub fn antithetic(self, antithetic: bool) -> Self {
         self.with(|settings| settings.design.antithetic = antithetic)
     }
@@ -109,8 +110,8 @@ impl<'a> Simulation<'a> {
         Ok(self)
     }
 
-    /// Gives an input a value of its own in each scenario. Its sensitivity in a
-    /// [`Report`](crate::Report) is then to a shift of all of them.
+    /// Gives an input its own value in each scenario. Its sensitivity in a
+    /// [`Report`](crate::Report) is then to a parallel shift of all those values.
     ///
     /// ```
     /// let tape = respool::record(|rec| rec.output("y", rec.input("x", 1.0).powi(2)))?;
@@ -123,7 +124,7 @@ impl<'a> Simulation<'a> {
         self.vary_together([input], values)
     }
 
-    /// Likewise for several inputs, from the columns of one table.
+    /// As [`vary`](Self::vary), for several inputs that are the columns of one table.
     pub fn vary_together(
         mut self,
         inputs: impl IntoIterator<Item: AsRef<str>>,
@@ -147,7 +148,7 @@ impl<'a> Simulation<'a> {
         self
     }
 
-    /// Computes these outputs alone.
+    /// Computes only these outputs.
     pub fn outputs(self, names: impl IntoIterator<Item: AsRef<str>>) -> Self {
         self.recompile(|request| request.outputs = Some(owned(names)))
     }
@@ -177,8 +178,7 @@ impl<'a> Simulation<'a> {
         self.recompile(|request| request.sums.push(WeightedSum { name: name.into(), terms }))
     }
 
-    /// Computes the sensitivities to these inputs alone. An array's name stands for all its
-    /// entries.
+    /// Computes the sensitivities to only these inputs. An array's name stands for all its entries.
     pub fn sensitivities(self, inputs: impl IntoIterator<Item: AsRef<str>>) -> Self {
         self.recompile(|request| request.wrt = Some(owned(inputs)))
     }
@@ -195,12 +195,13 @@ impl<'a> Simulation<'a> {
     }
 
     /// The [device](crate::devices) that [`Engine::Gpu`] runs on. The default is the first that can
-    /// be used. With another engine, a run is then an error.
+    /// be used. Choosing a device with any other engine makes a run fail.
     pub fn device(self, number: usize) -> Self {
         self.devices([number])
     }
 
-    /// Likewise for several, which share a run by groups of scenarios. That changes no bit.
+    /// As [`device`](Self::device), for several devices that share a run's groups of scenarios. The
+    /// result has the same bits as on one.
     pub fn devices(self, numbers: impl IntoIterator<Item = usize>) -> Self {
         let numbers = Some(Arc::from_iter(numbers));
         self.with(|settings| settings.threads.discard_pool())
@@ -213,16 +214,16 @@ impl<'a> Simulation<'a> {
     }
 
     /// The format of each scenario's arithmetic. [`Precision::F32`] needs [`Engine::Jit`] or
-    /// [`Engine::Gpu`]. Where the JIT cannot run, an engine that chooses for itself takes `f64`, and
-    /// the report says so.
+    /// [`Engine::Gpu`]. Where the JIT cannot run, an engine that chooses for itself takes `f64`,
+    /// and the report says so.
     pub fn precision(self, precision: Precision) -> Self {
         self.recompile(|request| request.options.precision = precision)
     }
 
     /// The most memory that each thread may take for the values of its scenarios. To stay within
     /// it, the reverse sweep computes parts of the model again, which changes no scenario's result.
-    /// If that is not enough, a run is an error that says how much it needs. On a GPU, it bounds the
-    /// values of all the scenarios in a launch.
+    /// If that is not enough, a run is an error that says how much it needs. On a GPU, it bounds
+    /// the values of all the scenarios in a launch.
     ///
     /// ```
     /// let tape = respool::record(|rec| {
@@ -245,8 +246,8 @@ impl<'a> Simulation<'a> {
         self.recompile(|request| request.options.registers = count)
     }
 
-    /// Lets the shapes of a GPU's kernel cost this much, however short the run, so that tests can
-    /// choose between its own kernel and the interpreter.
+    /// Sets the compilation budget of a GPU kernel, whatever the length of the run, so that tests
+    /// can choose between a generated kernel and the interpreter.
     #[doc(hidden)]
     pub fn shape_budget(self, cost: usize) -> Self {
         self.recompile(|request| request.options.shape_budget = Some(cost))
@@ -263,9 +264,10 @@ impl<'a> Simulation<'a> {
         self.with(|settings| settings.threads.set_pin(pin))
     }
 
-    /// Calls `report` with the scenarios done and the total, from any thread, after each group of
-    /// them unless it is still busy. If it breaks, the run ends with [`Error::Cancelled`]. A GPU does
-    /// many groups at once, and may report the same count again while it works on them.
+    /// Calls `report` with the number of scenarios done and the total, from any thread, after each
+    /// group of scenarios. A call is skipped if the last one has not returned. If `report` returns
+    /// `Break`, the run ends with [`Error::Cancelled`](crate::Error::Cancelled). A GPU computes
+    /// many groups at once, and may report the same count again meanwhile.
     ///
     /// ```
     /// use std::ops::ControlFlow::{Break, Continue};
@@ -278,7 +280,7 @@ impl<'a> Simulation<'a> {
     /// # Ok::<(), respool::Error>(())
     /// ```
     pub fn progress(self, report: impl FnMut(u64, u64) -> ControlFlow<()> + Send + 'a) -> Self {
-        // The lock goes inside the box, where it does not make `'a` invariant.
+        // The mutex is hidden inside the closure, because as a field it would make `'a` invariant.
         let report = Mutex::new(report);
         let shared = move |done, total| match report.try_lock() {
             Ok(mut report) => report(done, total),
@@ -294,7 +296,7 @@ impl<'a> Simulation<'a> {
     }
 
     /// Changes a setting that decides what is compiled.
-    fn recompile(self, change: impl FnOnce(&mut Request)) -> Self {
+    fn recompile(self, change: impl FnOnce(&mut PlanRequest)) -> Self {
         self.with(|settings| change(settings.request_mut()))
     }
 }

@@ -2,18 +2,22 @@
 
 use serde::Serialize;
 
-use super::{moments::Moments, sketch::Sketch};
+use super::{
+    moments::Moments,
+    sketch::{OrderStatistic, Sketch},
+};
 use crate::{Error, Estimate, Result, error::check_finite, simulate::plan::groups::Groups};
 
-/// The independent parts of a run whose spread gives the errors. Under Sobol, the scrambles.
+/// Standard errors come from the variance between this many independent sections of a run. Under
+/// Sobol, the sections are the scrambles.
 const SECTIONS: u64 = 32;
-/// The buckets for the whole run, and for a section.
-const FINE: usize = 1 << 14;
-const COARSE: usize = 1 << 10;
-/// With fewer scenarios in a tail, its spread says too little.
+/// The most buckets in the sketch of the whole run, and in that of a section.
+const RUN_BUCKETS: usize = 1 << 14;
+const SECTION_BUCKETS: usize = 1 << 10;
+/// With fewer scenarios in a tail, its variance is too poorly known to give a standard error.
 const FEWEST_IN_TAIL: f64 = 10.0;
 
-/// An output over all the scenarios of a run, in at most 2 MB.
+/// The distribution of an output over all the scenarios of a run, in at most 2 MB.
 ///
 /// ```
 /// let tape = respool::record(|rec| rec.output("loss", rec.randn()))?;
@@ -26,13 +30,13 @@ const FEWEST_IN_TAIL: f64 = 10.0;
 #[derive(Clone, Debug)]
 pub struct Distribution {
     whole: Sketch,
-    /// In order, each with its number.
+    /// The sketch of each section in order, with the section's number.
     sections: Vec<(u64, Sketch)>,
     /// Nothing varies, so one scenario stands for all.
     exact: bool,
 }
 
-/// A number from a [`Distribution`], with both of its errors.
+/// A statistic of a [`Distribution`], with its sampling error and the error of the sketch.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Statistic {
@@ -64,18 +68,18 @@ pub(crate) fn check_level(level: f64) -> Result<()> {
 }
 
 impl Distribution {
-    /// Of the finite `values` of one of the `groups`.
+    /// The distribution of the `values` of one of the `groups`. They must be finite.
     pub(crate) fn of_group(mut values: Vec<f64>, group: u64, groups: &Groups, exact: bool) -> Self {
         values.sort_unstable_by(f64::total_cmp);
         let section = match groups.per_scramble() {
             Some(each) => group / each,
             None => group * SECTIONS / groups.len(),
         };
-        let sections = vec![(section, Sketch::new(&values, COARSE))];
-        Self { whole: Sketch::new(&values, FINE), sections, exact }
+        let sections = vec![(section, Sketch::new(&values, SECTION_BUCKETS))];
+        Self { whole: Sketch::new(&values, RUN_BUCKETS), sections, exact }
     }
 
-    /// With the groups that come next.
+    /// Merges in the distribution of the groups that come next.
     pub(crate) fn append(mut self, next: Self) -> Self {
         for (number, sketch) in next.sections {
             let sketch = match self.sections.pop_if(|(last, _)| *last == number) {
@@ -92,18 +96,21 @@ impl Distribution {
         self.mean_of(Sketch::sum)
     }
 
-    /// The least value that this share of the scenarios does not exceed. Levels 0 and 1 give the
-    /// least and the greatest.
+    /// The smallest value that this fraction of the scenarios does not exceed. Levels 0 and 1 give
+    /// the minimum and the maximum.
     pub fn quantile(&self, level: f64) -> Result<Statistic> {
         check_level(level)?;
-        let (value, resolution, _) = self.ranked(level);
-        // The error of the share below it, carried back through the distribution.
+        let OrderStatistic { value, resolution, .. } = self.ranked(level);
+        // Take the standard error of the fraction of scenarios below the quantile, and map it
+        // through the slope of the quantile function (Woodruff, "Confidence Intervals for Medians
+        // and Other Position Measures", 1952).
         let share = self.mean_of(|sketch| sketch.count_up_to(value).0).std_error;
         let width = |error: f64| {
-            // At a level such as 1/2, every Sobol scramble has just the same share below.
+            // A floor is needed because at a level such as 1/2 every Sobol scramble has exactly the
+            // same fraction below, which would give an error of zero.
             let error = error.max(2.0 / self.whole.count() as f64);
             let [low, high] = [(level - 2.0 * error).max(0.0), (level + 2.0 * error).min(1.0)];
-            let rise = self.ranked(high).0 - self.ranked(low).0;
+            let rise = self.ranked(high).value - self.ranked(low).value;
             if rise == 0.0 { 0.0 } else { error * rise / (high - low) }
         };
         Ok(Statistic {
@@ -118,11 +125,11 @@ impl Distribution {
     pub fn shortfall(&self, level: f64) -> Result<Statistic> {
         check_level(level)?;
         let (upward, tail) = (level >= 0.5, level.min(1.0 - level));
-        let (quantile, doubt, count) = self.ranked(level);
+        let OrderStatistic { value: quantile, resolution, bucket_count } = self.ranked(level);
         if tail * (self.whole.count() as f64) < 1.0 {
             let std_error = self.exact.then_some(0.0);
             return Ok(Statistic {
-                value: self.ranked(level.round()).0,
+                value: self.ranked(level.round()).value,
                 std_error,
                 resolution: 0.0,
             });
@@ -131,7 +138,7 @@ impl Distribution {
         Ok(Statistic {
             value: quantile + excess.value / if upward { tail } else { -tail },
             std_error: excess.std_error.filter(|_| self.has_tail(level)).map(|error| error / tail),
-            resolution: 2.0 * doubt * count as f64 / (tail * self.whole.count() as f64),
+            resolution: 2.0 * resolution * bucket_count as f64 / (tail * self.whole.count() as f64),
         })
     }
 
@@ -146,8 +153,8 @@ impl Distribution {
             let below = if number == 0 { from.next_down() } else { from };
             let Estimate { value, std_error } =
                 self.mean_of(|sketch| sketch.count_up_to(to).0 - sketch.count_up_to(below).0);
-            let doubt = self.whole.count_up_to(to).1 + self.whole.count_up_to(below).1;
-            let resolution = doubt / self.whole.count() as f64;
+            let uncertainty = self.whole.count_up_to(to).1 + self.whole.count_up_to(below).1;
+            let resolution = uncertainty / self.whole.count() as f64;
             Bin { from, to, share: Statistic { value, std_error, resolution } }
         };
         Ok(edges.windows(2).enumerate().map(bin).collect())
@@ -156,9 +163,9 @@ impl Distribution {
     /// The edges of up to 10,000 equal `bins` that leave out a thousandth of the scenarios at most
     /// on either side.
     pub fn edges(&self, bins: usize) -> Vec<f64> {
-        let (mut low, mut high) = (self.ranked(0.001).0, self.ranked(0.999).0);
+        let (mut low, mut high) = (self.ranked(0.001).value, self.ranked(0.999).value);
         if low == high {
-            // Half of the least float is zero.
+            // Half of the smallest float rounds to zero, hence the floor.
             let half = if low == 0.0 { 0.5 } else { (0.5 * low.abs()).max(f64::MIN_POSITIVE) };
             (low, high) = ((low - half).max(f64::MIN), (high + half).min(f64::MAX));
         }
@@ -169,9 +176,9 @@ impl Distribution {
         edges
     }
 
-    fn ranked(&self, level: f64) -> (f64, f64, u64) {
+    fn ranked(&self, level: f64) -> OrderStatistic {
         let count = self.whole.count();
-        // Less a little, so that 0.07 of 100 is 7.
+        // Shrink the product slightly before rounding up, so that 0.07 of 100 is rank 7 and not 8.
         let rank = (level * count as f64 * (1.0 - 2.0 * f64::EPSILON)).ceil();
         self.whole.ranked((rank as u64).clamp(1, count))
     }
@@ -180,7 +187,8 @@ impl Distribution {
         self.exact || level.min(1.0 - level) * self.whole.count() as f64 >= FEWEST_IN_TAIL
     }
 
-    /// The mean of something whose `sum` over the scenarios a sketch gives.
+    /// The mean over scenarios of a quantity, given its `sum` over any sketch. Each section is one
+    /// sample for the standard error.
     fn mean_of(&self, sum: impl Fn(&Sketch) -> f64) -> Estimate {
         let samples =
             self.sections.iter().map(|(_, part)| Moments::of_sum(sum(part), part.count()));

@@ -1,15 +1,16 @@
-//! Means and spreads that keep their digits.
+//! Means and sums of squared deviations, which merge without loss of precision.
 
 use crate::Estimate;
 
-/// The mean and spread of weighted samples. Only deviations are ever squared, so a large mean
-/// costs no digits.
+/// The mean of weighted samples, and the root of their sum of squared deviations. Only deviations
+/// are squared, so a large mean costs no precision.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Moments {
-    /// The scenarios behind the samples. A sample that is a mean of n has weight n.
+    /// The number of scenarios behind the samples. A sample that is a mean of n has weight n.
     pub(crate) weight: u64,
     pub(crate) mean: f64,
-    /// √(Σ weight·(sample − mean)²), which neither overflows nor underflows as its square might.
+    /// √(Σ weight·(sample − mean)²). The root is kept because the sum itself could overflow or
+    /// underflow.
     pub(crate) root_sum_squares: f64,
 }
 
@@ -19,16 +20,18 @@ impl Moments {
         Self { weight: count, mean: sum / count as f64, root_sum_squares: 0.0 }
     }
 
-    /// A sample for each of `values`, which must not be empty, and are each a mean of `weight`.
+    /// One sample for each of `values`, which must not be empty. Each is a mean of `weight`
+    /// scenarios.
     pub(crate) fn of_each(values: &[f64], weight: u64) -> Self {
         let count = values.len() as u64;
-        // From the first value, so that equal values have no spread at all.
+        // Summing offsets from the first value gives equal values a variance of exactly zero.
         let mean = values[0] + sum(values, |x| x - values[0]) / count as f64;
         let root_sum_squares = norm(values, |x| x - mean) * (weight as f64).sqrt();
         Self { weight: count * weight, mean, root_sum_squares }
     }
 
-    /// The moments of both sets of samples, by the formula of Chan, Golub and LeVeque.
+    /// The moments of both sets of samples, by the pairwise update of Chan, Golub and LeVeque,
+    /// "Updating Formulae and a Pairwise Algorithm for Computing Sample Variances" (1979).
     pub(crate) fn merge(self, other: Self) -> Self {
         let weight = self.weight + other.weight;
         let (gap, share) = (other.mean - self.mean, other.weight as f64 / weight as f64);
@@ -43,14 +46,16 @@ impl Moments {
         }
     }
 
-    /// Where the spread is that of this many independent `samples`.
+    /// The mean and its standard error, given that these are the moments of this many independent
+    /// `samples`. The sum of squares over `samples` − 1 estimates one scenario's variance, and that
+    /// over `weight` is the variance of the mean.
     pub(crate) fn estimate(self, samples: u64) -> Estimate {
         let std_error = self.root_sum_squares / ((samples - 1) as f64 * self.weight as f64).sqrt();
         Estimate { value: self.mean, std_error: std_error.is_finite().then_some(std_error) }
     }
 }
 
-/// Σ term(x), in interleaved parts so that it becomes vector code.
+/// Σ term(x), in eight interleaved partial sums so that it is vectorised.
 #[inline]
 fn sum(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
     let (chunks, rest) = values.as_chunks::<8>();

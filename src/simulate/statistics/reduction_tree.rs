@@ -1,14 +1,15 @@
-//! Merging groups on one fixed binary tree, however they were shared out.
+//! Merging the moments of groups in one fixed binary tree, however the groups were shared out.
 //!
-//! A node of the tree is a run of 2ᵏ groups that starts at a multiple of 2ᵏ, cut short by the end
-//! of the run. Moments are only ever merged into a node, so threads and shards change no bit.
+//! A node of the tree covers 2ᵏ consecutive groups from a multiple of 2ᵏ, cut short by the end of
+//! the run. Floating-point merging is not associative, so moments are only ever merged to form such
+//! a node. Threads and shards therefore change no bit.
 
 use std::ops::Range;
 
 use super::moments::Moments;
 use crate::simulate::plan::groups::Groups;
 
-/// The moments of a node: of the outputs, and then of the sensitivities.
+/// A node of the tree, with the moments of each result in the order of the report's layout.
 #[derive(Clone, Debug)]
 pub(crate) struct Subtree {
     pub(crate) groups: Range<u64>,
@@ -16,6 +17,8 @@ pub(crate) struct Subtree {
 }
 
 impl Subtree {
+    /// Within one Sobol scramble the groups are not independent, so the sum of squares is discarded
+    /// there. Only the variance between scrambles is left.
     fn new(node: Range<u64>, mut moments: Vec<Moments>, groups: &Groups) -> Self {
         if groups.per_scramble().is_some_and(|most| node.end - node.start <= most) {
             moments.iter_mut().for_each(|moments| moments.root_sum_squares = 0.0);
@@ -24,7 +27,8 @@ impl Subtree {
     }
 }
 
-/// Consecutive groups, as the largest nodes that they fill. All the groups of a run are one.
+/// The part of the tree over some consecutive groups, as the largest subtrees that they fill. All
+/// the groups of a run make a single subtree.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ReductionTree {
     pub(crate) subtrees: Vec<Subtree>,
@@ -41,7 +45,8 @@ impl ReductionTree {
         &self.subtrees[0].moments
     }
 
-    /// Adds the ones of the run's `groups` that come next, and makes no node of over `largest`.
+    /// Appends the part that comes `next` in the run's `groups`, and merges every subtree that this
+    /// completes, up to `largest` groups.
     pub(crate) fn append(mut self, next: Self, groups: &Groups, largest: u64) -> Self {
         let fits =
             |node: Range<u64>| node.end - node.start <= largest && is_node(&node, groups.len());

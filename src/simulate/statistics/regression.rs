@@ -1,33 +1,38 @@
 //! Linear regression, for control variates and early exercise.
 
-/// A column adds nothing if the others leave only this share of its sum of squares.
-const REPEATED: f64 = 1e-13;
+/// A column is taken as collinear with the earlier ones if projecting them out leaves only this
+/// fraction of its sum of squares.
+const COLLINEAR: f64 = 1e-13;
 
-/// The constant, and then the coefficient of each of `columns`, that fit `target` best. All are
-/// finite and equally long. A column that is constant, or that earlier ones repeat, gets zero.
+/// The least-squares fit of `target`: the intercept, and then the coefficient of each of `columns`.
+/// All must be finite and equally long. A column that is constant, or collinear with earlier ones,
+/// gets zero.
 ///
-/// It is the modified Gram-Schmidt method, which does not square the condition of a basis of powers.
+/// It uses modified Gram–Schmidt (Björck, "Solving Linear Least Squares Problems by Gram–Schmidt
+/// Orthogonalization", 1967). The normal equations would square the condition number, which is
+/// large for a basis of powers.
 pub(crate) fn regress(mut columns: Vec<Vec<f64>>, target: Vec<f64>) -> Vec<f64> {
     let len = columns.len();
     columns.push(target);
     let scales = Vec::from_iter(columns.iter_mut().map(|column| standardise(column)));
-    let wholes = Vec::from_iter(columns.iter().map(|column| dot(column, column)));
+    let sums_of_squares = Vec::from_iter(columns.iter().map(|column| dot(column, column)));
 
-    // The multiple of what is left of each column that is taken from each later one.
-    let mut shares = vec![vec![0.0; len + 1]; len];
-    for (i, shares) in shares.iter_mut().enumerate() {
+    // `projections[i][j]` is the multiple of orthogonalised column i that is subtracted from column
+    // j.
+    let mut projections = vec![vec![0.0; len + 1]; len];
+    for (i, projections) in projections.iter_mut().enumerate() {
         let (done, later) = columns.split_at_mut(i + 1);
         let (own, left) = (&done[i], dot(&done[i], &done[i]));
-        if left > REPEATED * wholes[i] {
-            for (column, share) in later.iter_mut().zip(&mut shares[i + 1..]) {
-                *share = dot(own, column) / left;
-                column.iter_mut().zip(own).for_each(|(x, own)| *x -= *share * own);
+        if left > COLLINEAR * sums_of_squares[i] {
+            for (column, projection) in later.iter_mut().zip(&mut projections[i + 1..]) {
+                *projection = dot(own, column) / left;
+                column.iter_mut().zip(own).for_each(|(x, own)| *x -= *projection * own);
             }
         }
     }
     let mut solution = vec![0.0; len];
-    for (i, shares) in shares.iter().enumerate().rev() {
-        solution[i] = shares[len] - dot(shares, &solution);
+    for (i, projections) in projections.iter().enumerate().rev() {
+        solution[i] = projections[len] - dot(projections, &solution);
     }
 
     let (centre, scale) = scales[len];
@@ -44,7 +49,8 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
-/// Takes out a centre and a scale, and gives those. What is only rounding becomes zero.
+/// Centres `values` and scales them to at most 1, and returns the centre and the scale. Values that
+/// differ only by rounding become zeros.
 fn standardise(values: &mut [f64]) -> (f64, f64) {
     let count = values.len() as f64;
     let centre = values[0] + values.iter().map(|x| (x - values[0]) / count).sum::<f64>();

@@ -1,6 +1,6 @@
-//! The shape of many values, in bounded memory.
+//! A quantile sketch: the distribution of many values, in bounded memory.
 
-/// Values whose bits start alike.
+/// Values whose leading bits agree.
 #[derive(Clone, Copy, Debug)]
 struct Bucket {
     count: u64,
@@ -9,9 +9,9 @@ struct Bucket {
     sum: f64,
 }
 
-/// Sorted buckets of the floats that agree but for their last `shift` bits, where that is the fewest
-/// that leave no more than `room`. So buckets follow the data's own scale, and do not depend on
-/// the order in which values came.
+/// Sorted buckets, each of the floats that differ only in their last `shift` bits. `shift` is the
+/// smallest that leaves at most `max_buckets`. So the buckets follow the data's own scale, and do
+/// not depend on the order in which the values arrived.
 #[derive(Clone, Debug)]
 pub(crate) struct Sketch {
     buckets: Vec<Bucket>,
@@ -19,8 +19,17 @@ pub(crate) struct Sketch {
     max_buckets: usize,
 }
 
+/// The value of some rank among the sorted values, interpolated within its bucket.
+pub(crate) struct OrderStatistic {
+    pub(crate) value: f64,
+    /// How far `value` may be from the true one.
+    pub(crate) resolution: f64,
+    /// The number of values in its bucket.
+    pub(crate) bucket_count: u64,
+}
+
 impl Sketch {
-    /// Of `sorted`, finite values.
+    /// A sketch of `sorted`, finite values.
     pub(crate) fn new(sorted: &[f64], max_buckets: usize) -> Self {
         let single = |&x: &f64| Bucket { count: 1, least: x + 0.0, most: x + 0.0, sum: x };
         Self { buckets: sorted.iter().map(single).collect(), shift: 0, max_buckets }.compacted()
@@ -28,13 +37,13 @@ impl Sketch {
 
     pub(crate) fn merge(mut self, other: Self) -> Self {
         self.buckets.extend(other.buckets);
-        // This sort finds the two runs, and only merges them.
+        // The standard library's stable sort detects the two sorted runs, and only merges them.
         self.buckets.sort_by_key(|bucket| key(bucket.least));
         Self { shift: self.shift.max(other.shift), ..self }.compacted()
     }
 
     fn compacted(mut self) -> Self {
-        // How many neighbours become one at each shift.
+        // `joined[s]` counts the neighbouring buckets that first merge at a shift of s.
         let mut joined = [0; 65];
         for pair in self.buckets.windows(2) {
             joined[64 - (key(pair[0].least) ^ key(pair[1].least)).leading_zeros() as usize] += 1;
@@ -63,16 +72,17 @@ impl Sketch {
         self.buckets.iter().map(|bucket| bucket.sum).sum()
     }
 
-    /// The value of this `rank`, from 1 to the count; how far that may be from the true one; and the
-    /// count of its bucket.
-    pub(crate) fn ranked(&self, mut rank: u64) -> (f64, f64, u64) {
+    /// The value of this `rank`, from 1 to the count.
+    pub(crate) fn ranked(&self, mut rank: u64) -> OrderStatistic {
         for &Bucket { count, least, most, .. } in &self.buckets {
+            let found =
+                |value, resolution| OrderStatistic { value, resolution, bucket_count: count };
             match rank {
-                ..=1 => return (least, 0.0, count),
-                _ if rank == count => return (most, 0.0, count),
+                ..=1 => return found(least, 0.0),
+                _ if rank == count => return found(most, 0.0),
                 _ if rank < count => {
                     let value = least + (most - least) * ((rank - 1) as f64 / (count - 1) as f64);
-                    return (value, (value - least).max(most - value), count);
+                    return found(value, (value - least).max(most - value));
                 }
                 _ => rank -= count,
             }
@@ -88,7 +98,7 @@ impl Sketch {
         (reached.iter().map(|bucket| bucket.count_up_to(x)).sum(), uncertainty as f64)
     }
 
-    /// The sum of how far the values go past `x`: upward, or else downward.
+    /// The sum of the amounts by which values exceed `x` if `upward`, or else fall short of it.
     pub(crate) fn excess(&self, x: f64, upward: bool) -> f64 {
         let part = |bucket: &Bucket| {
             let (count, below) = (bucket.count as f64, bucket.count_up_to(x));
@@ -103,7 +113,7 @@ impl Sketch {
 }
 
 impl Bucket {
-    /// As if its values were evenly spread between its ends.
+    /// How many of its values are at most `x`, if they are evenly spaced between its ends.
     fn count_up_to(&self, x: f64) -> f64 {
         match x {
             _ if x < self.least => 0.0,
