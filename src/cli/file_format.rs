@@ -1,4 +1,4 @@
-//! Scenario files: CSV, `.npy` and Parquet, as people and programs really save them.
+//! The formats of files of scenarios and of results.
 
 use std::{fs::File, io::Read, path::Path};
 
@@ -10,7 +10,8 @@ pub enum FileFormat {
 }
 
 impl FileFormat {
-    /// By its name, unless that promises another kind of file.
+    /// The format to write, by the file's extension. An extension such as `.xlsx` is refused, since
+    /// the file would hold CSV.
     pub fn to_write(path: &Path) -> anyhow::Result<Self> {
         let other = ["json", "xls", "xlsx", "gz", "zip"]
             .iter()
@@ -23,7 +24,7 @@ impl FileFormat {
         Ok(Self::by_extension(path))
     }
 
-    /// CSV, unless the name is that of a binary kind.
+    /// CSV, unless the extension is that of `.npy` or Parquet.
     pub fn by_extension(path: &Path) -> Self {
         match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
             Some("npy") => Self::Npy,
@@ -32,7 +33,8 @@ impl FileFormat {
         }
     }
 
-    /// By its first bytes, where they can be looked at and read again.
+    /// The format to read: by the first bytes of a regular file, or else by its extension. The
+    /// bytes of a pipe cannot be read twice.
     pub fn of(path: &Path) -> Self {
         let mut start = [0; 4];
         let readable = path.is_file()

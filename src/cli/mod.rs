@@ -52,7 +52,7 @@ pub fn main() -> ExitCode {
     }
 }
 
-/// The reader, such as `head`, has all that it wants.
+/// Whether the program reading our output, such as `head`, has closed the pipe. That is no failure.
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
     let kind = match error.downcast_ref() {
         Some(Error::Io { kind, .. }) => Some(*kind),

@@ -20,7 +20,7 @@ use crate::{
     },
 };
 
-/// The numbers that are held at once, going in and coming out.
+/// The most numbers, inputs and results together, that a chunk holds in memory.
 const CHUNK_NUMBERS: usize = 1 << 19;
 
 #[derive(clap::Args)]
@@ -33,14 +33,14 @@ pub struct BatchArgs {
     reading: ReadFlags,
     #[command(flatten)]
     settings: ReplayFlags,
-    /// The form of the results [default: by the name of --out, or csv]
+    /// The format of the results [default: from the extension of --out, or csv]
     #[arg(long, value_enum)]
     format: Option<FileFormat>,
     #[command(flatten)]
     destination: Destination,
 }
 
-/// The rows that are not finite: their number, and the first one's place and column.
+/// If any rows are not finite: how many, and the first one's place in the file and column.
 type NotFinite = Option<(u64, String, usize)>;
 
 pub fn batch(args: &BatchArgs) -> Result<()> {
@@ -138,7 +138,8 @@ fn at_row(error: Error, place: impl Fn(u64) -> String) -> anyhow::Error {
     }
 }
 
-/// Lists the inputs that neither the file nor a flag gives. Both may not give one.
+/// Lists the inputs that neither the file nor `--set` gives. It is an error for both to give the
+/// same one.
 fn note_defaults(tape: &Tape, columns: &[String], set: &[Assignment]) -> Result<()> {
     let in_file: FxHashSet<_> = columns.iter().collect();
     let mut defaults = Vec::new();

@@ -1,4 +1,4 @@
-//! `respool devices`, and the flag that chooses one.
+//! `respool devices`.
 
 use anyhow::Result;
 
@@ -6,7 +6,7 @@ use crate::cli::{flags::values::TextFormat, render, write::destination::Destinat
 
 #[derive(clap::Args)]
 pub struct DevicesArgs {
-    /// The form of the list
+    /// The format of the list
     #[arg(long, value_enum, default_value_t = TextFormat::Table)]
     format: TextFormat,
     #[command(flatten)]

@@ -29,12 +29,13 @@ use crate::{
 pub struct LadderArgs {
     #[command(flatten)]
     model: ModelArg,
-    /// Values to set (spot=90,110), amounts to add (vol+=-0.01,0.01) or percentages to add
-    /// (spot%=-10,10). FROM:TO:COUNT stands for evenly spaced ones. Repeats, to make a grid
+    /// Shock an input: give values to set (spot=90,110), amounts to add (vol+=-0.01,0.01) or
+    /// percentages to add (spot%=-10,10). FROM:TO:COUNT gives evenly spaced values. Repeat the flag
+    /// to make a grid
     #[arg(long, value_name = "NAME[+|%]=VALUES", required_unless_present = "shocks")]
     shock: Vec<ShockAxis>,
-    /// Read shocks from a CSV or Parquet file: a row for each, under columns such as `name`, `spot`,
-    /// `vol+` and `spot%`. With --shock, they are the grid's first axis
+    /// Read shocks from a CSV or Parquet file, one in each row, under columns such as `name`,
+    /// `spot`, `vol+` and `spot%`. With --shock, they are the grid's first axis
     #[arg(long, value_name = "FILE")]
     shocks: Option<PathBuf>,
     #[command(flatten)]
@@ -43,12 +44,13 @@ pub struct LadderArgs {
     settings: ReplayFlags,
     #[command(flatten)]
     report: ReportFlags,
-    /// The number whose change an SVG draws, such as d_price/d_spot [default: the first output]
+    /// The result whose change the SVG chart shows, such as d_price/d_spot [default: the first
+    /// output]
     #[arg(long, value_name = "NAME")]
     plot: Option<String>,
 }
 
-/// The shocks of one flag.
+/// The shocks of one `--shock` flag, which are one axis of the grid.
 #[derive(Clone)]
 struct ShockAxis(Vec<Shock>);
 
@@ -113,7 +115,7 @@ pub fn ladder(args: &LadderArgs) -> Result<()> {
 fn to_csv(ladder: &Ladder, levels: &[f64]) -> Result<String> {
     #[derive(Serialize)]
     struct LadderRow<'a> {
-        /// Empty where there is none.
+        /// Empty in the rows of the unshocked run.
         shock: String,
         output: &'a str,
         input: String,

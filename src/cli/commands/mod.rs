@@ -20,11 +20,12 @@ use super::flags::model::{ModelArg, model_help};
 #[derive(Parser)]
 #[command(name = "respool", version, after_help = model_help())]
 pub enum Command {
-    /// Monte Carlo means and sensitivities, with their standard errors
+    /// Estimate the outputs' means and sensitivities, with their standard errors
     Run(run::RunArgs),
-    /// A row of outputs and sensitivities for each row of a file of inputs
+    /// Compute the outputs and sensitivities for each row of a file of inputs
     Batch(batch::BatchArgs),
-    /// A run for each of a set of shocks, on common draws, with the error of each change
+    /// Rerun the model under each of a set of shocks, on the same draws, and report each change
+    /// with its standard error
     Ladder(ladder::LadderArgs),
     /// Combine the partial results of `run --shard`
     Merge(merge::MergeArgs),
@@ -35,7 +36,8 @@ pub enum Command {
         /// The tape file to write
         file: PathBuf,
     },
-    /// Compare every engine with the scalar one, and adjoints with bumps on the same draws
+    /// Check every engine against the scalar one, and the adjoints against finite differences on
+    /// the same draws
     Check(check::CheckArgs),
     /// Time the engines against each other and against a plain loop
     Bench(bench::BenchArgs),

@@ -23,14 +23,14 @@ pub struct RunArgs {
     model: ModelArg,
     #[command(flatten)]
     estimates: EstimateFlags,
-    /// Go on until this standard error, of the first output or of a number such as d_price/d_spot.
-    /// --scenarios is then the most to take
+    /// Add scenarios until this standard error is reached, for the first output or for a named
+    /// result such as d_price/d_spot. --scenarios then sets the most to take
     #[arg(long, value_name = "[NAME=]ERROR", value_parser = target)]
     #[arg(conflicts_with_all = ["shard", "per_scenario", "draws"])]
     target_error: Option<(Option<String>, f64)>,
     #[command(flatten)]
     settings: ReplayFlags,
-    /// Run part I of N, counted from 1, and write a partial result for `merge` to --out
+    /// Run only shard I of N, counted from 1, and write its partial result to --out, for `merge`
     #[arg(long, value_name = "I/N", value_parser = values::shard, requires = "out")]
     #[arg(conflicts_with = "format")]
     shard: Option<(u32, u32)>,
@@ -73,7 +73,7 @@ pub fn run(args: &RunArgs) -> Result<()> {
         return Ok(simulation.run_shard(shard, shards)?.save(path)?);
     }
     if let Some(path) = each {
-        // First, so that the file is there to look at if the means fail.
+        // Write this file first, so that it can be inspected if the means then fail.
         simulation.replay_to_npy(path)?;
         simulation = simulation.progress(ProgressDisplay::new("scenarios")?.callback());
     }

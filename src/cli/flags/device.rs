@@ -6,7 +6,7 @@ use crate::{Engine, InstructionSet, Simulation, cli::note, models::Model};
 
 #[derive(clap::Args)]
 pub struct DeviceFlag {
-    /// The gpu engine's device, as `respool devices` numbers it, or several that share the run
+    /// The device for the gpu engine, as `respool devices` numbers it, or several to share the run
     /// [default: the first that can be used]
     #[arg(long, value_name = "N,…", value_delimiter = ',')]
     device: Option<Vec<usize>>,
@@ -21,8 +21,8 @@ impl DeviceFlag {
         }
     }
 
-    /// Whether the gpu engine joins the others. A device that nobody asked for, and that does not
-    /// work, is left out with a warning.
+    /// Whether `check` and `bench` should include the gpu engine. If the default device does not
+    /// work, it is left out with a warning. If a chosen one does not, that is an error.
     pub fn is_ready(&self) -> Result<bool> {
         if self.device.is_none() && !Engine::Gpu.is_available(InstructionSet::best()) {
             return Ok(false);

@@ -8,22 +8,23 @@ use crate::Simulation;
 #[derive(clap::Args)]
 pub struct EstimateFlags {
     #[arg(long, value_name = "N", value_parser = values::count, allow_negative_numbers = true)]
-    #[arg(help = format!("Such as 1e7 or 10_000_000 [default: {}]", Simulation::DEFAULT_SCENARIOS))]
+    #[arg(help = format!("The number of scenarios, such as 1e7 or 10_000_000 [default: {}]", Simulation::DEFAULT_SCENARIOS))]
     pub scenarios: Option<u64>,
-    /// Also compute the derivative of every sensitivity in these inputs
+    /// Also compute gammas: the derivative of every sensitivity with respect to these inputs
     #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
     gamma: Vec<String>,
-    /// The share of an input by which gamma bumps it, where it moves a kink
+    /// The relative bump for gamma, used where the input moves a kink
     #[arg(long, value_name = "SHARE", default_value_t = Simulation::DEFAULT_GAMMA_BUMP)]
     #[arg(requires = "gamma")]
     gamma_bump: f64,
-    /// Control an output by others whose true mean is zero. Repeats
+    /// Reduce an output's variance with control variates: other outputs whose true mean is zero.
+    /// May be repeated
     #[arg(long, value_name = "OUTPUT=CONTROL,…", value_parser = control)]
     control: Vec<(String, Vec<String>)>,
     /// Also give the quantiles, shortfalls and histogram of these outputs
     #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
     pub distributions: Vec<String>,
-    /// The levels of those
+    /// The levels of the quantiles and shortfalls
     #[arg(long, value_name = "LEVEL,…", value_delimiter = ',', requires = "distributions")]
     #[arg(default_values_t = Simulation::DEFAULT_LEVELS.to_vec())]
     pub levels: Vec<f64>,

@@ -1,4 +1,4 @@
-//! The forms of a report.
+//! The flags that choose the format of a report and where it goes.
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
@@ -24,7 +24,7 @@ pub enum ReportFormat {
 
 #[derive(clap::Args)]
 pub struct ReportFlags {
-    /// The form of the report [default: by the name of --out, or table]
+    /// The format of the report [default: from the extension of --out, or table]
     #[arg(long, value_enum)]
     format: Option<ReportFormat>,
     #[command(flatten)]
@@ -40,7 +40,8 @@ impl ReportFlags {
         self.format.or(by_name).unwrap_or(ReportFormat::Table)
     }
 
-    /// Fails now if writing would, or if the file's name promises a form that reports lack.
+    /// Fails before the run if the file cannot be written, or if its extension is that of a format
+    /// that reports do not have.
     pub fn check(&self) -> Result<()> {
         if let (None, Some(path)) = (self.format, self.destination.path()) {
             ensure!(
@@ -52,7 +53,8 @@ impl ReportFlags {
         self.destination.check()
     }
 
-    /// `levels` are those of its distributions.
+    /// Prints the warnings and writes the report. `levels` are those of its quantiles and
+    /// shortfalls.
     pub fn write(&self, report: &Report, levels: &[f64]) -> Result<()> {
         warn(report.warnings());
         self.destination.write(&match self.format() {

@@ -1,4 +1,4 @@
-//! The flags that the commands which replay a model share.
+//! The flags shared by the commands that replay a model.
 
 use std::path::PathBuf;
 
@@ -13,38 +13,39 @@ use crate::{
     cli::read::draws::{DrawFile, read_draws},
 };
 
-/// Where the model is evaluated.
+/// The flags that choose the scenarios, the inputs and the results. `check` takes only these.
 #[derive(clap::Args)]
 pub struct ScenarioFlags {
     /// The seed of the draws
     #[arg(long, value_name = "S", value_parser = values::count, default_value_t = 0)]
     #[arg(allow_negative_numbers = true)]
     seed: u64,
-    /// philox, or sobol for scrambled Sobol points with a Brownian bridge
+    /// The source of the draws: philox for pseudo-random numbers, or sobol for scrambled Sobol
+    /// points with a Brownian bridge
     #[arg(long, default_value_t, conflicts_with = "draws")]
     sampler: Sampler,
-    /// Take scenarios in pairs, of which the second mirrors the first
+    /// Use antithetic pairs: every second scenario mirrors the draws of the one before
     #[arg(long, conflicts_with = "draws")]
     antithetic: bool,
     /// The number of paths that early exercise is regressed on
     #[arg(long, value_name = "N", value_parser = values::count)]
     #[arg(default_value_t = Simulation::DEFAULT_REGRESSION_PATHS as u64)]
     regression_paths: u64,
-    /// Change an input: spot=101, 'forward[3]=0.04', or a whole array as a list. Repeats
+    /// Change an input: spot=101, 'forward[3]=0.04', or a whole array as a list. May be repeated
     #[arg(long, value_name = "NAME=VALUE")]
     pub set: Vec<Assignment>,
     /// Read the draws from a CSV, .npy or Parquet file: a row for each scenario, a column for each
     /// draw
     #[arg(long, value_name = "FILE")]
     pub draws: Option<PathBuf>,
-    /// Compute these outputs alone
+    /// Compute only these outputs
     #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
     outputs: Option<Vec<String>>,
     /// Add an output that is a weighted sum of others, such as book=call:2,put:-1. The model's own
-    /// are then computed only if --outputs names them. Repeats
+    /// outputs are then computed only if --outputs names them. May be repeated
     #[arg(long, value_name = "NAME=OUTPUT:WEIGHT,…", value_parser = weighted_sum)]
     weighted_sum: Vec<(String, Terms)>,
-    /// Compute the sensitivities to these inputs alone
+    /// Compute the sensitivities to only these inputs
     #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
     sensitivities: Option<Vec<String>>,
     /// Run on exactly this many threads, whatever the engine
@@ -52,6 +53,7 @@ pub struct ScenarioFlags {
     threads: Option<usize>,
 }
 
+/// Those of [`ScenarioFlags`], and the flags that choose how the scenarios are computed.
 #[derive(clap::Args)]
 pub struct ReplayFlags {
     #[command(flatten)]
@@ -59,24 +61,24 @@ pub struct ReplayFlags {
     /// Compute no sensitivities
     #[arg(long, conflicts_with = "sensitivities")]
     prices_only: bool,
-    /// auto, scalar, simd, dual, jit, parallel, mapped or gpu
+    /// The engine: auto, scalar, simd, dual, jit, parallel, mapped or gpu
     #[arg(long, default_value_t)]
     engine: Engine,
     #[command(flatten)]
     device: DeviceFlag,
-    /// f64, or f32 for each scenario's arithmetic on the jit or gpu engine
+    /// The precision of each scenario's arithmetic: f64, or f32 on the jit or gpu engine
     #[arg(long, default_value_t)]
     precision: Precision,
     /// The most bytes that each thread may take for its scenarios' values, such as 5e7
     #[arg(long, value_name = "BYTES", value_parser = values::count)]
     memory_budget: Option<u64>,
-    /// Regress early exercise once, and hold its rule in every row or under every shock
+    /// Regress early exercise once, and keep that exercise rule for every row or shock
     #[arg(long)]
     regress: bool,
     /// Keep each thread on one core
     #[arg(long)]
     pin_threads: bool,
-    /// avx512, avx2, neon or portable
+    /// The vector instructions to use: avx512, avx2, neon or portable
     #[arg(long, value_name = "SET", default_value_t = InstructionSet::best())]
     instruction_set: InstructionSet,
 }
@@ -109,7 +111,8 @@ impl ScenarioFlags {
         self.draws.as_ref().map(|path| read_draws(path, tape.num_draws())).transpose()
     }
 
-    /// `scenarios` is the flag's value, which given draws must agree with.
+    /// `scenarios` is the value of `--scenarios`, which must match the number of rows of any
+    /// `draws`.
     pub fn simulation<'a>(
         &self,
         tape: &'a Tape,

@@ -1,4 +1,4 @@
-//! The values that flags take.
+//! Parsers for the values that flags take.
 
 use std::str::FromStr;
 
@@ -11,7 +11,7 @@ pub enum TextFormat {
     Csv,
 }
 
-/// `I/N`.
+/// Parses `I/N`: a shard's number, and the number of shards.
 pub fn shard(text: &str) -> Result<(u32, u32), String> {
     let numbers = text
         .split_once('/')
@@ -21,7 +21,7 @@ pub fn shard(text: &str) -> Result<(u32, u32), String> {
 
 /// A whole number, also written as `1e7` or `10_000_000`.
 pub fn count(text: &str) -> Result<u64, String> {
-    /// Up to here every whole number is an `f64`.
+    /// Up to here an `f64` holds every whole number exactly.
     const EXACT: f64 = (1_u64 << 53) as f64;
     let digits = text.trim().replace('_', "");
     match (digits.parse::<u64>(), digits.parse::<f64>()) {

@@ -17,20 +17,21 @@ use super::{
     sheet::{RowReader, SAMPLE_ROWS, SheetRow},
 };
 
-/// The bytes by which the delimiter is judged.
+/// How many bytes from the start of a file are used to guess its delimiter.
 const SAMPLE_BYTES: u64 = 1 << 20;
-/// Added as a last line. The parser ends an open quote in silence, and this would then be inside
-/// it.
+/// A sentinel that is appended as a last line. The CSV parser silently closes a quote that is still
+/// open at the end of the file, and the sentinel is then found inside that cell.
 const END: &str = "\u{1a}end\u{1a}";
 
 pub struct Delimited {
     reader: csv::Reader<RowLimiter>,
-    /// Runs of spaces are one delimiter.
+    /// Whether the delimiter is a space, in which case a run of spaces counts as one.
     spaced: bool,
 }
 
 impl Delimited {
-    /// The path `-` is standard input.
+    /// Opens a file, or standard input for the path `-`. Also returns the first of `delimiters`
+    /// under which its first rows `score` highest.
     pub fn open<Score: Ord>(
         path: &Path,
         delimiters: &[u8],
@@ -74,12 +75,12 @@ impl Delimited {
         Self { reader, spaced: delimiter == b' ' }
     }
 
-    /// Reads the next row over `bytes`, and says whether there was one.
+    /// Reads the next row into `bytes`, and returns whether there was one.
     fn read_bytes(&mut self, bytes: &mut ByteRecord) -> Result<bool> {
         let start = self.reader.position().clone();
         self.reader.get_mut().start_row();
         let found = self.reader.read_byte_record(bytes)?;
-        // Without its line feed.
+        // The row's length, without its line feed.
         let len = (self.reader.position().byte() - start.byte()).saturating_sub(1) as usize;
         let (line, cells) = (start.line(), bytes.as_slice());
         if let Some(limit) = self.reader.get_ref().tripped().or(limit_passed(len, bytes.len())) {
@@ -89,7 +90,7 @@ impl Delimited {
         let unclosed = cells.strip_suffix(b"\n").is_some_and(|all| all.ends_with(END.as_bytes()));
         ensure!(!unclosed, "a quote in the row from line {line} is never closed");
         let is_end = cells == END.as_bytes();
-        // Were it the file's own, the rows after it would be lost.
+        // If the file itself contained the sentinel, the rows after it would be silently lost.
         ensure!(
             !is_end || !self.reader.read_byte_record(&mut ByteRecord::new())?,
             "the row from line {line} is not plain text"
@@ -99,7 +100,7 @@ impl Delimited {
 }
 
 impl RowReader for Delimited {
-    /// Skips empty rows, but for a lone `""`.
+    /// Skips empty rows, except a lone `""`, which is a missing number in a file of one column.
     fn read(&mut self, row: &mut SheetRow) -> Result<bool> {
         row.after_empty_cells = false;
         loop {
@@ -123,7 +124,7 @@ impl RowReader for Delimited {
     }
 }
 
-/// Drops a byte-order mark, and turns UTF-16, with one or without, into UTF-8.
+/// Drops a byte-order mark, and converts UTF-16, with or without such a mark, to UTF-8.
 fn decoded(bytes: impl Read) -> io::Result<impl Read> {
     let mut bytes = BufReader::new(bytes);
     let unmarked = match bytes.fill_buf()? {
@@ -138,7 +139,7 @@ fn decoded(bytes: impl Read) -> io::Result<impl Read> {
         .build(bytes))
 }
 
-/// Makes every line end in a line feed alone, so that lines are counted alike.
+/// Converts CR and CRLF line ends to LF, so that line numbers are right for all three.
 struct LineFeeds<R> {
     inner: R,
     after_return: bool,

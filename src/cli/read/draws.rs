@@ -17,7 +17,8 @@ use crate::{
 
 pub struct DrawFile {
     array: MappedArray,
-    /// That of a copy, where a file cannot be removed while it is mapped. So it is dropped last.
+    /// The folder of the temporary copy, on systems that cannot remove a mapped file. It is the
+    /// last field, so that the map is dropped first.
     _folder: Option<TempDir>,
 }
 
@@ -29,8 +30,8 @@ impl Deref for DrawFile {
     }
 }
 
-/// A `.npy` file is mapped. Any other is first copied to a temporary one, so that memory does not
-/// grow with it.
+/// A `.npy` file is memory-mapped. Any other is first converted to a temporary `.npy` file, so that
+/// memory use does not grow with its size.
 pub fn read_draws(path: &Path, width: usize) -> Result<DrawFile> {
     ensure!(width > 0, "this model takes no draws");
     if FileFormat::of(path) == FileFormat::Npy {
@@ -46,7 +47,8 @@ pub fn read_draws(path: &Path, width: usize) -> Result<DrawFile> {
     let folder = tempfile::tempdir().context("cannot make a temporary copy of the draws")?;
     let copy = folder.path().join("draws.npy");
     convert(path, width, NpyWriter::create(&copy, width)?).with_context(cannot_read(path))?;
-    // On Unix the map outlives the file's name, so not even a kill leaves the copy behind.
+    // On Unix a map outlives its file, so the copy is removed at once, and is not left behind even
+    // if the process is killed.
     Ok(DrawFile { array: MappedArray::open(copy)?, _folder: (!cfg!(unix)).then_some(folder) })
 }
 
@@ -92,8 +94,9 @@ fn convert(path: &Path, width: usize, mut copy: NpyWriter) -> Result<()> {
     Ok(copy.finish()?)
 }
 
-/// Columns are taken as they come. An index, or names such as `z0`, `z1`, `z10`, `z2`, show that this
-/// is wrong.
+/// Draws are read from left to right, whatever the columns are called. So refuse a header that
+/// shows this to be wrong: an index column, or names sorted as text, such as `z0`, `z1`, `z10`,
+/// `z2`.
 fn check_header(header: &SheetRow) -> Result<()> {
     let unnamed_first =
         header.cell(0).is_empty() && header.cells().filter(|cell| cell.is_empty()).count() == 1;
@@ -116,7 +119,8 @@ fn check_header(header: &SheetRow) -> Result<()> {
     }
 }
 
-/// A spreadsheet's `#N/A`, `#NAME?` or `#####` is a missing number and no comment.
+/// A comment starts with `#` and has a lower-case letter. That excludes a spreadsheet's `#N/A`,
+/// `#NAME?` and `#####`, which are missing numbers.
 fn is_comment(row: &SheetRow) -> bool {
     row.cell(0).starts_with('#') && row.cells().any(|cell| cell.contains(char::is_lowercase))
 }
@@ -145,7 +149,8 @@ fn is_heading(row: &SheetRow, width: usize) -> bool {
     if named || row.cell(0).is_empty() && counts(1, 0) {
         return true;
     }
-    // pandas numbers the columns that have no name. In a short row that can be chance.
+    // pandas heads unnamed columns 0, 1, 2 and so on. With under three columns, such a row could as
+    // well be data.
     let numbered = counts(0, 0) || counts(0, 1);
     let heading = numbered && width >= 3;
     if numbered {

@@ -7,18 +7,18 @@ use rustc_hash::FxHashMap;
 
 use super::{number::is_number, sheet::SheetRow};
 
-/// Finds inputs by name, whatever the case and the spaces.
+/// Matches column names to the model's inputs, ignoring case and spaces.
 pub struct InputMatcher<'a> {
     names: &'a [String],
     by_loose_name: FxHashMap<String, Vec<&'a str>>,
 }
 
-/// Each with its place in the file.
+/// A file's columns, each with its position in the file.
 #[derive(Default)]
 pub struct HeaderColumns {
-    /// By the model's names.
+    /// The columns that are inputs, under the model's own names for them.
     pub inputs: Vec<(usize, String)>,
-    /// The others, which pass through.
+    /// The other columns, which are copied to the results.
     pub kept: Vec<(usize, String)>,
 }
 
@@ -34,8 +34,9 @@ impl<'a> InputMatcher<'a> {
         Self { names, by_loose_name }
     }
 
-    /// The header among `rows`, and how many inputs it names. A title or a row of data may mention an
-    /// input too, so a row without numbers wins, then the one with most inputs, then the widest.
+    /// The index of the header among `rows`, and how many inputs it names. A title or a row of data
+    /// may mention an input too. So among the rows that name one, a row without numbers wins, then
+    /// the one with the most inputs, then the widest.
     pub fn find_header<'r>(
         &self,
         rows: impl IntoIterator<Item = &'r SheetRow>,
@@ -51,8 +52,9 @@ impl<'a> InputMatcher<'a> {
         self.by_loose_name.contains_key(&loose(cell))
     }
 
-    /// Sorts the `header`'s columns. `data` are the first rows, and `keep` the columns that the
-    /// user has said are no inputs.
+    /// Divides the `header`'s columns into inputs and others. `data` are the first rows, and `keep`
+    /// the columns that the user has said are not inputs. A numeric column that looks like a
+    /// misspelt input is an error.
     pub fn columns<'r>(
         &self,
         header: &[&str],
@@ -115,8 +117,8 @@ impl<'a> InputMatcher<'a> {
     }
 }
 
-/// Whether a column was probably meant for `input`: it is a slip away, or the input has no column
-/// and this one has its name in it, as `volatility`, `vol (%)` and `implied_vol` do.
+/// Whether a column was probably meant to be `input`: it is within a typo of it, or the input has
+/// no column and this one contains its name, as `volatility`, `vol (%)` and `implied_vol` do.
 fn resembles(column: &str, input: &str, input_has_column: bool) -> bool {
     let letters = |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
     let has_word = column
@@ -129,7 +131,7 @@ fn resembles(column: &str, input: &str, input_has_column: bool) -> bool {
         _ => 2,
     };
     let extends = |long: &str, short: &str| short.len() >= 3 && long.starts_with(short);
-    // `date` is one slip from `rate`, and is never meant for it.
+    // `date` is one letter from `rate`, but is never meant for it.
     column != "date"
         && !column.is_empty()
         && (strsim::osa_distance(&column, &input) <= slips

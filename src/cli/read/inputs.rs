@@ -25,7 +25,7 @@ pub struct ReadFlags {
     /// The columns of a file that has no header [default for .npy: every input, in order]
     #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
     columns: Option<Vec<String>>,
-    /// Pass these columns through, though they look like inputs
+    /// Copy these columns to the results, even though they look like inputs
     #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
     keep: Vec<String>,
     /// The decimal mark, where the file does not show it
@@ -38,7 +38,7 @@ pub struct ReadFlags {
 pub struct InputChunk {
     /// The inputs, row after row.
     pub numbers: Vec<f64>,
-    /// Likewise the cells that pass through.
+    /// The cells that are copied to the results, row after row.
     pub texts: StringRecord,
     /// Each row's number in the file.
     pub rows: Vec<u64>,
@@ -47,7 +47,7 @@ pub struct InputChunk {
 pub struct InputFile {
     path: PathBuf,
     source: InputSource,
-    /// The names of the columns that are inputs, and of those that pass through.
+    /// The names of the columns that are inputs, and of those that are copied to the results.
     pub inputs: Vec<String>,
     pub kept: Vec<String>,
 }
@@ -69,17 +69,18 @@ impl InputFile {
                     let given: Vec<_> = given.iter().map(String::as_str).collect();
                     let mut columns =
                         InputMatcher::new(tape.input_names()).columns(&given, [].iter(), &[])?;
-                    // The batch refuses those that are no inputs.
+                    // Keep the names that match no input, so that the batch reports them as
+                    // unknown.
                     columns.inputs.append(&mut columns.kept);
                     columns.inputs.sort();
                     names(&columns.inputs)
                 }
             };
             ensure!(reading.keep.is_empty(), "no column of a .npy file can pass through");
-            let (found, wanted) = (array.num_columns(), inputs.len());
+            let (found, expected) = (array.num_columns(), inputs.len());
             ensure!(
-                found == wanted,
-                "{} has {found} columns, for {wanted} inputs; name each with --columns",
+                found == expected,
+                "{} has {found} columns, for {expected} inputs; name each with --columns",
                 path.display()
             );
             return Ok(Self {
@@ -104,7 +105,7 @@ impl InputFile {
         })
     }
 
-    /// The whole file, if it can be used in place.
+    /// The whole file, if it is a `.npy` array that can be mapped.
     pub fn array(&self) -> Option<&MappedArray> {
         match &self.source {
             InputSource::Array { array, .. } => Some(array),
@@ -120,7 +121,7 @@ impl InputFile {
         }
     }
 
-    /// Reads up to `most` rows over `chunk`. At the end there are none.
+    /// Replaces `chunk` with the next rows, up to `most`. At the end of the file it is left empty.
     pub fn read(&mut self, most: usize, chunk: &mut InputChunk) -> Result<()> {
         chunk.numbers.clear();
         chunk.texts.clear();
@@ -144,8 +145,8 @@ impl InputFile {
 /// The sheet, read up to its first row of data.
 fn open_sheet(path: &Path, tape: &Tape, reading: &ReadFlags) -> Result<(Sheet, HeaderColumns)> {
     let inputs = InputMatcher::new(tape.input_names());
-    // With one column nothing is split, and the tab, which is tried first, leaves decimal commas
-    // be.
+    // In a file of one column no delimiter scores better than another, so the first wins. That is
+    // the tab, which leaves decimal commas intact.
     let mut sheet = Sheet::open(path, b"\t;|,", |rows| match &reading.columns {
         Some(names) => (rows.iter().filter(|row| row.cells().len() == names.len()).count(), 0),
         None => {

@@ -12,9 +12,9 @@ pub enum Decimal {
 
 /// Reads the numbers of one file, which keeps to one decimal mark.
 pub struct NumberParser {
-    /// `None` until a number has shown it.
+    /// The decimal mark, or `None` until some number has shown which it is.
     mark: Option<Decimal>,
-    /// Whether `1.234` may be taken at face value before then.
+    /// Whether to read an ambiguous `1.234` with a decimal point while the mark is unknown.
     point_is_usual: bool,
 }
 
@@ -32,7 +32,7 @@ impl NumberParser {
             [None, Some(_)] => Some(Decimal::Comma),
             _ => None,
         };
-        // Semicolons come from where the comma is the decimal mark.
+        // Files with semicolons come from locales whose decimal mark is the comma.
         Self {
             mark: mark.or_else(|| cells.find_map(shown)),
             point_is_usual: sheet.delimiter != Some(b';'),
@@ -116,7 +116,8 @@ fn with_mark(cell: &str, mark: char) -> Option<f64> {
         _ => true,
     };
     let only_digits = whole.chars().chain(fraction.chars()).all(|c| c.is_ascii_digit());
-    // A percentage moves the exponent, so that `20%` has the very bits of `0.2`.
+    // A percentage shifts the exponent instead of dividing, so that `20%` has exactly the bits of
+    // `0.2`.
     let exponent = exponent.parse::<i32>().ok()?.checked_sub(shift)?;
     let size: f64 = format!("{whole}.{fraction}e{exponent}")
         .parse()

@@ -1,4 +1,4 @@
-//! Parquet files.
+//! Reading Parquet files.
 
 use std::{
     fs::File,
@@ -22,17 +22,17 @@ use serde_json::Value;
 
 use super::sheet::{RowReader, SheetRow};
 
-/// The columns' names as row 0, and then the rows.
+/// Gives the columns' names as row 0, and then the rows of data.
 pub struct ParquetReader {
     header: Option<StringRecord>,
-    meanings: Vec<Meaning>,
+    meanings: Vec<ColumnMeaning>,
     rows: RowIter<'static>,
     number: u64,
 }
 
-/// What a column's values leave out.
+/// What a column's raw values mean, where the values themselves do not show it.
 #[derive(Clone, Copy, PartialEq)]
-enum Meaning {
+enum ColumnMeaning {
     Plain,
     Timestamp {
         utc: bool,
@@ -44,17 +44,17 @@ enum Meaning {
 impl ParquetReader {
     pub fn open(path: &Path) -> Result<Self> {
         let file = File::open(path)?;
-        guarded(|| {
+        catching_panics(|| {
             let reader = SerializedFileReader::new(file)?;
             let metadata = reader.metadata().file_metadata();
             let (columns, durations) = (metadata.schema().get_fields(), durations(metadata));
             let meaning = |column: &Arc<Type>| match column.get_basic_info().logical_type_ref() {
                 Some(LogicalType::Timestamp(stamp)) => {
-                    Meaning::Timestamp { utc: stamp.is_adjusted_to_u_t_c }
+                    ColumnMeaning::Timestamp { utc: stamp.is_adjusted_to_u_t_c }
                 }
-                Some(LogicalType::Time(_)) => Meaning::Ticks,
-                _ if durations.iter().any(|name| name == column.name()) => Meaning::Ticks,
-                _ => Meaning::Plain,
+                Some(LogicalType::Time(_)) => ColumnMeaning::Ticks,
+                _ if durations.iter().any(|name| name == column.name()) => ColumnMeaning::Ticks,
+                _ => ColumnMeaning::Plain,
             };
             Ok(Self {
                 header: Some(columns.iter().map(|column| column.name()).collect()),
@@ -66,7 +66,8 @@ impl ParquetReader {
     }
 }
 
-/// Parquet has no type for them, but pandas notes which columns they are.
+/// The names of the columns that are durations. Parquet has no such type, but pandas records them
+/// in its metadata.
 fn durations(metadata: &FileMetaData) -> Vec<String> {
     let note =
         metadata.key_value_metadata().into_iter().flatten().find(|entry| entry.key == "pandas");
@@ -85,7 +86,7 @@ impl RowReader for ParquetReader {
             *row = SheetRow { record, ..SheetRow::default() };
             return Ok(true);
         }
-        guarded(|| {
+        catching_panics(|| {
             let Some(fields) = self.rows.next().transpose()? else { return Ok(false) };
             self.number += 1;
             row.number = self.number;
@@ -102,8 +103,8 @@ impl RowReader for ParquetReader {
     }
 }
 
-/// A number's text reads back exactly.
-fn text(field: &Field, meaning: Meaning) -> String {
+/// A cell as text. That of a number parses back to the same bits.
+fn text(field: &Field, meaning: ColumnMeaning) -> String {
     match (field, meaning) {
         (Field::Null, _) => String::new(),
         (Field::Str(text), _) => text.clone(),
@@ -115,22 +116,23 @@ fn text(field: &Field, meaning: Meaning) -> String {
             Ok(text) if !text.contains(char::is_control) => text.into(),
             _ => bytes.data().iter().map(|byte| format!("{byte:02x}")).collect(),
         },
-        (Field::Long(ticks), Meaning::Ticks) => format!("{ticks} ticks"),
-        // The library shows no finer time than microseconds.
-        (Field::Long(nanos), Meaning::Timestamp { .. }) => {
+        (Field::Long(ticks), ColumnMeaning::Ticks) => format!("{ticks} ticks"),
+        // The `parquet` crate formats no finer than microseconds, so the nanoseconds are appended.
+        (Field::Long(nanos), ColumnMeaning::Timestamp { .. }) => {
             let micros = text(&Field::TimestampMicros(nanos.div_euclid(1_000)), meaning);
             let (time, zone) = micros.split_at(micros.find(" +").unwrap_or(micros.len()));
             format!("{time}{:03}{zone}", nanos.rem_euclid(1_000))
         }
-        (_, Meaning::Timestamp { utc: false }) => {
+        (_, ColumnMeaning::Timestamp { utc: false }) => {
             field.to_string().trim_end_matches(" +00:00").into()
         }
         _ => field.to_string(),
     }
 }
 
-/// The library panics on some damaged files and on some types. That becomes an error here.
-fn guarded<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
+/// The `parquet` crate panics on some damaged files and on some types. This turns a panic into an
+/// error.
+fn catching_panics<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
     let usual = panic::take_hook();
     panic::set_hook(Box::new(|_| {}));
     let result = panic::catch_unwind(AssertUnwindSafe(read));

@@ -1,18 +1,18 @@
-//! Holding a text file's rows to their limits, while a row is still being read.
+//! Enforcing the limits on a row's size while the row is still being read.
 
 use std::io::{self, Read};
 
 use crate::Limit;
 
-/// The most that the parser reads past a row's end.
+/// The size of the parser's buffer, and so the most that it reads past the end of a row.
 pub const BUFFER: usize = 1 << 13;
 
-/// The parser takes all the memory that a row asks for, so this ends the text under it once a row
-/// is sure to be past a limit.
+/// The CSV parser would allocate without bound for one huge row. This reader sits beneath it, and
+/// signals the end of the file as soon as a row is certain to exceed a limit.
 pub struct RowLimiter {
     text: Box<dyn Read>,
     delimiter: u8,
-    /// Those read since the row began.
+    /// The bytes and the delimiters read since the row began.
     bytes: usize,
     delimiters: usize,
 }
@@ -26,7 +26,7 @@ impl RowLimiter {
         (self.bytes, self.delimiters) = (0, 0);
     }
 
-    /// The limit at which it has ended the text, if it has.
+    /// The limit that made it cut the file short, if any.
     pub fn tripped(&self) -> Option<Limit> {
         limit_passed(self.bytes.saturating_sub(BUFFER + 1), self.delimiters.saturating_sub(BUFFER))
     }

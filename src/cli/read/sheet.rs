@@ -8,9 +8,9 @@ use csv::StringRecord;
 use super::delimited::Delimited;
 use crate::cli::{file_format::FileFormat, note};
 
-/// The rows that are looked at before reading starts.
+/// How many rows are sampled to guess a file's delimiter, header and decimal mark.
 pub const SAMPLE_ROWS: usize = 1_000;
-/// Once the rows that are held together take this many bytes, no more join them.
+/// The sample, or a chunk, stops growing once its cells take this many bytes.
 pub const HELD_BYTES: usize = 1 << 25;
 
 /// The bytes that these cells take.
@@ -30,21 +30,22 @@ pub struct SheetRow {
 }
 
 impl SheetRow {
-    /// Trimmed, also of quotes that padding hid from the parser, and empty past the end.
+    /// A cell without surrounding spaces, and without quotes that the parser left because spaces
+    /// came before them. A cell past the end of the row is empty.
     pub fn cell(&self, column: usize) -> &str {
         let raw = self.record.get(column).unwrap_or("");
         let quoted = raw.trim().strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
         quoted.filter(|_| raw.starts_with(' ')).unwrap_or(raw).trim()
     }
 
-    /// How pandas writes a missing number in a file of one column. In a wider one it is an empty
-    /// row.
+    /// Whether the row is a lone `""`. That is how pandas writes a missing number in a file of one
+    /// column. In a wider file it is an empty row.
     pub fn is_one_empty_cell(&self) -> bool {
         self.record.len() == 1 && self.record.as_slice().is_empty()
     }
 
-    /// Its number of cells, in a file of `width` columns. Empty cells may trail; any other
-    /// difference from the width may have shifted the columns.
+    /// Its number of cells, for comparison with a file's `width`. Extra empty cells at the end are
+    /// not counted. Any other difference may mean that the columns have shifted.
     pub fn width(&self, width: usize) -> usize {
         self.cells().len().max(self.record.len().min(width))
     }
@@ -59,12 +60,13 @@ impl SheetRow {
 }
 
 pub trait RowReader {
-    /// Reads the next row over `row`, and says whether there was one.
+    /// Reads the next row into `row`, and returns whether there was one.
     fn read(&mut self, row: &mut SheetRow) -> Result<bool>;
 }
 
 pub struct Sheet {
-    /// The first rows. They are read again, unless they are taken out.
+    /// The first rows. [`read`](Self::read) returns them first, except those that the caller has
+    /// removed, such as the header.
     pub sample: VecDeque<SheetRow>,
     rest: Box<dyn RowReader>,
     /// What separates the cells, if this is a text file.
@@ -93,7 +95,7 @@ impl Sheet {
         let (mut sample, mut row, mut held) = (VecDeque::new(), SheetRow::default(), 0);
         while sample.len() < SAMPLE_ROWS && held < HELD_BYTES && rest.read(&mut row)? {
             held += memory(&row.record);
-            // A clone would have the room of the longest row so far.
+            // Moved rather than cloned: a clone would have the capacity of the longest row so far.
             sample.push_back(std::mem::take(&mut row));
         }
         Ok(Self { sample, rest, delimiter, rows_read: 0, warned: false })
@@ -118,7 +120,7 @@ impl Sheet {
         Ok(true)
     }
 
-    /// Only the first oddity of a file is shown.
+    /// Warns about a row. Only a file's first warning is shown.
     pub fn warn(&mut self, row: &SheetRow, oddity: &str) {
         if !std::mem::replace(&mut self.warned, true) {
             note(format_args!("warning: {} {oddity}", self.place(row.number)));

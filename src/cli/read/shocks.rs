@@ -29,7 +29,8 @@ impl ShockColumn {
         }
     }
 
-    /// By the model's own name for the input, whatever the case and the spaces.
+    /// As [`new`](Self::new), but with the model's own spelling of the input, matched ignoring case
+    /// and spaces.
     fn of_model(heading: &str, tape: &Tape) -> Result<Self> {
         let column = Self::new(heading);
         let Err(unknown) = Simulation::new(tape).get(&column.input).map(drop) else {
@@ -104,7 +105,7 @@ fn read(path: &Path, tape: &Tape) -> Result<Vec<Shock>> {
             let read = numbers
                 .read(&row, column)
                 .with_context(|| format!("{place}, column `{heading}`"))?;
-            // The reader has made 10% a tenth, but this column counts in percent already.
+            // The parser has read `10%` as 0.1, but this column is already in percent.
             let percent = own.kind == Some('%') && row.cell(column).contains('%');
             shock = shock.and(own.shock(if percent { 100.0 * read } else { read }));
         }

@@ -41,7 +41,8 @@ fn frame<'a, 'b>(area: &'a Area<'b>, title: &str) -> ChartBuilder<'a, 'static, S
     builder
 }
 
-/// An axis for these numbers. The plotter's ticks need one that is wide against its rounding.
+/// The range of an axis for these numbers. `plotters` can place ticks only if the range is wide
+/// compared with the rounding of its ends.
 fn span(numbers: impl Iterator<Item = f64>) -> Result<Range<f64>> {
     let (low, high) =
         numbers.fold((f64::MAX, f64::MIN), |(low, high), x| (low.min(x), high.max(x)));
@@ -51,7 +52,7 @@ fn span(numbers: impl Iterator<Item = f64>) -> Result<Range<f64>> {
     Ok(low - margin..high + margin)
 }
 
-/// Without the rounding that stepping along an axis leaves.
+/// A tick's label, without the rounding error that stepping along the axis leaves.
 fn tick(x: &f64) -> String {
     let x: f64 = format!("{x:.10e}").parse().unwrap_or(*x);
     if x == 0.0 || (1e-5..1e10).contains(&x.abs()) {
@@ -61,7 +62,8 @@ fn tick(x: &f64) -> String {
     }
 }
 
-/// The change in `number` along the last of the `axes`, with a series for each choice of the others.
+/// The change in `number` along the last of the `axes`, with a series for each choice of the
+/// others.
 pub fn ladder(ladder: &Ladder, number: &str, axes: &[Vec<Shock>], joined: bool) -> Result<String> {
     let unknown =
         || format!("the ladder has no number `{number}`, such as `price` or `d_price/d_spot`");

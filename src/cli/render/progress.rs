@@ -11,14 +11,14 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::{Error, cli::note};
 
-/// As shells report an interrupt.
+/// The exit status after Ctrl-C: 128 + SIGINT, as shells report it.
 pub const INTERRUPTED_STATUS: u8 = 130;
-/// Shorter work shows neither progress nor its time.
+/// Work that is shorter than this shows neither progress nor its elapsed time.
 pub const LONG: Duration = Duration::from_millis(500);
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
-/// From now on Ctrl-C lets the work stop tidily. A second one does not wait for that.
+/// From now on, Ctrl-C cancels the work cleanly. A second Ctrl-C exits at once.
 pub fn catch_interrupts() -> Result<()> {
     Ok(ctrlc::set_handler(|| {
         if INTERRUPTED.swap(true, Ordering::Relaxed) {
@@ -43,7 +43,7 @@ impl ProgressDisplay {
         Ok(Self { bar, unit, started: Instant::now(), next_update: LONG })
     }
 
-    /// Breaks after Ctrl-C.
+    /// Shows the progress if an update is due. Returns `Break` after Ctrl-C.
     pub fn show(&mut self, done: u64, total: Option<u64>) -> ControlFlow<()> {
         let elapsed = self.started.elapsed();
         if elapsed > self.next_update {
@@ -72,12 +72,12 @@ impl ProgressDisplay {
         }
     }
 
-    /// For [`crate::Simulation::progress`].
+    /// A callback for [`Simulation::progress`](crate::Simulation::progress).
     pub fn callback(mut self) -> impl FnMut(u64, u64) -> ControlFlow<()> {
         move |done, total| self.show(done, Some(total))
     }
 
-    /// For work whose length is not known.
+    /// Shows the progress of work whose total is not known.
     pub fn advance(&mut self, done: u64) -> crate::Result<()> {
         self.show(done, None).continue_value().ok_or(Error::Cancelled)
     }

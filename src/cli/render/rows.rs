@@ -5,11 +5,12 @@ use serde::Serialize;
 
 use crate::{Estimate, Report, Statistic};
 
-/// A number of a report.
+/// One result of a report.
 #[derive(Serialize)]
 pub struct ReportRow<'a> {
     pub output: &'a str,
-    /// Empty in the row of the output itself, `a/b` for a gamma, and else the name of a statistic.
+    /// Empty for the output's value, the input for a sensitivity, `a/b` for a gamma, and otherwise
+    /// the name of a statistic.
     pub input: String,
     pub value: f64,
     pub std_error: Option<f64>,

@@ -9,7 +9,8 @@ use super::results::RowWriter;
 
 pub struct CsvWriter<W> {
     out: W,
-    /// What is not yet written. The header waits here, so that a bad first chunk leaves no output.
+    /// Text that is not yet written. The header waits here, so that a bad first chunk leaves no
+    /// output.
     text: String,
     kept: usize,
     results: usize,
@@ -48,8 +49,8 @@ fn end_row(text: &mut String) {
     text.push('\n');
 }
 
-/// Adds a cell that a spreadsheet will take for text, and a comma. What it would run as a formula
-/// gets an apostrophe, and what it would lose digits of, such as `007`, gets quotes.
+/// Appends a cell and a comma, so that a spreadsheet reads the cell as text. What it would run as a
+/// formula gets an apostrophe, and what it would lose digits of, such as `007`, gets quotes.
 fn push_text(text: &mut String, cell: &str) {
     let numeric = cell.parse::<f64>().is_ok_and(|_| cell.ends_with(|c: char| c.is_ascii_digit()));
     let formula = !numeric && cell.starts_with(['=', '+', '-', '@']);

@@ -22,7 +22,7 @@ impl Destination {
         self.out.as_deref()
     }
 
-    /// Fails now if writing would, before a long run is spent.
+    /// Fails if the file cannot be written, so that a long run is not wasted.
     pub fn check(&self) -> Result<()> {
         self.path()
             .map_or(Ok(()), |path| StagedFile::new(path).map(drop).with_context(cannot_write(path)))

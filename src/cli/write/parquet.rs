@@ -5,7 +5,7 @@ use std::{fs::File, sync::Arc};
 use anyhow::{Context, Result};
 use csv::StringRecord;
 use parquet::{
-    basic::{Compression, LogicalType, Repetition},
+    basic::{Compression, LogicalType, Repetition, Type as Physical},
     data_type::{ByteArray, ByteArrayType, DoubleType},
     file::{properties::WriterProperties, writer::SerializedFileWriter},
     schema::types::Type,
@@ -26,11 +26,9 @@ impl ParquetWriter {
             let column = Type::primitive_type_builder(name, physical).with_logical_type(logical);
             column.with_repetition(Repetition::REQUIRED).build().map(Arc::new)
         };
-        let texts = kept
-            .iter()
-            .map(|name| column(name, parquet::basic::Type::BYTE_ARRAY, Some(LogicalType::String)));
-        let fields = texts
-            .chain(results.iter().map(|name| column(name, parquet::basic::Type::DOUBLE, None)));
+        let texts =
+            kept.iter().map(|name| column(name, Physical::BYTE_ARRAY, Some(LogicalType::String)));
+        let fields = texts.chain(results.iter().map(|name| column(name, Physical::DOUBLE, None)));
         let schema = Type::group_type_builder("results")
             .with_fields(fields.collect::<Result<_, _>>()?)
             .build()?;

@@ -13,7 +13,7 @@ use crate::{
     io::StagedFile,
 };
 
-/// A file that appears only once it is whole, or standard output.
+/// A batch's results, in a file that appears only once it is complete, or on standard output.
 pub struct ResultFile<'a> {
     path: Option<&'a Path>,
     staged: Option<StagedFile>,
@@ -21,7 +21,7 @@ pub struct ResultFile<'a> {
 }
 
 pub trait RowWriter {
-    /// Both are row after row.
+    /// Writes some rows. `texts` and `numbers` each hold their cells row after row.
     fn write(&mut self, texts: &StringRecord, numbers: &[f64]) -> Result<()>;
 
     fn finish(self: Box<Self>) -> Result<()>;
@@ -82,11 +82,13 @@ fn naming(path: Option<&Path>, result: Result<()>) -> Result<()> {
     }
 }
 
-/// The kept columns' names, changed where one would be taken for a result or for another.
+/// The names of the copied columns, with a suffix where one would clash with a result or with
+/// another.
 fn distinct(kept: &[String], results: &[String]) -> Vec<String> {
     let (mut names, mut taken) = (Vec::new(), FxHashSet::from_iter(results.iter().cloned()));
     for (place, old) in (1_u64..).zip(kept) {
-        // With ever more endings, many columns of one name would take room by their square.
+        // After two suffixes the column's position is used. Repeating `_in` without end would take
+        // quadratic memory for many columns of one name.
         let endings = ["", "_in", "_in_in"].map(String::from).into_iter();
         let numbered = (0..).map(|attempt| format!("_in_{place}{}", "_in".repeat(attempt)));
         let mut candidates = endings.chain(numbered).map(|ending| format!("{old}{ending}"));

@@ -27,7 +27,8 @@ use crate::{
     models::{Model, plain_black_scholes},
 };
 
-/// Given data has no more numbers than this: 128 MB, which is more than the caches hold.
+/// The most numbers in a table of given draws or inputs: 128 MB, which is more than the caches
+/// hold.
 const MOST_GIVEN: u64 = 1 << 24;
 pub const SINGLE: &str = "jit in f32";
 pub const THREADED: &str = "jit in parallel";
@@ -40,10 +41,10 @@ pub struct BenchArgs {
     /// Scenarios in a timed run [default: what takes about 0.2 s]
     #[arg(long, value_name = "N", value_parser = values::count)]
     scenarios: Option<u64>,
-    /// Timed runs of each case, taken in turn. The fastest counts
+    /// How many times each case is timed. Cases take turns, and the fastest time counts
     #[arg(long, value_name = "N", default_value = "7")]
     rounds: NonZero<u32>,
-    /// Time these engines alone
+    /// Time only these engines
     #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
     engines: Option<Vec<Engine>>,
     /// Threads for the parallel, mapped and gpu engines [default: every core]
@@ -51,10 +52,10 @@ pub struct BenchArgs {
     threads: Option<usize>,
     #[command(flatten)]
     device: DeviceFlag,
-    /// avx512, avx2, neon or portable
+    /// The vector instructions to use: avx512, avx2, neon or portable
     #[arg(long, value_name = "SET", default_value_t = InstructionSet::best())]
     instruction_set: InstructionSet,
-    /// The form of the report
+    /// The format of the report
     #[arg(long, value_enum, default_value_t = TextFormat::Table)]
     format: TextFormat,
     #[command(flatten)]
@@ -62,7 +63,8 @@ pub struct BenchArgs {
 }
 
 impl BenchArgs {
-    /// Those that are asked for, or else all that can run here. `auto` would only repeat another.
+    /// The engines that were asked for, or else all that can run here. `auto` is left out, since it
+    /// would only repeat another.
     fn engines(&self) -> Result<Vec<Engine>> {
         if let Some(engines) = &self.engines {
             return Ok(engines.clone());
@@ -92,7 +94,7 @@ pub fn bench(args: &BenchArgs) -> Result<()> {
         peak_memory_mb: None,
         timings: Vec::new(),
     };
-    // First, while the peak is not yet that of the given data.
+    // Measure peak memory first, before the tables of given data raise it.
     if args.scenarios.is_none() && models.contains(&ModelSource::BuiltIn(Model::European)) {
         Simulation::new(Model::European.record()?).scenarios(100_000_000).run()?;
         results.peak_memory_mb = peak_memory_mb();
@@ -126,7 +128,7 @@ struct Bench<'a> {
     args: &'a BenchArgs,
     model: &'a ModelSource,
     tape: &'a Tape,
-    /// For the mapped files.
+    /// A temporary folder for the memory-mapped files.
     folder: &'a Path,
     engines: &'a [Engine],
 }
@@ -191,7 +193,7 @@ impl<'a> Bench<'a> {
         self.race("given draws", cases, Some(rows))
     }
 
-    /// A batch, in which every input is within 30% of its recorded value.
+    /// Times a batch in which every input is within 30% of its recorded value.
     fn given_inputs(&self) -> Result<Vec<Timing>> {
         let (recorded, mut rng) = (self.tape.input_values(), SmallRng::seed_from_u64(1));
         let affordable = 60_000_000 / self.tape.num_nodes() as u64;
@@ -232,7 +234,8 @@ impl<'a> Bench<'a> {
         self.race("given inputs", cases, Some(rows))
     }
 
-    /// Rows of `number(column)`: how many, and them in memory and in a file.
+    /// Makes a table whose cells are `number(column)`. Returns its number of rows, the table in
+    /// memory, and the same table in a mapped file.
     fn data(
         &self,
         suitable: u64,
@@ -256,7 +259,7 @@ impl<'a> Bench<'a> {
         self.engines.contains(&engine)
     }
 
-    /// Also gives its number of threads.
+    /// A simulation on this engine, and its number of threads.
     fn simulation(&self, engine: Engine) -> (Simulation<'a>, usize) {
         let parallel = matches!(engine, Engine::Parallel | Engine::Mapped | Engine::Gpu);
         let threads =
@@ -291,7 +294,7 @@ impl<'a> Bench<'a> {
     }
 }
 
-/// Known only where there is a `/proc`.
+/// This process's peak resident memory. It is known only where there is a `/proc`.
 fn peak_memory_mb() -> Option<f64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     let kibibytes: f64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;

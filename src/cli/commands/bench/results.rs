@@ -9,7 +9,7 @@ use super::{SINGLE, THREADED};
 #[derive(Serialize)]
 pub struct BenchResults {
     pub instruction_set: &'static str,
-    /// Of this process, after 1e8 scenarios of `european`.
+    /// The peak memory of this process, after 1e8 scenarios of `european`.
     pub peak_memory_mb: Option<f64>,
     pub timings: Vec<Timing>,
 }
@@ -22,7 +22,7 @@ pub struct Timing {
     pub case: &'static str,
     pub threads: usize,
     pub ns_per_scenario: f64,
-    /// Over the plain loop on the same data. A tape file has none.
+    /// The time as a multiple of the plain loop's on the same data. A tape file has no plain loop.
     pub cost_ratio: Option<f64>,
 }
 
@@ -49,7 +49,8 @@ impl fmt::Display for BenchResults {
                     .find(|timing| timing.case == case)
                     .map(|timing| timing.ns_per_scenario)
             };
-            // `parallel` chooses its kernel by the count, so it has a fixed base only without the JIT.
+            // `parallel` picks the JIT or the interpreter by the number of scenarios. So it is
+            // compared with `simd` only where the JIT was not timed.
             let threaded =
                 if time("jit").is_some() { (THREADED, "jit") } else { ("parallel", "simd") };
             let others = [threaded, ("mapped", "parallel"), ("gpu", "jit")];

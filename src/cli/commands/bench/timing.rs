@@ -37,7 +37,8 @@ impl<'a> Case<'a> {
     fn calibrate(&mut self) -> Result<u64> {
         self.time(1)?;
         let mut count = 1 << 12;
-        // A slow run is tried twice, since at some count an engine may compile again.
+        // A run that is slow enough is timed again, since its time may have gone on compiling: an
+        // engine switches to machine code at some count.
         while count < 1 << 40 && (self.time(count)? < SAMPLE / 3 || self.time(count)? < SAMPLE / 3)
         {
             count *= 2;
@@ -46,15 +47,15 @@ impl<'a> Case<'a> {
     }
 }
 
-/// Each case's fastest time, in nanoseconds a scenario. They run in turn, so that a slow spell of
-/// the machine falls on all. Each takes `count` scenarios, or else what suits it.
+/// Each case's fastest time, in nanoseconds per scenario. Cases take turns, so that a slow spell of
+/// the machine affects them all. Each runs `count` scenarios, or else a number calibrated for it.
 pub fn race(cases: &mut [Case], count: Option<u64>, rounds: u32) -> Result<Vec<f64>> {
-    // This also compiles, and wakes the threads.
-    let warm = |case: &mut Case| match count {
+    // The first run also compiles the tape and starts the threads.
+    let warm_up = |case: &mut Case| match count {
         Some(count) => case.time(count).map(|_| count),
         None => case.calibrate(),
     };
-    let counts = cases.iter_mut().map(warm).collect::<Result<Vec<_>>>()?;
+    let counts = cases.iter_mut().map(warm_up).collect::<Result<Vec<_>>>()?;
     let mut fastest = vec![f64::INFINITY; cases.len()];
     for _ in 0..rounds {
         for ((case, &count), fastest) in cases.iter_mut().zip(&counts).zip(&mut fastest) {

@@ -5,12 +5,12 @@ use anyhow::Result;
 use super::Finding;
 use crate::{Report, ScenarioResults, Simulation};
 
-/// Small bumps, as shares of an input. A scenario passes if its adjoint matches at any of them,
-/// since one may cross a kink and another drown in rounding.
+/// Small bumps, as fractions of an input. A scenario passes if its adjoint matches at any of them,
+/// since a larger bump may cross a kink and a smaller one be lost in rounding.
 const FINE_BUMPS: [f64; 3] = [1e-5, 1e-7, 1e-9];
 const FINE_TOLERANCE: f64 = 1e-4;
 const FINE_SCENARIOS: u64 = 256;
-/// A bump that enough scenarios cross a jump in for the mean to show it.
+/// A bump large enough to take some scenarios across any jump, so that the mean shows it.
 const COARSE_BUMP: f64 = 2e-3;
 
 /// Compares adjoints with bumps, scenario by scenario on the same draws.
@@ -38,7 +38,7 @@ impl Bumper<'_> {
             (if value == 0.0 { 1e-2 } else { value.abs() }, self.adjoints.scenarios().end);
         let replay = |share: f64, count: u64| {
             let at = |moved: f64| self.prices.clone().set(input, moved)?.replay(0..count);
-            // A bump that breaks a guard tells nothing.
+            // A bump that changes a recorded branch cannot be replayed, and is skipped.
             at(value - share * scale)
                 .ok()
                 .zip(at(value + share * scale).ok())
@@ -100,8 +100,8 @@ impl<'a> Bump<'a> {
         (left.min(right) - slack..=left.max(right) + slack).contains(&adjoint)
     }
 
-    /// How far the mean bump is from the mean adjoint, if that is more than noise and curvature
-    /// explain.
+    /// How far the mean finite difference is from the mean adjoint, if that is more than sampling
+    /// error and curvature explain.
     fn gap(&self, values: &[f64], adjoints: &[f64]) -> Option<f64> {
         let n = adjoints.len() as f64;
         let mean = |term: &dyn Fn(usize) -> f64| (0..adjoints.len()).map(term).sum::<f64>() / n;
@@ -109,8 +109,8 @@ impl<'a> Bump<'a> {
         let noise = (mean(&|i| (self.slope(i) - adjoints[i] - gap).powi(2)) / (n - 1.0)).sqrt();
         let curvature =
             0.02 * mean(&|i| adjoints[i].abs()) + 1e-7 * mean(&|i| values[i].abs()) / self.step;
-        // Only over many scenarios does a jump tell itself from a kink. One has no noise, and
-        // passes.
+        // Only many scenarios can tell a jump from a kink. With a single one the noise is NaN, so
+        // the comparison is false and the check passes.
         (gap.abs() > 4.5 * noise + curvature).then_some(gap)
     }
 }

@@ -25,20 +25,22 @@ use crate::{
     },
 };
 
-/// Engines differ only by rounding.
+/// The largest relative difference between engines that is put down to rounding.
 const ENGINE_TOLERANCE: f64 = 1e-7;
+
 #[derive(clap::Args)]
 pub struct CheckArgs {
     #[command(flatten)]
     model: ModelArg,
-    /// More find smaller jumps [default: 1,000 to 20,000, by the model's size]
+    /// The number of scenarios. More of them find smaller jumps [default: 1,000 to 20,000, by the
+    /// model's size]
     #[arg(long, value_name = "N", value_parser = values::count)]
     scenarios: Option<u64>,
     #[command(flatten)]
     scenario: ScenarioFlags,
     #[command(flatten)]
     device: DeviceFlag,
-    /// The form of the report
+    /// The format of the report
     #[arg(long, value_enum, default_value_t = TextFormat::Table)]
     format: TextFormat,
     #[command(flatten)]
@@ -65,13 +67,13 @@ pub fn check(args: &CheckArgs) -> Result<()> {
     let draws = args.scenario.draws(&tape)?;
     let affordable = 10_000_000_000 / (tape.num_nodes() as u64 * tape.num_inputs().max(1) as u64);
     let scenarios = args.scenarios.or(draws.is_none().then_some(affordable.clamp(1_000, 20_000)));
-    // Bumps and adjoints then see one rule of exercise.
+    // Regress early exercise once, so that bumps and adjoints use the same exercise rule.
     let tape = args.scenario.simulation(&tape, None, None)?.regress()?.to_tape();
     let simulation = || args.scenario.simulation(&tape, draws.as_deref(), scenarios);
 
     let mut checks = Vec::new();
     for set in InstructionSet::available() {
-        // On the same set, so that the draws have the same bits.
+        // The reference runs on the same instruction set, so that its draws have the same bits.
         let run = |engine| {
             Ok::<_, anyhow::Error>(simulation()?.engine(engine).instruction_set(set).run()?)
         };
@@ -130,7 +132,8 @@ fn compare(found: &Report, reference: &Report) -> Result<(bool, String)> {
         .chunk_by(|a, b| a.output == b.output)
         .zip(reference.chunk_by(|a, b| a.output == b.output))
     {
-        // A number that cancels to nearly nothing has the rounding of the larger ones.
+        // A result that cancels to nearly zero still carries the rounding error of the output's
+        // larger results, so the difference is measured against a floor.
         let floor =
             1e-6 * reference.iter().map(|row| row.value.abs()).fold(f64::MIN_POSITIVE, f64::max);
         for (found, row) in found.iter().zip(reference) {
