@@ -14,7 +14,7 @@ use crate::{
         read::inputs::{InputChunk, InputFile, ReadFlags},
         render::progress::{self, ProgressDisplay},
         write::{
-            destination::{Destination, check_apart},
+            destination::{OutFlag, check_apart},
             results::ResultFile,
         },
     },
@@ -37,7 +37,7 @@ pub struct BatchArgs {
     #[arg(long, value_enum)]
     format: Option<FileFormat>,
     #[command(flatten)]
-    destination: Destination,
+    destination: OutFlag,
 }
 
 /// If any rows are not finite: how many, and the first one's place in the file and column.

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::cli::{flags::values::TextFormat, render, write::destination::Destination};
+use crate::cli::{flags::values::TextFormat, render, write::destination::OutFlag};
 
 #[derive(clap::Args)]
 pub struct DevicesArgs {
@@ -10,7 +10,7 @@ pub struct DevicesArgs {
     #[arg(long, value_enum, default_value_t = TextFormat::Table)]
     format: TextFormat,
     #[command(flatten)]
-    destination: Destination,
+    destination: OutFlag,
 }
 
 pub fn devices(args: &DevicesArgs) -> Result<()> {

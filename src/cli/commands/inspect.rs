@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     Engine, KernelListing, Simulation, Tape,
-    cli::{flags::model::ModelArg, render, write::destination::Destination},
+    cli::{flags::model::ModelArg, render, write::destination::OutFlag},
 };
 
 #[derive(clap::Args)]
@@ -22,7 +22,7 @@ pub struct InspectArgs {
     #[arg(long, value_name = "N", default_value_t = 90)]
     architecture: u16,
     #[command(flatten)]
-    destination: Destination,
+    destination: OutFlag,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -44,8 +44,8 @@ enum View {
 pub fn inspect(args: &InspectArgs) -> Result<()> {
     let tape = args.model.tape()?;
     args.destination.write(&match args.format {
-        View::Table => Summary::new(&tape).to_string(),
-        View::Json => render::json(&Summary::new(&tape))?,
+        View::Table => TapeSummary::new(&tape).to_string(),
+        View::Json => render::json(&TapeSummary::new(&tape))?,
         View::Listing => tape.to_string(),
         View::Dot => tape.to_dot(),
         View::Kernel => kernel(&tape)?.source,
@@ -61,7 +61,7 @@ fn kernel(tape: &Tape) -> Result<KernelListing> {
 }
 
 #[derive(Serialize)]
-struct Summary<'a> {
+struct TapeSummary<'a> {
     nodes: usize,
     active: usize,
     varying: usize,
@@ -74,7 +74,7 @@ struct Summary<'a> {
     outputs: &'a [String],
 }
 
-impl<'a> Summary<'a> {
+impl<'a> TapeSummary<'a> {
     fn new(tape: &'a Tape) -> Self {
         let nodes = 0..tape.num_nodes();
         let mut counts = BTreeMap::<_, usize>::new();
@@ -96,7 +96,7 @@ impl<'a> Summary<'a> {
     }
 }
 
-impl fmt::Display for Summary<'_> {
+impl fmt::Display for TapeSummary<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { nodes, active, varying, draws, guards, memory_bytes, .. } = self;
         writeln!(f, "nodes    {nodes}")?;

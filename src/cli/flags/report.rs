@@ -9,7 +9,7 @@ use crate::{
         file_format::FileFormat,
         note,
         render::{self, chart, rows::report_rows},
-        write::destination::Destination,
+        write::destination::OutFlag,
     },
 };
 
@@ -28,7 +28,7 @@ pub struct ReportFlags {
     #[arg(long, value_enum)]
     format: Option<ReportFormat>,
     #[command(flatten)]
-    pub destination: Destination,
+    pub destination: OutFlag,
 }
 
 pub const NO_HISTOGRAM: &str = "a run's SVG is a histogram, so it needs --distributions";

@@ -11,13 +11,13 @@ use anyhow::{Context, Result, ensure};
 use crate::io::StagedFile;
 
 #[derive(clap::Args)]
-pub struct Destination {
+pub struct OutFlag {
     /// Write the result to this file instead of standard output
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
 }
 
-impl Destination {
+impl OutFlag {
     pub fn path(&self) -> Option<&Path> {
         self.out.as_deref()
     }

@@ -22,7 +22,7 @@ use crate::{
             values::{self, TextFormat},
         },
         note, render,
-        write::destination::Destination,
+        write::destination::OutFlag,
     },
     models::{Model, plain_black_scholes},
 };
@@ -59,7 +59,7 @@ pub struct BenchArgs {
     #[arg(long, value_enum, default_value_t = TextFormat::Table)]
     format: TextFormat,
     #[command(flatten)]
-    destination: Destination,
+    destination: OutFlag,
 }
 
 impl BenchArgs {

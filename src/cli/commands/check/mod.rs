@@ -21,7 +21,7 @@ use crate::{
             self,
             rows::{ReportRow, report_rows},
         },
-        write::destination::Destination,
+        write::destination::OutFlag,
     },
 };
 
@@ -44,7 +44,7 @@ pub struct CheckArgs {
     #[arg(long, value_enum, default_value_t = TextFormat::Table)]
     format: TextFormat,
     #[command(flatten)]
-    destination: Destination,
+    destination: OutFlag,
 }
 
 #[derive(Serialize)]
