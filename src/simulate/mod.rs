@@ -1,48 +1,41 @@
-//! Runs: many scenarios of one tape, and what comes of them.
+//! Monte Carlo runs: many scenarios of one tape, and what is estimated from them.
+//!
+//! A run goes through four stages, each with a type of its own.
+//!
+//! | Stage | Type | Job |
+//! |---|---|---|
+//! | [`settings`] | `SimulationSettings` | Holds what a [`Simulation`] was told |
+//! | [`plan`] | `SimulationPlan` | Looks up names, chooses the outputs, and compiles |
+//! | [`execute`] | `MeansPass`, `RowsPass` | Drives an engine over groups of scenarios |
+//! | [`report`] | [`Report`] | Turns moments into estimates and warnings |
+//!
+//! [`statistics`] has what a pass accumulates, [`estimators`] what is estimated beyond plain means,
+//! and [`shard`] the parts of a run that is split between machines.
+//!
+//! A standard error is made in four steps. `plan::groups` cuts the run into groups and counts the
+//! independent samples. `execute::means` gives the moments of each group.
+//! `statistics::reduction_tree` merges them in a fixed order. `Moments::estimate` then scales their
+//! sum of squared deviations by that count.
 
 mod batch;
-mod conclude;
-mod controls;
-mod crossings;
-mod diagnose;
-mod distribution;
-mod exercise;
-mod feed;
-mod forest;
-mod gamma;
-mod groups;
-mod json;
-mod ladder;
-mod launch;
-mod layout;
-mod means;
-mod moments;
-mod order;
-mod partial;
-mod partial_file;
-mod progress;
-mod regression;
+mod estimators;
+mod execute;
+mod plan;
 mod report;
-mod request;
-mod rows;
-mod run;
-mod scenario_results;
-mod shock;
+mod settings;
+mod shard;
 mod simulation;
-mod sketch;
-mod target;
-mod text;
-mod warning;
+mod statistics;
 
 pub use batch::Batch;
-pub use distribution::{Bin, Distribution, Statistic};
-pub use ladder::{Ladder, Rung};
-pub use partial::Partial;
-pub use report::{Estimate, Report};
-pub use rows::NonFiniteRows;
-pub use scenario_results::ScenarioResults;
-pub use shock::Shock;
-pub use simulation::Simulation;
+pub use estimators::{
+    ladder::{Ladder, Rung},
+    shock::Shock,
+};
+pub use execute::rows::NonFiniteRows;
 #[cfg(feature = "calibration")]
-pub(crate) use text::{row, write_table, write_warnings};
-pub use warning::Warning;
+pub(crate) use report::text::{row, write_table, write_warnings};
+pub use report::{Estimate, Report, scenario_results::ScenarioResults, warning::Warning};
+pub use shard::Partial;
+pub use simulation::Simulation;
+pub use statistics::distribution::{Bin, Distribution, Statistic};

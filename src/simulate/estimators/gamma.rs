@@ -1,0 +1,244 @@
+//! Second derivatives of the means.
+//!
+//! If an input moves no kink, its gammas come from second-order adjoints: the tape of its
+//! sensitivity is differentiated again. If it does move one, each scenario's second derivative
+//! misses the kink. The gammas are then central differences of the pathwise gradient, with common
+//! random numbers.
+
+use std::ops::Range;
+
+use super::{
+    crossings::{self, Crossings},
+    exercise,
+};
+use crate::{
+    Error, Result, Tape,
+    compile::Job,
+    engines::{Replayer, Worker},
+    io::all_finite,
+    num::Break,
+    simulate::{
+        execute::{pass::ScenarioPass, progress::ProgressMeter},
+        plan::{CompiledJob, JobPurpose, layout::GammaRow},
+        settings::SimulationSettings,
+    },
+    tape::Names,
+};
+
+pub(crate) fn check_bump(share: f64) -> Result<()> {
+    if (1e-10..1.0).contains(&share) {
+        return Ok(());
+    }
+    Err(Error::setting(format!("the bump for gamma is {share}, but must be from 1e-10 to under 1")))
+}
+
+/// Decides for each of `inputs`, which the job must differentiate with respect to, whether its row
+/// of gammas is bumped. If any is, the job's tape gets one more output, which counts [`crossings`].
+pub(crate) fn plan_rows(
+    job: &mut Job,
+    inputs: &[usize],
+    varying: &[bool],
+) -> Result<Vec<GammaRow>> {
+    let Job { tape, wanted: wrt, fed: per_scenario, .. } = &*job;
+    let kinks = |inputs: &[usize]| {
+        tape.breaks(Break::Kink, inputs, varying, &tape.output_nodes[..job.num_reported])
+    };
+    let row = |&input: &usize| {
+        let kinks = kinks(&[input]);
+        if let Some(at) = tape.lines_of(&kinks).first().filter(|_| per_scenario.contains(&input)) {
+            return Err(Error::setting(format!(
+                "{at}: gamma in `{}` needs a bump because of this kink, but that input varies by scenario",
+                tape.input_names[input]
+            )));
+        }
+        let input = wrt.iter().position(|&other| other == input).unwrap_or_default();
+        Ok(GammaRow { input, bumped: !kinks.is_empty(), kinks: crossings::count(tape, &kinks) })
+    };
+    let rows: Vec<_> = inputs.iter().map(row).collect::<Result<_>>()?;
+    if rows.iter().any(|row| row.bumped) {
+        let kinks = kinks(inputs);
+        crossings::add_output(&mut job.tape, &kinks);
+    }
+    Ok(rows)
+}
+
+/// The job for second-order adjoints. Its outputs are the derivatives of each reported output in
+/// the inputs of the `rows` that are not bumped.
+pub(crate) fn curvature(job: &Job, rows: &[GammaRow]) -> Result<Job> {
+    let smooth =
+        Vec::from_iter(rows.iter().filter(|row| !row.bumped).map(|row| job.wanted[row.input]));
+    // The outputs are named by number, since the model's own names might clash with those of the
+    // derivatives.
+    let numbers = Vec::from_iter((0..job.num_reported).map(|output| output.to_string()));
+    let reported = job.tape.with_outputs(&job.tape.output_nodes[..job.num_reported]);
+    let slopes =
+        Tape { output_names: Names::from_list("output", &numbers)?, ..reported }.slopes(&smooth)?;
+    let tape = slopes.with_outputs(&slopes.output_nodes[job.num_reported..]);
+    tape.check_differentiable(&tape.moved_by(&job.wanted), 1)?;
+    let (fed, wanted) = (job.fed.clone(), job.wanted.clone());
+    Ok(Job { num_reported: tape.num_outputs(), tape, fed, wanted, gradients: job.gradients })
+}
+
+/// The bumped inputs of a run's gammas.
+pub(crate) struct GammaBumps {
+    /// For each row of gammas, or `None` where second-order adjoints serve.
+    rows: Vec<Option<BumpedInputs>>,
+    /// Whether the caller fixed an exercise rule that the bumps should have moved.
+    pub(crate) hold_exercise: bool,
+}
+
+/// All the inputs of a pass, with one of them moved up and down.
+struct BumpedInputs {
+    up: Vec<f64>,
+    down: Vec<f64>,
+}
+
+/// What a group of scenarios adds to the gammas.
+#[derive(Clone, Default)]
+pub(crate) struct GammaSums {
+    /// In the order of the report's layout.
+    pub(crate) gammas: Vec<f64>,
+    /// One for each row of gammas.
+    pub(crate) crossings: Vec<Crossings>,
+}
+
+/// What one job gives for a group of scenarios.
+struct JobSums {
+    sensitivities: Vec<f64>,
+    /// The output that counts crossings, in each scenario. The job for curvature has none.
+    sides: Vec<f64>,
+}
+
+impl GammaBumps {
+    /// `inputs` are the model's, before `pass` regressed any exercise. Those exercises are
+    /// regressed again at each bump, because a fixed rule would be wrong by as much as the bump.
+    pub(crate) fn new(
+        settings: &SimulationSettings,
+        pass: &ScenarioPass,
+        inputs: &[f64],
+    ) -> Result<Self> {
+        let Job { tape, wanted: wrt, .. } = pass.plan.job();
+        let control_weights = &pass.inputs[inputs.len()..];
+        let bump = |row: &GammaRow| {
+            let (input, value) = (wrt[row.input], inputs[wrt[row.input]]);
+            let step = settings.gamma_bump * if value == 0.0 { 0.01 } else { value.abs() };
+            let moved_to = |moved: f64| {
+                let mut bumped = [inputs, control_weights].concat();
+                bumped[input] = moved;
+                exercise::regress_open(settings, tape, &mut bumped).map(|()| bumped)
+            };
+            Ok(BumpedInputs { up: moved_to(value + step)?, down: moved_to(value - step)? })
+        };
+        let rows = pass.plan.layout.gammas.iter();
+        let rows: Vec<_> =
+            rows.map(|row| row.bumped.then(|| bump(row)).transpose()).collect::<Result<_>>()?;
+        let held = tape.decisions.iter().any(|decision| !decision.is_open(inputs));
+        Ok(Self { hold_exercise: held && rows.iter().any(Option::is_some), rows })
+    }
+
+    /// The sums of each of `groups`.
+    pub(crate) fn sums(
+        &self,
+        pass: &ScenarioPass,
+        groups: &[Range<u64>],
+        meter: &ProgressMeter,
+    ) -> Result<Vec<GammaSums>> {
+        let Job { tape, wanted: wrt, .. } = pass.plan.job();
+        let num_smooth = self.rows.iter().filter(|bumped| bumped.is_none()).count();
+        let curvatures = match num_smooth {
+            0 => Vec::new(),
+            _ => job_sums(pass, JobPurpose::Curvature, &pass.inputs, groups, meter)?,
+        };
+        let (mut all, mut smooth) = (vec![GammaSums::default(); groups.len()], 0);
+        for (row, bumped) in pass.plan.layout.gammas.iter().zip(&self.rows) {
+            let Some(bumped) = bumped else {
+                // That job has a gradient for each output and smooth row, with the rows varying
+                // fastest.
+                for (sums, curvature) in all.iter_mut().zip(&curvatures) {
+                    let gradients = curvature.sensitivities.chunks(wrt.len());
+                    sums.gammas.extend(gradients.skip(smooth).step_by(num_smooth).flatten());
+                    sums.crossings.push(Crossings::default());
+                }
+                smooth += 1;
+                continue;
+            };
+            let input = wrt[row.input];
+            let at = |inputs: &[f64]| {
+                job_sums(pass, JobPurpose::Means, inputs, groups, meter).map_err(|error| {
+                    let shock =
+                        format!("{} = {}, for gamma", tape.input_names[input], inputs[input]);
+                    match error {
+                        Error::Cancelled => error,
+                        _ => Error::InShock { shock, error: Box::new(error) },
+                    }
+                })
+            };
+            let width = bumped.up[input] - bumped.down[input];
+            let both_sides = at(&bumped.up)?.into_iter().zip(at(&bumped.down)?);
+            for (sums, (up, down)) in all.iter_mut().zip(both_sides) {
+                let pairs = up.sensitivities.iter().zip(down.sensitivities);
+                sums.gammas.extend(pairs.map(|(up, down)| (up - down) / width));
+                sums.crossings.push(Crossings::between(&up.sides, &down.sides));
+            }
+        }
+        Ok(all)
+    }
+}
+
+/// Runs one job on each of `groups`. Its buffers last only for this call, so that memory does not
+/// grow with the number of rows of gammas.
+fn job_sums(
+    pass: &ScenarioPass,
+    purpose: JobPurpose,
+    inputs: &[f64],
+    groups: &[Range<u64>],
+    meter: &ProgressMeter,
+) -> Result<Vec<JobSums>> {
+    let CompiledJob { job, executor } = pass.compiled(purpose)?;
+    let kept = match purpose {
+        JobPurpose::Means => pass.plan.extra_outputs.crossings.clone(),
+        _ => 0..0,
+    };
+    match executor.replayer(inputs)? {
+        Replayer::Cpu(mut worker) => {
+            let sums =
+                |group: &Range<u64>| cpu_sums(pass, job, &mut *worker, group.clone(), kept.clone());
+            groups.iter().map(sums).collect()
+        }
+        Replayer::Gpu(mut device) => {
+            let summaries = device.summarise(groups, kept, &pass.device_supply(meter))?;
+            let sums = summaries.into_iter().map(|mut summary| {
+                let finite = summary.moments.iter().all(|[mean, _]| mean.is_finite());
+                let sides = summary.kept.pop().unwrap_or_default();
+                JobSums { sensitivities: unless_failed(summary.sums, finite), sides }
+            });
+            Ok(sums.collect())
+        }
+    }
+}
+
+fn cpu_sums(
+    pass: &ScenarioPass,
+    job: &Job,
+    worker: &mut dyn Worker,
+    group: Range<u64>,
+    kept: Range<usize>,
+) -> Result<JobSums> {
+    let (mut finite, mut sides) = (true, Vec::new());
+    pass.over_cpu_blocks(job, worker, group, 0..0, |block| {
+        finite &= (0..job.num_reported).all(|output| all_finite(block.column(output)));
+        kept.clone().for_each(|output| sides.extend_from_slice(block.column(output)));
+    })?;
+    let mut sums = vec![0.0; job.num_sensitivities()];
+    worker.take_sums(&mut sums);
+    Ok(JobSums { sensitivities: unless_failed(sums, finite), sides })
+}
+
+/// Makes the sums NaN if an output was not finite. That output's derivatives may be finite all the
+/// same, because a zero adjoint absorbs a NaN, and the gamma must not pass for sound.
+fn unless_failed(mut sums: Vec<f64>, outputs_are_finite: bool) -> Vec<f64> {
+    if !outputs_are_finite {
+        sums.fill(f64::NAN);
+    }
+    sums
+}

@@ -1,0 +1,213 @@
+//! What every pass shares: its inputs, and driving an engine over groups and blocks of scenarios.
+
+use std::ops::Range;
+
+use super::{
+    progress::{ProgressCallback, ProgressMeter},
+    scenario_data::{DeviceSupply, ScenarioData},
+};
+use crate::{
+    Error, Result,
+    compile::Job,
+    engines::{Columns, Executor, Replayer, Threads, Worker},
+    simulate::{
+        estimators::{controls, exercise, gamma},
+        plan::{CompiledJob, JobPurpose, SimulationPlan, groups::Groups},
+        settings::SimulationSettings,
+        statistics::distribution::check_level,
+    },
+};
+
+/// One pass over some scenarios.
+pub(crate) struct ScenarioPass<'r> {
+    pub(crate) plan: &'r SimulationPlan,
+    /// The model's inputs, with exercise coefficients regressed, followed by the weight of each
+    /// control.
+    pub(crate) inputs: Vec<f64>,
+    pub(crate) data: ScenarioData<'r>,
+    /// The number in the whole run, even if this pass covers only a shard.
+    pub(crate) num_scenarios: u64,
+    pub(crate) threads: &'r Threads,
+    progress: Option<&'r ProgressCallback<'r>>,
+    pub(crate) position: PassPosition,
+}
+
+/// A pass's place among those that one call makes, so that progress covers them all.
+#[derive(Clone, Copy)]
+pub(crate) struct PassPosition {
+    pub(crate) before: u64,
+    pub(crate) total: u64,
+}
+
+/// The result columns of one block of consecutive scenarios.
+pub(crate) struct ResultBlock<'a> {
+    pub(crate) first: u64,
+    count: usize,
+    lanes: usize,
+    results: &'a [f64],
+}
+
+impl ResultBlock<'_> {
+    pub(crate) fn column(&self, column: usize) -> &[f64] {
+        &self.results[column * self.lanes..][..self.count]
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.count
+    }
+
+    fn check_guards(&self, job: &Job) -> Result<()> {
+        let guards = job.guard_column().map_or(&[][..], |column| self.column(column));
+        match guards.iter().position(|&guard| guard != Job::NO_BROKEN_GUARD) {
+            Some(lane) => {
+                Err(job.tape.guard_error(guards[lane] as usize, Some(self.first + lane as u64)))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+impl<'r> ScenarioPass<'r> {
+    /// A pass over `scenarios` at these values of the model's `inputs`. It first makes the
+    /// auxiliary runs that fit exercise rules and control weights.
+    pub(crate) fn new(
+        settings: &'r SimulationSettings,
+        data: ScenarioData<'r>,
+        scenarios: &Range<u64>,
+        inputs: &[f64],
+    ) -> Result<Self> {
+        data.check_covers(scenarios)?;
+        let (plan, num_scenarios) = (settings.plan()?, scenarios.end - scenarios.start);
+        let threads =
+            settings.threads.choose(&plan.options, num_scenarios.saturating_mul(plan.work))?;
+        let mut inputs = inputs.to_vec();
+        if !plan.job().fed.is_empty() {
+            // A regression draws its own paths, and has no values of the per-scenario inputs for
+            // them.
+            plan.tape().check_regressed(&inputs)?;
+        }
+        exercise::regress_open(settings, plan.tape(), &mut inputs)?;
+        inputs.extend(controls::weights(settings, &inputs, data.rows())?);
+        let (progress, position) =
+            (settings.progress.as_deref(), PassPosition { before: 0, total: 1 });
+        Ok(Self { plan, inputs, data, num_scenarios, threads, progress, position })
+    }
+
+    /// A pass over every scenario: the number `asked` for, or else as many as are given, or else
+    /// the default.
+    pub(crate) fn whole_run(
+        settings: &'r SimulationSettings,
+        asked: Option<u64>,
+        inputs: &[f64],
+    ) -> Result<Self> {
+        gamma::check_bump(settings.gamma_bump)?;
+        settings.levels.iter().try_for_each(|&level| check_level(level))?;
+        let data = ScenarioData::new(settings, asked)?;
+        match data.scheme().scenarios {
+            0 => Err(Error::NoScenarios),
+            count => Self::new(settings, data, &(0..count), inputs),
+        }
+    }
+
+    pub(crate) fn compiled(&self, purpose: JobPurpose) -> Result<&CompiledJob> {
+        self.plan.compiled(purpose, self.num_scenarios)
+    }
+
+    /// How many scenarios a GPU takes at once if `num_kept` results of each are copied back. `None`
+    /// on the CPU.
+    pub(crate) fn wave_scenarios(
+        &self,
+        compiled: &CompiledJob,
+        num_kept: usize,
+    ) -> Result<Option<u64>> {
+        let Executor::Gpu(gpu) = &compiled.executor else { return Ok(None) };
+        gpu.wave_scenarios(num_kept, &self.device_supply(&ProgressMeter::new(None, 0, 0))).map(Some)
+    }
+
+    pub(crate) fn device_supply<'a>(&'a self, meter: &'a ProgressMeter) -> DeviceSupply<'a> {
+        DeviceSupply { data: &self.data, meter }
+    }
+
+    /// Shares `some` of the groups between the threads, and reports progress. `task` takes the
+    /// numbers of up to `at_once` consecutive groups and gives a result for each, which `merge`
+    /// combines in order.
+    pub(crate) fn over_groups<T: Send, E: From<Error> + Send>(
+        &self,
+        compiled: &CompiledJob,
+        groups: &Groups,
+        (some, at_once): (Range<u64>, u64),
+        task: impl Fn(&mut Replayer, Range<u64>, &ProgressMeter) -> Result<Vec<T>, E> + Sync,
+        merge: impl Fn(T, T) -> T + Sync,
+    ) -> Result<T, E> {
+        let Range { start, end } = groups.span(some.clone());
+        let [done, total] = [self.position.before, self.position.total]
+            .map(|passes| passes.saturating_mul(end - start));
+        let meter = ProgressMeter::new(self.progress, done, total);
+        let run_groups = |replayer: &mut Replayer, numbers: Range<u64>| -> Result<Vec<T>, E> {
+            let scenarios = groups.span(numbers.clone());
+            let results = task(replayer, numbers, &meter)?;
+            self.data.release(scenarios.clone());
+            meter.advance(scenarios.end - scenarios.start)?;
+            Ok(results)
+        };
+        let replayer = || compiled.executor.replayer(&self.inputs);
+        let result = self.threads.reduce((some, at_once), replayer, run_groups, merge)?;
+        // The last group's report is skipped if the callback was busy, so report once more.
+        meter.advance(0)?;
+        Ok(result)
+    }
+
+    /// Replays `scenarios` a block at a time, checks their guards, and passes each block to
+    /// `visit`. If that writes rows, `destination` is their range of addresses, for prefetching.
+    pub(crate) fn over_blocks(
+        &self,
+        job: &Job,
+        (replayer, meter): (&mut Replayer, &ProgressMeter),
+        scenarios: Range<u64>,
+        destination: Range<usize>,
+        mut visit: impl FnMut(&ResultBlock),
+    ) -> Result<()> {
+        let lanes = replayer.lanes();
+        match replayer {
+            Replayer::Cpu(worker) => {
+                self.over_cpu_blocks(job, &mut **worker, scenarios, destination, visit)
+            }
+            Replayer::Gpu(device) => {
+                device.replay(scenarios, &self.device_supply(meter), |first, count, results| {
+                    let block = ResultBlock { first, count, lanes, results };
+                    block.check_guards(job).map(|()| visit(&block))
+                })
+            }
+        }
+    }
+
+    pub(crate) fn over_cpu_blocks(
+        &self,
+        job: &Job,
+        worker: &mut dyn Worker,
+        scenarios: Range<u64>,
+        destination: Range<usize>,
+        mut visit: impl FnMut(&ResultBlock),
+    ) -> Result<()> {
+        let (lanes, mut ahead) = (worker.lanes(), Vec::new());
+        let row_bytes = destination.len() / (scenarios.end - scenarios.start) as usize;
+        for first in scenarios.clone().step_by(lanes) {
+            let count = (scenarios.end - first).min(lanes as u64) as usize;
+            match worker.given() {
+                Columns::F64(columns) => self.data.fill(first, count, lanes, columns)?,
+                Columns::F32(columns) => self.data.fill(first, count, lanes, columns)?,
+            }
+            let next = first + count as u64;
+            ahead.clear();
+            let rows = destination.start + (first - scenarios.start) as usize * row_bytes;
+            ahead.push(rows..rows + count * row_bytes);
+            ahead.extend(
+                self.data.addresses(next..scenarios.end.min(next.saturating_add(lanes as u64))),
+            );
+            let block = ResultBlock { first, count, lanes, results: worker.replay(count, &ahead)? };
+            block.check_guards(job)?;
+            visit(&block);
+        }
+        Ok(())
+    }
+}

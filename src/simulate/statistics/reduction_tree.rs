@@ -1,0 +1,110 @@
+//! Merging the moments of groups in one fixed binary tree, however the groups were shared out.
+//!
+//! A node of the tree covers 2ᵏ consecutive groups from a multiple of 2ᵏ, cut short by the end of
+//! the run. Floating-point merging is not associative, so moments are only ever merged to form such
+//! a node. Threads and shards therefore change no bit.
+
+use std::ops::Range;
+
+use super::moments::Moments;
+use crate::simulate::plan::groups::Groups;
+
+/// A node of the tree, with the moments of each result in the order of the report's layout.
+#[derive(Clone, Debug)]
+pub(crate) struct Subtree {
+    pub(crate) groups: Range<u64>,
+    pub(crate) moments: Vec<Moments>,
+}
+
+impl Subtree {
+    /// Within one Sobol scramble the groups are not independent, so the sum of squares is discarded
+    /// there. Only the variance between scrambles is left.
+    fn new(node: Range<u64>, mut moments: Vec<Moments>, groups: &Groups) -> Self {
+        if groups.per_scramble().is_some_and(|most| node.end - node.start <= most) {
+            moments.iter_mut().for_each(|moments| moments.root_sum_squares = 0.0);
+        }
+        Self { groups: node, moments }
+    }
+}
+
+/// The part of the tree over some consecutive groups, as the largest subtrees that they fill. All
+/// the groups of a run make a single subtree.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ReductionTree {
+    pub(crate) subtrees: Vec<Subtree>,
+}
+
+impl ReductionTree {
+    /// The leaf for one of the run's `groups`.
+    pub(crate) fn leaf(group: u64, moments: Vec<Moments>, groups: &Groups) -> Self {
+        Self { subtrees: vec![Subtree::new(group..group + 1, moments, groups)] }
+    }
+
+    /// The moments of the whole run, once all of its groups have been appended.
+    pub(crate) fn root(&self) -> &[Moments] {
+        &self.subtrees[0].moments
+    }
+
+    /// Appends the part that comes `next` in the run's `groups`, and merges every subtree that this
+    /// completes, up to `largest` groups.
+    pub(crate) fn append(mut self, next: Self, groups: &Groups, largest: u64) -> Self {
+        let fits =
+            |node: Range<u64>| node.end - node.start <= largest && is_node(&node, groups.len());
+        for mut right in next.subtrees {
+            while let Some(mut left) =
+                self.subtrees.pop_if(|left| fits(left.groups.start..right.groups.end))
+            {
+                left.moments
+                    .iter_mut()
+                    .zip(right.moments)
+                    .for_each(|(left, right)| *left = left.merge(right));
+                right = Subtree::new(left.groups.start..right.groups.end, left.moments, groups);
+            }
+            self.subtrees.push(right);
+        }
+        self
+    }
+}
+
+fn is_node(groups: &Range<u64>, total: u64) -> bool {
+    let size = (groups.end - groups.start).next_power_of_two();
+    groups.start.is_multiple_of(size) && groups.end == total.min(groups.start + size)
+}
+
+/// The largest nodes that `groups` fill, in order.
+pub(crate) fn nodes(groups: Range<u64>, total: u64) -> impl Iterator<Item = Range<u64>> {
+    let from = move |start: u64| {
+        let candidates = (0..u64::BITS - 1).rev().map(|k| start..total.min(start + (1 << k)));
+        candidates
+            .filter(|node| !node.is_empty() && node.end <= groups.end)
+            .find(|node| is_node(node, total))
+    };
+    std::iter::successors(from(groups.start), move |node| from(node.end))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn appending_groups_leaves_the_largest_nodes() {
+        for (total, start, end) in
+            (1..24).flat_map(|n| (0..n).flat_map(move |a| (a..=n).map(move |b| (n, a, b))))
+        {
+            let leaves = (start..end).map(|group| ReductionTree {
+                subtrees: vec![Subtree { groups: group..group + 1, moments: Vec::new() }],
+            });
+            let groups = Groups::of_run(total, 1, Default::default());
+            let tree =
+                leaves.fold(ReductionTree::default(), |all, leaf| all.append(leaf, &groups, total));
+            assert!(
+                tree.subtrees
+                    .iter()
+                    .map(|subtree| subtree.groups.clone())
+                    .eq(nodes(start..end, total)),
+                "{total} {start} {end}"
+            );
+            assert!(end - start < total || tree.subtrees.len() == 1);
+        }
+    }
+}
