@@ -82,7 +82,7 @@ impl<E: Evaluator> CompiledKernel<E> {
     pub(super) fn new(job: &Arc<Job>, mode: Mode, options: Options) -> Result<Self> {
         let (room, precision) = (options.room(), options.precision);
         let lower = move |program: Program, _: &Compiled| {
-            let (num_sums, narrowest) = (program.num_sums, program.num_slots * room.slot_bytes);
+            let (num_sums, narrowest) = (program.num_sums, program.slots.len() * room.slot_bytes);
             let multiples = room.budget.map_or(usize::MAX, |budget| budget / narrowest);
             // A power of two, so that groups are whole blocks.
             let most_lanes = LANE_MULTIPLE << multiples.min(1 << 10).ilog2();

@@ -9,6 +9,7 @@ pub(crate) mod gpu;
 mod jit;
 mod memory;
 mod parallel;
+mod program_listing;
 mod scalar;
 mod simd;
 

@@ -72,11 +72,11 @@ impl Code {
         cards: &[&'static Card],
     ) -> Result<Self> {
         let mut generated = Generated::new(program, precision, shape_budget)?;
-        let Program { num_given, num_results, num_slots, num_sums, .. } = *program;
+        let Program { ref slots, num_sums, .. } = *program;
         let columns = Columns {
-            results: num_given..num_given + num_results,
-            guard: job.guard_column().map(|column| num_given + column),
-            sums: num_slots..num_slots + num_sums,
+            results: slots.results.clone(),
+            guard: job.guard_column().map(|column| slots.results.start + column),
+            sums: slots.len()..slots.len() + num_sums,
         };
         let num_bins = scatters.iter().map(|own| own.first + own.len).max().unwrap_or(0);
         let mut end = 0;
@@ -86,7 +86,8 @@ impl Code {
                 end - len..end
             });
 
-        let (num_tables, scatter_plan) = scatter_plan(scatters, num_given + job.num_results());
+        let (num_tables, scatter_plan) =
+            scatter_plan(scatters, slots.results.start + job.num_results());
         let (shared, table) = (shared_source(precision), std::mem::take(&mut generated.table));
         let load = |card: &Card| -> Outcome<Loaded> {
             let (driver, queue) = (card.driver(), Queue::new(card.driver())?);

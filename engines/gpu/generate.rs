@@ -104,7 +104,7 @@ impl Generated {
             }
             ends.push([table.len(), instructions.end]);
         }
-        if u32::try_from(program.num_slots + program.num_sums).is_err() {
+        if u32::try_from(program.slots.len() + program.num_sums).is_err() {
             return Err(Error::OutOfMemory { what: "a scenario's values".into() });
         }
         Ok(Self { source, table, ends, num_shapes, num_interpreted })

@@ -56,7 +56,7 @@ impl KernelListing {
             (options.precision, Compiled::new(job, mode, options.room())?);
         let Generated { source, num_shapes, num_interpreted, .. } =
             Generated::new(&program, precision, options.shape_budget.unwrap_or(SHAPE_BUDGET))?;
-        let scenario_bytes = (program.num_slots + program.num_sums) * precision.bytes();
+        let scenario_bytes = (program.slots.len() + program.num_sums) * precision.bytes();
         let num_instructions = program.instructions.len();
         Ok(Self {
             source,

@@ -59,8 +59,7 @@ impl Code {
             |a: &Segment, b: &Segment| matches!((a, b), (Segment::Loop(_), Segment::Loop(_)));
         let (mut loops_left, mut prefetched) = (segments.iter().filter(|s| joins(s, s)).count(), 0);
         // Enough for a line of each given and each result, in f64.
-        let wanted = (program.num_given + program.num_results) * layout.turn() * size_of::<f64>()
-            / LINE_BYTES;
+        let wanted = program.slots.results.end * layout.turn() * size_of::<f64>() / LINE_BYTES;
         let share = wanted.div_ceil(loops_left.max(1)).max(PREFETCHES);
         for function in segments.chunk_by(joins) {
             if let [Segment::Call(at, op)] = *function {

@@ -48,7 +48,8 @@ pub(super) struct Layout {
 
 impl Layout {
     pub(super) fn new(program: &Program, vectors: Vectors, most_lanes: usize) -> Result<Self> {
-        let Program { num_sums, num_slots, num_uniforms, .. } = *program;
+        let (num_sums, num_slots, num_uniforms) =
+            (program.num_sums, program.slots.len(), program.uniforms.len());
         // Wider blocks run a loop for longer once it is decoded, and narrower ones stay in the cache.
         let column_bytes = match num_slots {
             ..=32 => 2048,

@@ -42,7 +42,7 @@ impl<'a, E: Element> Machine<'a, E> {
         let mut memory = Aligned::new(Some(layout.bytes))?;
         convert(uniforms, &mut memory.numbers::<E>()[layout.uniforms()]);
         let kernel = |(op, code): &'a (Op, _)| Ok((*op, simd::Machine::new(code, &[])?));
-        let widened = E::PRECISION.choose(0, program.num_results * layout.lanes);
+        let widened = E::PRECISION.choose(0, program.slots.results.len() * layout.lanes);
         Ok(Self {
             jit,
             memory,
@@ -102,14 +102,15 @@ impl<'a, E: Element> Machine<'a, E> {
     }
 
     fn result_columns(&self) -> Range<usize> {
-        self.jit.layout.columns(self.jit.program.num_given, self.jit.program.num_results)
+        let results = &self.jit.program.slots.results;
+        self.jit.layout.columns(results.start, results.len())
     }
 
     /// Makes the lanes from `count` to the end of its turn copies of the first, so that nothing
     /// unusual comes of them.
     fn pad(&mut self, count: usize) {
         let Jit { layout, program, .. } = self.jit;
-        let given = &mut self.memory.numbers::<E>()[layout.columns(0, program.num_given)];
+        let given = &mut self.memory.numbers::<E>()[layout.columns(0, program.slots.given.len())];
         for column in given.chunks_exact_mut(layout.lanes) {
             let first = column[0];
             column[count..count.next_multiple_of(layout.turn())].fill(first);
@@ -161,7 +162,7 @@ impl<E: Element> Worker for Machine<'_, E> {
     }
 
     fn given(&mut self) -> Columns<'_> {
-        let given = self.jit.layout.columns(0, self.jit.program.num_given);
+        let given = self.jit.layout.columns(0, self.jit.program.slots.given.len());
         match E::PRECISION {
             Precision::F64 => Columns::F64(&mut self.memory.numbers()[given]),
             Precision::F32 => Columns::F32(&mut self.memory.numbers()[given]),

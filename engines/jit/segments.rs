@@ -58,10 +58,10 @@ pub(super) fn cut(program: &Program) -> Vec<Segment> {
 
 /// An entry for each instruction.
 pub(super) fn uses(program: &Program, segments: &[Segment]) -> Vec<Use> {
-    let results = program.num_given..program.num_given + program.num_results;
+    let results = &program.slots.results;
     let mut uses = vec![Use::default(); program.instructions.len()];
     // For the value now in each slot: the last segment to read it, and whether a reader hides NaN.
-    let mut readers = vec![(None, false); program.num_slots];
+    let mut readers = vec![(None, false); program.slots.len()];
     for (number, segment) in segments.iter().enumerate().rev() {
         let range = match *segment {
             Segment::Loop(ref range) => range.clone(),

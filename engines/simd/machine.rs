@@ -72,16 +72,16 @@ impl Code {
     ) -> Result<Self> {
         assert!(lanes > 0 && lanes.is_multiple_of(LANE_MULTIPLE));
         let [slots, sums, uniforms] =
-            [program.num_slots, program.num_sums, program.num_uniforms].map(|n| n as u64);
+            [program.slots.len(), program.num_sums, program.uniforms.len()].map(|n| n as u64);
         let len =
             slots * lanes as u64 + sums * LINE as u64 + uniforms.next_multiple_of(LINE as u64);
         let too_large =
             |_| Error::OutOfMemory { what: format!("a program with {slots} live values") };
         let memory_len = u32::try_from(len).map_err(too_large)? as usize;
 
-        let sums_start = program.num_slots * lanes;
-        let uniforms_start = memory_len - program.num_uniforms;
-        let Program { num_given, num_results, .. } = *program;
+        let sums_start = program.slots.len() * lanes;
+        let uniforms_start = memory_len - program.uniforms.len();
+        let (num_given, num_results) = (program.slots.given.len(), program.slots.results.len());
         let layout = Self {
             steps: Vec::new(),
             num_given,
@@ -112,8 +112,10 @@ impl Vectorised for Steps<'_> {
             (start + index as usize * size) as u32
         };
         let source = |source| match source {
-            Source::Slot(slot) => offset(slot, program.num_slots, 0, layout.lanes),
-            Source::Uniform(index) => offset(index, program.num_uniforms, layout.uniforms_start, 1),
+            Source::Slot(slot) => offset(slot, program.slots.len(), 0, layout.lanes),
+            Source::Uniform(index) => {
+                offset(index, program.uniforms.len(), layout.uniforms_start, 1)
+            }
         };
         let step = |&Instruction { action, target, sources }: &Instruction| {
             let uniform = sources.map(|source| matches!(source, Source::Uniform(_)));

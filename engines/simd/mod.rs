@@ -21,7 +21,7 @@ impl Evaluator for Code {
 
     fn new(program: Program, most_lanes: usize, options: &Options) -> Result<Self> {
         // Wider blocks spread an instruction's cost further, and narrower ones stay in the cache.
-        let multiples = match program.num_slots {
+        let multiples = match program.slots.len() {
             ..=16 => 8,
             17..=48 => 4,
             49..=65_536 => 2,

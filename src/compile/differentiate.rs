@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::{Gradients, Job, split::Split, tables::Scatter};
+use super::{Gradients, Job, PassObserver, PassSize, split::Split, tables::Scatter};
 use crate::{
     DualVec, Error, Limit, Op, Result, Tape, Var,
     num::{accumulate, is_zero},
@@ -59,13 +59,19 @@ struct Row {
 
 impl Stages {
     /// `model` is the job's tape, with its guards as an output.
-    pub(super) fn new(job: &Job, model: &Tape, mode: Mode) -> Result<Self> {
+    pub(super) fn new(
+        job: &Job,
+        model: &Tape,
+        mode: Mode,
+        observe: &mut PassObserver,
+    ) -> Result<Self> {
         let at_frontier = (job.gradients, mode) == (Gradients::Summed, Mode::Reverse);
         let (Split { prologue, mut body }, variables) = if at_frontier {
             split_at_shared_work(job, model)
         } else {
             split_at_inputs(job, model)
         };
+        observe("hoist prologue", PassSize::Nodes(body.num_nodes()));
         // The reverse sweep then leaves alone what no wanted input moves.
         body.active = body.moved_by(&variables);
         let (sums, bins) = (vec![Vec::new(); job.num_reported], vec![Vec::new(); job.num_reported]);
@@ -110,6 +116,7 @@ impl Stages {
             other => other,
         })?;
         Limit::TableSums.check(summed.num_bins, "the work of the look-ups' derivatives")?;
+        observe("differentiate", PassSize::Nodes(derivative.num_nodes()));
         Ok(Self { prologue, derivative, summed })
     }
 }

@@ -1,6 +1,8 @@
 //! Choosing instructions: products merge into the sums that use them, and an adjoint that is only
 //! summed over scenarios is never stored.
 
+use std::ops::Range;
+
 use super::{Action, Instruction, Sign, Source};
 use crate::{Op, Tape};
 
@@ -17,13 +19,14 @@ enum Fate {
     Term(u32, Sign),
 }
 
-/// The instructions for `body`. Each node has a slot to itself, which `source` names.
+/// The instructions for `body`, in which `source` says where each node's value is. The first outputs
+/// go to the slots `results`, and each of the others to a sum.
 pub(super) fn fuse(
     body: &Tape,
-    first_result: usize,
-    num_results: usize,
+    results: Range<usize>,
     source: impl Fn(usize) -> Source,
 ) -> Vec<Instruction> {
+    let num_results = results.len();
     let fates = fates(body, num_results);
     let mut code = Vec::with_capacity(body.num_nodes());
     let mut emit = |action, target, nodes: [usize; 3]| {
@@ -70,7 +73,7 @@ pub(super) fn fuse(
         }
         while let Some((_, output)) = outputs.next_if(|&(at, _)| at == node) {
             if output < num_results {
-                emit(Action::Copy, (first_result + output) as u32, [node; 3]);
+                emit(Action::Copy, (results.start + output) as u32, [node; 3]);
             } else if !matches!(fates[node], Fate::Term(..)) {
                 emit(Action::Sum(Sign::Plus), (output - num_results) as u32, [node; 3]);
             }

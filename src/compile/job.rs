@@ -2,15 +2,13 @@
 
 use std::ops::Range;
 
+use super::{GivenLayout, ResultLayout};
 use crate::Tape;
 
 /// A tape, and what is wanted of it. It holds no input values, so one job serves many runs.
 ///
-/// An engine works on columns, which have a lane for each scenario of a block.
-///
-/// - It is given the draws, and then the fed inputs.
-/// - It gives the outputs; then, if the tape has guards, the index of the first that the scenario
-///   breaks; and then, if gradients are per scenario, the sensitivities of each output in turn.
+/// An engine works on columns, which have a lane for each scenario of a block. It reads those of
+/// [`given`](Self::given), and writes those of [`results`](Self::results).
 #[derive(Clone)]
 pub(crate) struct Job {
     pub(crate) tape: Tape,
@@ -34,8 +32,24 @@ impl Job {
     /// In the guard column of a scenario that breaks none.
     pub(crate) const NO_BROKEN_GUARD: f64 = -1.0;
 
+    pub(crate) fn given(&self) -> GivenLayout {
+        GivenLayout::new(self.tape.num_draws(), self.fed.len())
+    }
+
+    pub(crate) fn results(&self) -> ResultLayout {
+        let sensitivities = match self.gradients {
+            Gradients::Summed => 0,
+            Gradients::PerScenario => self.num_sensitivities(),
+        };
+        ResultLayout::new(self.tape.num_outputs(), self.tape.num_guards() > 0, sensitivities)
+    }
+
     pub(crate) fn num_given(&self) -> usize {
-        self.tape.num_draws() + self.fed.len()
+        self.given().len()
+    }
+
+    pub(crate) fn num_results(&self) -> usize {
+        self.results().len()
     }
 
     pub(crate) fn num_sensitivities(&self) -> usize {
@@ -43,30 +57,25 @@ impl Job {
     }
 
     pub(crate) fn guard_column(&self) -> Option<usize> {
-        (self.tape.num_guards() > 0).then_some(self.tape.num_outputs())
+        self.results().guard.next()
     }
 
     pub(crate) fn sensitivity_columns(&self) -> Range<usize> {
-        let start = self.guard_column().map_or(self.tape.num_outputs(), |column| column + 1);
-        match self.gradients {
-            Gradients::Summed => start..start,
-            Gradients::PerScenario => start..start + self.num_sensitivities(),
-        }
+        self.results().sensitivities
     }
 
-    pub(crate) fn num_results(&self) -> usize {
-        self.sensitivity_columns().end
-    }
-
-    /// Sweeps the tape for one scenario, whose `given` numbers overwrite the fed `inputs`.
-    pub(crate) fn sweep_forward(&self, given: &[f64], inputs: &mut [f64], values: &mut Vec<f64>) {
-        let (draws, fed) = given.split_at(self.tape.num_draws());
-        self.fed.iter().zip(fed).for_each(|(&input, &value)| inputs[input] = value);
-        self.tape.sweep_forward(inputs, draws, values);
-    }
-
-    /// The columns of the outputs, and then of the sensitivities.
+    /// The result columns that a caller sees: the reported outputs, and then their sensitivities.
     pub(crate) fn number_columns(&self) -> impl Iterator<Item = usize> + use<> {
-        (0..self.num_reported).chain(self.sensitivity_columns())
+        let ResultLayout { outputs, sensitivities, .. } = self.results();
+        outputs.take(self.num_reported).chain(sensitivities)
+    }
+
+    /// Sweeps the tape for one scenario, from its `given` numbers. Its per-scenario inputs overwrite
+    /// their places in `inputs`.
+    pub(crate) fn sweep_forward(&self, given: &[f64], inputs: &mut [f64], values: &mut Vec<f64>) {
+        let GivenLayout { draws, per_scenario_inputs } = self.given();
+        let own = self.fed.iter().zip(&given[per_scenario_inputs]);
+        own.for_each(|(&input, &value)| inputs[input] = value);
+        self.tape.sweep_forward(inputs, &given[draws], values);
     }
 }

@@ -7,18 +7,26 @@
 //! ```
 
 mod differentiate;
+mod explain;
 mod fuse;
 mod job;
+mod layout;
+mod listing;
 mod program;
 mod recompute;
 mod shapes;
 mod slots;
 mod split;
 mod tables;
+mod verify;
 
 pub(crate) use differentiate::{DIRECTIONS, Mode};
 use differentiate::{Stages, Summed};
+pub(crate) use explain::explain;
+use explain::{PassObserver, PassSize};
 pub(crate) use job::{Gradients, Job};
+use layout::{GivenLayout, ResultLayout, SlotLayout, UniformLayout};
+use program::Destination;
 pub(crate) use program::{Action, Instruction, Program, Sign, Source};
 pub(crate) use recompute::Room;
 pub(crate) use shapes::{Bank, Call, Operand, Schedule, Shape, on_columns};
@@ -34,7 +42,7 @@ pub(crate) struct Compiled {
     prologue: Tape,
     /// From the frontier to the program's uniforms: what the derivative adds that does not vary.
     setup: Tape,
-    /// The last of the uniforms.
+    /// The values of the uniforms that are constants.
     constants: Vec<f64>,
     summed: Summed,
     /// The prologue's nodes for the inputs whose sensitivities are wanted.
@@ -52,15 +60,29 @@ pub(crate) struct Prologue<'a> {
 
 impl Compiled {
     pub(crate) fn new(job: &Job, mode: Mode, room: Room) -> Result<(Self, Program)> {
-        let model = without_varying_tables(with_guard_output(&job.tape), &job.fed)?;
-        let Stages { prologue, derivative, summed } = Stages::new(job, &model, mode)?;
+        Self::observed(job, mode, room, &mut |_, _| {})
+    }
+
+    /// Runs the passes in order, and tells `observe` as each ends.
+    fn observed(
+        job: &Job,
+        mode: Mode,
+        room: Room,
+        observe: &mut PassObserver,
+    ) -> Result<(Self, Program)> {
+        let model = with_guard_output(&job.tape);
+        observe("lower guards", PassSize::Nodes(model.num_nodes()));
+        let model = without_varying_tables(model, &job.fed)?;
+        observe("lower tables", PassSize::Nodes(model.num_nodes()));
+        let Stages { prologue, derivative, summed } = Stages::new(job, &model, mode, observe)?;
         drop(model);
         let Split { prologue: setup, body } =
             Split::new(&derivative, &Vec::from_iter(0..job.fed.len()));
         drop(derivative);
+        observe("hoist setup", PassSize::Nodes(body.num_nodes()));
         let (constants, num_fed) = (body.constants.clone(), job.fed.len());
         let wanted = job.wanted.iter().map(|&input| prologue.input_nodes[input] as usize).collect();
-        let program = Program::new(body, job, summed.num_columns, room)?;
+        let program = Program::new(body, job, summed.num_columns, room, observe)?;
         Ok((Self { prologue, setup, constants, summed, wanted, num_fed }, program))
     }
 

@@ -1,36 +1,49 @@
 //! Straight-line code over slots: what a fast engine runs.
 
-use super::{Job, Room, fuse::fuse, recompute::fit};
+use super::{
+    Job, PassObserver, PassSize, Room, SlotLayout, UniformLayout, fuse::fuse, recompute::fit,
+};
 use crate::{Op, Result, Tape};
 
 /// Instructions for a block of scenarios.
 ///
-/// A slot is a column with a lane for each scenario, and is used again once its value is dead. The
-/// first slots are a [`Job`](super::Job)'s given columns, and the next are its results.
+/// A *slot* is a column with a lane for each scenario. A *uniform* is one number that all scenarios
+/// share. A *sum* is a running total over scenarios, which instructions only add to.
 pub(crate) struct Program {
     pub(crate) instructions: Vec<Instruction>,
-    pub(crate) num_given: usize,
-    pub(crate) num_results: usize,
-    pub(crate) num_slots: usize,
+    pub(crate) slots: SlotLayout,
+    pub(crate) uniforms: UniformLayout,
     pub(crate) num_sums: usize,
-    pub(crate) num_uniforms: usize,
-    /// The last of the uniforms.
+    /// The values of the uniforms that are constants.
     pub(crate) constants: Vec<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Instruction {
     pub(crate) action: Action,
-    /// The slot written, or the sum added to.
+    /// The index of its [`Destination`].
     pub(crate) target: u32,
-    /// Those that the action does not read repeat the first. The target may be among them.
+    /// Sources that the action does not read repeat the first. The target slot may be among them.
     pub(crate) sources: [Source; 3],
+}
+
+/// The slot that an instruction writes, or the sum that it adds to.
+#[derive(Clone, Copy)]
+pub(super) enum Destination {
+    Slot(usize),
+    Sum(usize),
+}
+
+impl Instruction {
+    pub(super) fn destination(self) -> Destination {
+        let index = self.target as usize;
+        if self.action.writes_slot() { Destination::Slot(index) } else { Destination::Sum(index) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Source {
     Slot(u32),
-    /// One number that all scenarios share.
     Uniform(u32),
 }
 
@@ -48,20 +61,30 @@ impl Source {
 pub(crate) enum Action {
     /// x.
     Copy,
-    /// A tape's operation. The table of a pick is the uniforms from x to y.
+    /// A tape's operation, with at least one source in a slot. A pick chooses among the uniforms
+    /// from x to y, at the position in slot z.
     Op(Op),
     /// ±x·y ± z, with at most one minus, and one rounding where the processor can. x is a slot.
     /// With `chain`, the product is that of [`Op::ChainMul`].
     Fused { chain: bool, product: Sign, term: Sign },
     /// Adds ±x, over the block's scenarios, to a sum.
     Sum(Sign),
-    /// Likewise for ±x·y, by [`Op::ChainMul`]. x is a slot.
+    /// Adds ±x·y to a sum, with the product of [`Op::ChainMul`]. x is a slot.
     Dot(Sign),
 }
 
 impl Action {
     pub(crate) fn writes_slot(self) -> bool {
         !matches!(self, Self::Sum(_) | Self::Dot(_))
+    }
+
+    pub(super) fn num_sources(self) -> usize {
+        match self {
+            Self::Copy | Self::Sum(_) => 1,
+            Self::Dot(_) => 2,
+            Self::Fused { .. } => 3,
+            Self::Op(op) => op.arity(),
+        }
     }
 }
 
@@ -72,44 +95,55 @@ pub(crate) enum Sign {
 }
 
 impl Program {
-    /// Every operation of `body` must vary. Its first inputs are the job's fed ones, and the others
-    /// are the first uniforms. Its first outputs are the job's results and `extra` more, and the
-    /// others are summed.
-    pub(super) fn new(body: Tape, job: &Job, extra: usize, room: Room) -> Result<Self> {
-        let (num_fed, num_results) = (job.fed.len(), job.num_results() + extra);
-        let num_given = body.num_draws() + num_fed;
-        let num_shared = body.num_inputs() - num_fed;
+    /// Chooses the instructions for `body`, every operation of which varies between scenarios.
+    ///
+    /// The inputs of `body` are the job's per-scenario inputs, and then the computed uniforms. Its
+    /// outputs are the job's results, then the columns for the scatters, and then what is summed.
+    pub(super) fn new(
+        body: Tape,
+        job: &Job,
+        num_scatter_columns: usize,
+        room: Room,
+        observe: &mut PassObserver,
+    ) -> Result<Self> {
+        let (given, results) = (job.given(), job.results());
+        let per_scenario = &given.per_scenario_inputs;
+        let constants = body.constants.clone();
+        let uniforms = UniformLayout::new(body.num_inputs() - per_scenario.len(), constants.len());
+        // Until slots are assigned, each node has a scratch slot to itself.
+        let slots =
+            SlotLayout::new(given.len(), results.len() + num_scatter_columns, body.num_nodes());
         let source = |node: usize| {
+            let slot = |index: usize| Source::Slot(index as u32);
+            let uniform = |index: usize| Source::Uniform(index as u32);
             let index = body.leaf_index(node);
             match body.op(node) {
-                Op::Draw => Source::Slot(index as u32),
-                Op::Input if index < num_fed => Source::Slot((body.num_draws() + index) as u32),
-                Op::Input => Source::Uniform((index - num_fed) as u32),
-                Op::Const => Source::Uniform((num_shared + index) as u32),
-                _ => Source::Slot((num_given + num_results + node) as u32),
+                Op::Draw => slot(given.draws.start + index),
+                Op::Input if index < per_scenario.len() => slot(per_scenario.start + index),
+                Op::Input => uniform(uniforms.computed.start + index - per_scenario.len()),
+                Op::Const => uniform(uniforms.constants.start + index),
+                _ => slot(slots.scratch.start + node),
             }
         };
-        let instructions = fuse(&body, num_given, num_results, source);
-        let (num_nodes, num_outputs) = (body.num_nodes(), body.num_outputs());
-        let constants = body.constants.clone();
+        let instructions = fuse(&body, slots.results.clone(), source);
+        let num_sums = body.num_outputs() - slots.results.len();
         drop(body);
+        observe("fuse", PassSize::Instructions(instructions.len()));
 
-        // The forward sweep ends where the last of the model's own outputs leaves.
-        let outputs = num_given as u32..(num_given + job.sensitivity_columns().start) as u32;
-        let leaves =
-            |step: &Instruction| step.action == Action::Copy && outputs.contains(&step.target);
-        let turn = instructions.iter().rposition(leaves).map_or(0, |last| last + 1);
+        // The forward sweep ends once the model's own outputs and its guard column are written.
+        let forward_results = slots.results.start..slots.results.start + results.guard.end;
+        let is_forward_result = |own: &Instruction| {
+            own.action == Action::Copy && forward_results.contains(&(own.target as usize))
+        };
+        let forward_len = instructions.iter().rposition(is_forward_result).map_or(0, |at| at + 1);
         let (instructions, num_slots) =
-            fit(instructions, turn, num_given + num_results, num_nodes, room)?;
-        Ok(Self {
-            instructions,
-            num_given,
-            num_results,
-            num_slots,
-            num_sums: num_outputs - num_results,
-            num_uniforms: num_shared + constants.len(),
-            constants,
-        })
+            fit(instructions, forward_len, slots.scratch.start, slots.scratch.len(), room)?;
+        observe("assign slots", PassSize::Instructions(instructions.len()));
+
+        let slots = SlotLayout { scratch: slots.scratch.start..num_slots, ..slots };
+        let program = Self { instructions, slots, uniforms, num_sums, constants };
+        debug_assert_eq!(program.verify(), Ok(()));
+        Ok(program)
     }
 
     /// The program of one operation, whose operands are the given columns.
@@ -118,11 +152,9 @@ impl Program {
         let sources = [0, 1, 2].map(|which| Source::Slot(if which < arity { which } else { 0 }));
         Self {
             instructions: vec![Instruction { action: Action::Op(op), target: arity, sources }],
-            num_given: op.arity(),
-            num_results: 1,
-            num_slots: op.arity() + 1,
+            slots: SlotLayout::new(op.arity(), 1, 0),
+            uniforms: UniformLayout::new(0, 0),
             num_sums: 0,
-            num_uniforms: 0,
             constants: Vec::new(),
         }
     }
@@ -130,7 +162,6 @@ impl Program {
     /// A source's value, if no input changes it.
     pub(crate) fn constant(&self, source: Source) -> Option<f64> {
         let Source::Uniform(index) = source else { return None };
-        let first = self.num_uniforms - self.constants.len();
-        Some(self.constants[(index as usize).checked_sub(first)?])
+        self.constants.get((index as usize).checked_sub(self.uniforms.constants.start)?).copied()
     }
 }

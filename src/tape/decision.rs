@@ -42,6 +42,13 @@ impl Decision {
 }
 
 impl Tape {
+    /// The model's own inputs, without those that hold the coefficients of its exercise rules.
+    pub(crate) fn inputs_other_than_coefficients(&self) -> Vec<usize> {
+        let mut own = vec![true; self.num_inputs()];
+        self.decisions.iter().for_each(|decision| own[decision.inputs()].fill(false));
+        (0..own.len()).filter(|&input| own[input]).collect()
+    }
+
     /// For what cannot regress, and would otherwise exercise at the first chance.
     pub(crate) fn check_regressed(&self, inputs: &[f64]) -> Result<()> {
         let Some(open) = self.decisions.iter().find(|decision| decision.is_open(inputs)) else {

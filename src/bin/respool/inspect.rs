@@ -36,6 +36,8 @@ enum View {
     Listing,
     /// A Graphviz drawing
     Dot,
+    /// The compiler's passes with their times and sizes, and the program that it makes
+    Program,
     /// The source of the gpu engine's kernel
     Kernel,
     /// NVRTC's time to compile that kernel, and its registers and spills. It needs no card
@@ -49,6 +51,7 @@ pub fn inspect(args: &Args) -> Result<()> {
         View::Json => output::json(&Summary::new(&tape))?,
         View::Listing => tape.to_string(),
         View::Dot => tape.to_dot(),
+        View::Program => tape.program_listing()?,
         View::Kernel => kernel(&tape)?.source,
         View::Nvrtc => {
             let kernel = kernel(&tape)?;

@@ -9,7 +9,8 @@ pub(crate) fn on_columns(program: &Program, at: usize) -> Instruction {
     if instruction.action.writes_slot() {
         return instruction;
     }
-    let ([x, y, _], target) = (instruction.sources, program.num_slots as u32 + instruction.target);
+    let ([x, y, _], target) =
+        (instruction.sources, program.slots.len() as u32 + instruction.target);
     Instruction { target, sources: [x, y, Source::Slot(target)], ..instruction }
 }
 
@@ -26,7 +27,7 @@ pub(super) struct Flow<'a> {
 impl<'a> Flow<'a> {
     pub(super) fn new(program: &'a Program) -> Self {
         let len = program.instructions.len();
-        let mut latest = vec![NONE; program.num_slots + program.num_sums];
+        let mut latest = vec![NONE; program.slots.len() + program.num_sums];
         let (mut writers, mut last_reads) = (Vec::with_capacity(len), vec![0; len]);
         for at in 0..len {
             let Instruction { target, sources, .. } = on_columns(program, at);
@@ -37,8 +38,8 @@ impl<'a> Flow<'a> {
             writers.push(own);
             latest[target as usize] = at as u32;
         }
-        let results = &latest[program.num_given..][..program.num_results];
-        for &writer in results.iter().chain(&latest[program.num_slots..]) {
+        let results = &latest[program.slots.results.clone()];
+        for &writer in results.iter().chain(&latest[program.slots.len()..]) {
             if writer != NONE {
                 last_reads[writer as usize] = len as u32;
             }

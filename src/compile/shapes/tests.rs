@@ -26,7 +26,7 @@ fn steps(shape: &Shape) -> usize {
 
 /// The results and the sums.
 fn run(program: &Program, schedule: &Schedule) -> Vec<u64> {
-    let mut columns = Vec::from_iter(0..(program.num_slots + program.num_sums) as u64);
+    let mut columns = Vec::from_iter(0..(program.slots.len() + program.num_sums) as u64);
     let read = |columns: &[u64], bank, index: u32| match bank {
         Bank::Columns => columns[index as usize],
         Bank::Uniforms => !u64::from(index),
@@ -71,7 +71,7 @@ fn run(program: &Program, schedule: &Schedule) -> Vec<u64> {
         }
         assert_eq!(arguments.next(), None);
     }
-    [&columns[program.num_given..][..program.num_results], &columns[program.num_slots..]].concat()
+    [&columns[program.slots.results.clone()], &columns[program.slots.len()..]].concat()
 }
 
 /// Loops whose bodies read values from the same iteration, from earlier ones and from outside.

@@ -1,0 +1,33 @@
+//! The time and size of each pass, for people who work on the compiler or on a slow model.
+
+use std::{fmt::Write, time::Instant};
+
+use super::{Compiled, Job, Mode, Room};
+use crate::Result;
+
+/// The size of what a pass leaves for each scenario to do.
+#[derive(Clone, Copy)]
+pub(super) enum PassSize {
+    Nodes(usize),
+    Instructions(usize),
+}
+
+/// Is told the name of each pass as it ends.
+pub(super) type PassObserver<'a> = dyn FnMut(&str, PassSize) + 'a;
+
+/// Compiles `job`, and gives a table of the passes followed by the program's listing.
+pub(crate) fn explain(job: &Job, mode: Mode, room: Room) -> Result<String> {
+    let mut text = format!("{:<20} {:>9}  size after it\n", "pass", "ms");
+    let mut started = Instant::now();
+    let (compiled, program) = Compiled::observed(job, mode, room, &mut |pass, size| {
+        let milliseconds = 1e3 * started.elapsed().as_secs_f64();
+        let (count, unit) = match size {
+            PassSize::Nodes(count) => (count, "nodes"),
+            PassSize::Instructions(count) => (count, "instructions"),
+        };
+        _ = writeln!(text, "{pass:<20} {milliseconds:>9.3}  {count} {unit}");
+        started = Instant::now();
+    })?;
+    let (prologue, setup) = (compiled.prologue.num_nodes(), compiled.setup.num_nodes());
+    Ok(format!("{text}\nprologue  {prologue} nodes\nsetup     {setup} nodes\n{program}"))
+}
