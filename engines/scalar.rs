@@ -63,7 +63,7 @@ impl Sweeps<'_> {
         tape.sweep_back(&self.values, [(output, 1.0)], &mut self.adjoints);
         let first_column = self.job.sensitivity_columns().start;
         for (entry, &input) in (output * wanted.len()..).zip(wanted) {
-            let adjoint = self.adjoints[tape.input_nodes[input] as usize];
+            let adjoint = self.adjoints[tape.input_node(input)];
             match gradients {
                 Gradients::Summed => self.sums[entry] += adjoint,
                 Gradients::PerScenario => {

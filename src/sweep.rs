@@ -40,7 +40,7 @@ impl Tape {
             format!("input `{}`", self.input_names[i])
         })?;
         check_numbers("draws", self.num_draws(), draws, |i| format!("draw {i}"))?;
-        self.check_differentiable(&self.active, T::Working::ORDER)?;
+        self.check_differentiable(self.activity(), T::Working::ORDER)?;
         self.sweep_forward(inputs, draws, values);
         match self.first_broken_guard(values) {
             Some(guard) => Err(self.guard_error(guard, None)),
@@ -62,7 +62,7 @@ impl Tape {
         check_numbers("seeds", self.num_outputs(), seeds, |i| {
             format!("the seed of `{}`", self.output_names[i])
         })?;
-        self.check_differentiable(&self.active, T::Working::ORDER + 1)?;
+        self.check_differentiable(self.activity(), T::Working::ORDER + 1)?;
         self.sweep_back(values, seeds.iter().copied().enumerate(), adjoints);
         Ok(())
     }
@@ -80,7 +80,7 @@ impl Tape {
     pub fn reverse<T: Scalar>(&self, values: &[T], node: usize) -> Result<Vec<T>> {
         check_length("node values", self.num_nodes(), values.len())?;
         check_index("node", node, self.num_nodes())?;
-        self.check_differentiable(&self.active, T::Working::ORDER + 1)?;
+        self.check_differentiable(self.activity(), T::Working::ORDER + 1)?;
         let mut adjoints = Vec::new();
         self.sweep_back_from(values, [(node, constant(1.0))], &mut adjoints);
         Ok(adjoints)
@@ -146,7 +146,7 @@ impl Tape {
         for node in 0..values.len() {
             // Each case stores for itself. Gathered into one result, a series would pass through the
             // stack in pieces, and reading it back whole would stall.
-            let (op, operands) = (self.ops[node], &self.operands[node]);
+            let (op, operands) = (self.op(node), &self.operand_table()[node]);
             specialised!(
                 op => values[node] = T::narrow(Number::apply(op, gather(op, operands, values))),
                 else values[node] = self.compute(node, inputs, draws, values);
@@ -165,10 +165,10 @@ impl Tape {
         draws: &[T],
         values: &[T],
     ) -> T {
-        let operands = &self.operands[node];
-        match self.ops[node] {
+        let operands = &self.operand_table()[node];
+        match self.op(node) {
             Op::Input => inputs[operands[0] as usize],
-            Op::Const => constant(self.constants[operands[0] as usize]),
+            Op::Const => constant(self.constants()[operands[0] as usize]),
             Op::Draw => draws[operands[0] as usize],
             Op::Entry => values[operands[1] as usize],
             Op::Pick => self.pick(node, values),
@@ -204,7 +204,7 @@ impl Tape {
     ) {
         adjoints.clear();
         adjoints.resize(self.num_nodes(), constant(0.0));
-        for (node, seed) in seeds.into_iter().filter(|&(node, _)| self.active[node]) {
+        for (node, seed) in seeds.into_iter().filter(|&(node, _)| self.is_active(node)) {
             add(&mut adjoints[node], seed.widen());
         }
         self.pull_all(values, adjoints);
@@ -228,20 +228,20 @@ impl Tape {
         adjoint: T::Working,
         mut receive: impl FnMut(usize, T::Working),
     ) {
-        let (op, operands) = (self.ops[node], &self.operands[node]);
+        let (op, operands) = (self.op(node), &self.operand_table()[node]);
         if is_zero(adjoint) {
             return;
         }
         specialised!(op => {
             if matches!(op, Op::Pick) {
                 let (table, position) = self.table(node);
-                let active = |index| Some(table.start + index).filter(|&entry| self.active[entry]);
+                let active = |index| Some(table.start + index).filter(|&entry| self.is_active(entry));
                 let send = |index, part| active(index).map_or((), |entry| receive(entry, part));
                 return tables::pull_back_pick(table.len(), values[position].widen(), adjoint, send);
             }
             each_operand!(which in op => {
                 let operand = operands[which] as usize;
-                if self.active[operand]
+                if self.is_active(operand)
                     && let Some(part) =
                         T::RULES(op, which, gather(op, operands, values), values[node].widen(), adjoint)
                 {
@@ -255,7 +255,7 @@ impl Tape {
     #[inline(always)]
     pub(crate) fn resolved(&self, op: Op, node: usize, values: &[f64]) -> (Op, [Node; 3]) {
         if !matches!(op, Op::Pick) {
-            return (op, self.operands[node]);
+            return (op, self.operand_table()[node]);
         }
         let (table, position) = self.table(node);
         (Op::Entry, [(table.start + tables::nearest(values[position], table.len() - 1)) as Node; 3])
@@ -288,9 +288,8 @@ impl Tape {
         if let Some(guard) = self.guards.iter().position(pinned) {
             return Err(Error::DerivativeLost { at: self.guard_source(guard) });
         }
-        for node in self.custom_nodes.iter().map(|&node| node as usize).filter(|&node| moves[node])
-        {
-            if let Op::Custom(partial) = self.ops[node]
+        for node in self.custom_nodes().filter(|&node| moves[node]) {
+            if let Op::Custom(partial) = self.op(node)
                 && !partial.defines(order)
             {
                 return Err(partial.undefined(order, self.source(node).clone()));

@@ -32,10 +32,7 @@ impl Equations {
         }
         let mut adjoints = Vec::new();
         self.tape.sweep_back(values, residuals.enumerate(), &mut adjoints);
-        self.parameters
-            .iter()
-            .map(|&input| adjoints[self.tape.input_nodes[input] as usize])
-            .collect()
+        self.parameters.iter().map(|&input| adjoints[self.tape.input_node(input)]).collect()
     }
 
     /// The derivatives of the conditions in these inputs, a column for each. For least squares they

@@ -131,7 +131,7 @@ impl Fit {
         const STEPS: usize = 3;
         let Equations { tape, parameters, inputs: fitted, .. } = &self.equations;
         let quotes = Vec::from_iter((0..fitted.len()).filter(|input| !parameters.contains(input)));
-        let at_fit = Tape { input_values: fitted.clone(), ..tape.clone() };
+        let at_fit = tape.clone().with_input_values(fitted.clone());
         let steps = record_function(&at_fit, 0, |inputs, _| {
             let (mut inputs, mut values) = (inputs.to_vec(), Vec::new());
             parameters.iter().for_each(|&input| inputs[input] = Var::from(fitted[input]));
@@ -161,9 +161,8 @@ impl Fit {
             tape.record_guards(|mask| values[mask]);
             parameters.iter().map(|&input| inputs[input]).collect()
         })?;
-        let kept = Vec::from_iter(quotes.iter().map(|&input| steps.input_nodes[input]));
-        let mut steps = steps.cut(&kept, &[], &steps.output_nodes, &steps.guards).0;
-        steps.input_values = quotes.iter().map(|&input| fitted[input]).collect();
+        let kept = Vec::from_iter(quotes.iter().map(|&input| steps.input_ids()[input]));
+        let mut steps = steps.extract(&kept, &[], &steps.output_nodes, &steps.guards);
         steps.input_names.extend(&tape.input_names, &quotes)?;
         steps.output_names = tape.input_names.subset(parameters)?;
         steps.caveats = self.warnings.iter().map(Warning::to_string).collect();

@@ -97,7 +97,7 @@ impl Calibration {
         let start = Equations { goal, ..self.0.clone() };
         start
             .tape
-            .check_differentiable(&start.tape.active, if goal == Goal::Root { 1 } else { 2 })?;
+            .check_differentiable(start.tape.activity(), if goal == Goal::Root { 1 } else { 2 })?;
         start.finite_residuals()?;
         let (mut found, report) = searcher().minimize(start);
         let (residuals, jacobian) = (found.finite_residuals()?, found.finite_jacobian()?);

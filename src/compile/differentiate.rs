@@ -73,7 +73,7 @@ impl Stages {
         };
         observe("hoist prologue", PassSize::Nodes(body.num_nodes()));
         // The reverse sweep then leaves alone what no wanted input moves.
-        body.active = body.moved_by(&variables);
+        body.restrict_activity(&variables);
         let (sums, bins) = (vec![Vec::new(); job.num_reported], vec![Vec::new(); job.num_reported]);
         let mut summed = Summed { at_frontier, sums, bins, ..Summed::default() };
         let derivative = record_function(&body, 0, |inputs, draws| {
@@ -160,7 +160,7 @@ impl Summed {
 fn split_at_shared_work(job: &Job, model: &Tape) -> (Split, Vec<usize>) {
     let split = Split::new(model, &job.fed);
     let prologue = &split.prologue;
-    let moves = prologue.downstream(job.wanted.iter().map(|&input| prologue.input_nodes[input]));
+    let moves = prologue.downstream(job.wanted.iter().map(|&input| prologue.input_ids()[input]));
     let moving = prologue
         .output_nodes()
         .enumerate()
@@ -187,7 +187,7 @@ fn split_at_inputs(job: &Job, model: &Tape) -> (Split, Vec<usize>) {
 fn adjoints(tape: &Tape, values: &[Var], output: usize, variables: &[usize], scatter: bool) -> Row {
     let (mut adjoints, mut picks) = (vec![Var::from(0.0); tape.num_nodes()], Vec::new());
     let end = tape.output_nodes[output] as usize;
-    adjoints[end] = Var::from(f64::from(tape.active[end]));
+    adjoints[end] = Var::from(f64::from(tape.is_active(end)));
     for node in (0..=end).rev() {
         let adjoint = adjoints[node];
         if !(scatter && tape.op(node) == Op::Pick) {
@@ -195,12 +195,12 @@ fn adjoints(tape: &Tape, values: &[Var], output: usize, variables: &[usize], sca
             continue;
         }
         let (table, position) = tape.table(node);
-        if !is_zero(adjoint) && tape.active[table.end - 1] {
+        if !is_zero(adjoint) && tape.is_active(table.end - 1) {
             let first = tape.leaf_index(table.start);
             picks.push((first..first + table.len(), position, adjoint));
         }
     }
-    let entries = variables.iter().map(|&input| adjoints[tape.input_nodes[input] as usize]);
+    let entries = variables.iter().map(|&input| adjoints[tape.input_node(input)]);
     Row { entries: entries.collect(), picks }
 }
 

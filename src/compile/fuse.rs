@@ -33,7 +33,7 @@ pub(super) fn fuse(
         code.push(Instruction { action, target, sources: nodes.map(&source) });
     };
     let factors = |product: usize| {
-        let [x, y, _] = body.operands[product].map(|node| node as usize);
+        let [x, y, _] = body.operand_table()[product].map(|node| node as usize);
         if matches!(source(x), Source::Slot(_)) { [x, y] } else { [y, x] }
     };
 
@@ -44,7 +44,7 @@ pub(super) fn fuse(
 
     for node in 0..body.num_nodes() {
         let (Source::Slot(slot) | Source::Uniform(slot)) = source(node);
-        let (op, operands) = (body.op(node), body.operands[node].map(|node| node as usize));
+        let (op, operands) = (body.op(node), body.operand_table()[node].map(|node| node as usize));
         match fates[node] {
             _ if op.arity() == 0 => {}
             Fate::Merged => {}

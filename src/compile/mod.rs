@@ -80,8 +80,8 @@ impl Compiled {
             Split::new(&derivative, &Vec::from_iter(0..job.fed.len()));
         drop(derivative);
         observe("hoist setup", PassSize::Nodes(body.num_nodes()));
-        let (constants, num_fed) = (body.constants.clone(), job.fed.len());
-        let wanted = job.wanted.iter().map(|&input| prologue.input_nodes[input] as usize).collect();
+        let (constants, num_fed) = (body.constants().to_vec(), job.fed.len());
+        let wanted = job.wanted.iter().map(|&input| prologue.input_node(input)).collect();
         let program = Program::new(body, job, summed.num_columns, room, observe)?;
         Ok((Self { prologue, setup, constants, summed, wanted, num_fed }, program))
     }

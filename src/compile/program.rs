@@ -108,7 +108,7 @@ impl Program {
     ) -> Result<Self> {
         let (given, results) = (job.given(), job.results());
         let per_scenario = &given.per_scenario_inputs;
-        let constants = body.constants.clone();
+        let constants = body.constants().to_vec();
         let uniforms = UniformLayout::new(body.num_inputs() - per_scenario.len(), constants.len());
         // Until slots are assigned, each node has a scratch slot to itself.
         let slots =

@@ -14,7 +14,7 @@ impl Split {
     /// What varies is whatever depends on a draw or on one of the `fed` inputs. `tape` has no
     /// guards, and no table that varies.
     pub(super) fn new(tape: &Tape, fed: &[usize]) -> Self {
-        let mut frontier: Vec<Node> = fed.iter().map(|&input| tape.input_nodes[input]).collect();
+        let mut frontier: Vec<Node> = fed.iter().map(|&input| tape.input_ids()[input]).collect();
         let varying = tape.varying_with(fed);
         let mut needed = tape.upstream(tape.output_nodes.iter().copied(), |node| varying[node]);
         // A table crosses whole, so in the body a pick reads a run of inputs.
@@ -28,8 +28,8 @@ impl Split {
         let shared = |&node: &usize| needed[node] && !varying[node] && tape.op(node) != Op::Const;
         frontier.extend((0..tape.num_nodes()).filter(shared).map(|node| node as Node));
         Self {
-            prologue: tape.extract(&tape.input_nodes, &[], &frontier),
-            body: tape.extract(&frontier, &tape.draw_nodes, &tape.output_nodes),
+            prologue: tape.extract(tape.input_ids(), &[], &frontier, &[]),
+            body: tape.extract(&frontier, tape.draw_ids(), &tape.output_nodes, &[]),
         }
     }
 }

@@ -76,7 +76,7 @@ impl Bins {
 
 /// `model`, with selects in place of each pick from a table that varies.
 pub(super) fn without_varying_tables(model: Tape, fed: &[usize]) -> Result<Tape> {
-    if !model.ops.contains(&Op::Entry) {
+    if !model.ops().contains(&Op::Entry) {
         return Ok(model);
     }
     let varying = model.varying_with(fed);

@@ -89,7 +89,7 @@ impl Workspace<'_> {
                 tape.num_inputs()
             )));
         }
-        tape.check_differentiable(&tape.active, K.saturating_sub(2))?;
+        tape.check_differentiable(tape.activity(), K.saturating_sub(2))?;
         let (sweeps, outputs) = self.sweeps::<Taylor<K>>();
         let [start, values, _] = &mut sweeps.parts;
         start.clear();
@@ -164,7 +164,7 @@ fn sweep_just_after<const K: usize>(
     values: &mut Vec<Taylor<K>>,
 ) {
     values.clear();
-    for (node, &op) in tape.ops.iter().enumerate() {
+    for (node, &op) in tape.ops().iter().enumerate() {
         let edges = match op.shape() {
             Shape::Equality => &[(Break::Jump, Edge::Tie(0, 1))],
             _ => op.edges(),
@@ -173,7 +173,7 @@ fn sweep_just_after<const K: usize>(
             values.push(tape.compute(node, inputs, &[], values));
             continue;
         }
-        let mut operands = gather(op, &tape.operands[node], values);
+        let mut operands = gather(op, &tape.operand_table()[node], values);
         let (start, mut on_kink) = (operands.map(|operand| operand.value()), false);
         for &(kind, edge) in edges.iter().filter(|(_, edge)| edge.distance(start) == 0.0) {
             let [own, other] = edge.operands();

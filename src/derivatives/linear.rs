@@ -50,7 +50,7 @@ impl Linear {
         // So that no later point needs more.
         self.slopes.reserve(3 * nodes);
         (self.num_vertices, self.ordinary) = (0, true);
-        tape.input_nodes.iter().for_each(|&node| _ = self.claim(node));
+        tape.input_ids().iter().for_each(|&node| _ = self.claim(node));
         if CURVED {
             self.curvatures.reserve(4 * nodes);
             self.adjoints.clear();
@@ -60,7 +60,7 @@ impl Linear {
             tape.output_nodes.iter().for_each(|&node| _ = self.claim(node));
         }
         for node in (0..nodes).rev() {
-            let op = tape.ops[node];
+            let op = tape.op(node);
             specialised!(op => self.add_node::<CURVED>(tape, op, node, values); Input Add Sub Mul Div Neg Exp Sin Cos);
         }
     }
@@ -89,7 +89,7 @@ impl Linear {
         let ((op, ref operands), result) = (tape.resolved(op, node, values), values[node]);
         let (at, mut slopes) = (gather(op, operands, values), [None; 3]);
         each_operand!(which in op => {
-            if tape.active[operands[which] as usize] {
+            if tape.is_active(operands[which] as usize) {
                 slopes[which] = pull_back(op, which, at, result, 1.0);
             }
             if let Some(weight) = slopes[which] {

@@ -8,7 +8,7 @@ use crate::{
     error::check_index,
     num::{Break, Edge, pull_back},
     sweep::gather,
-    tape::relocated,
+    tape::Rewriter,
 };
 
 /// One side of a [`Kink`].
@@ -54,7 +54,7 @@ impl Tape {
             Some(Kink { node, op: self.op(node), distance: self.nearest_edge(node, &values)?.2 })
         };
         let kinks = (0..self.num_nodes())
-            .filter(|&node| needed[node] && self.active[node])
+            .filter(|&node| needed[node] && self.is_active(node))
             .filter_map(kink);
         Ok((self.output_nodes().map(|node| values[node]).collect(), kinks.collect()))
     }
@@ -132,8 +132,9 @@ impl Tape {
 
     /// Of a node's edges that an input moves, the nearest, with its distance.
     fn nearest_edge(&self, node: usize, values: &[f64]) -> Option<(Break, Edge, f64)> {
-        let (op, operands) = (self.op(node), &self.operands[node]);
-        let moves = |edge: Edge| edge.operands().iter().any(|&i| self.active[operands[i] as usize]);
+        let (op, operands) = (self.op(node), &self.operand_table()[node]);
+        let moves =
+            |edge: Edge| edge.operands().iter().any(|&i| self.is_active(operands[i] as usize));
         let edges = op.edges().iter().filter(|&&(_, edge)| moves(edge));
         edges
             .map(|&(kind, edge)| (kind, edge, edge.distance(gather(op, operands, values))))
@@ -149,35 +150,23 @@ impl Tape {
                 return Err(Error::setting(format!("node {node} is forced to both sides")));
             }
         }
-        let (mut tape, mut moved) =
-            (Self { sources: self.sources.clone(), ..Self::empty() }, Vec::new());
+        let mut rewriter = Rewriter::new(self);
         for node in 0..self.num_nodes() {
-            let line = self.lines[node];
-            moved.push(match sides.get(&node) {
-                None => tape.push_copy(self, node, &moved, line),
-                Some(&side) => {
-                    let (value, slopes) = self.on_side(node, values, side)?;
-                    let mut sum = tape.push_constant(value, line);
-                    for (operand, slope) in
-                        self.operands(node).zip(slopes).filter(|term| term.1 != 0.0)
-                    {
-                        let [slope, here] =
-                            [slope, values[operand]].map(|x| tape.push_constant(x, line));
-                        let step = tape.push(Op::Sub, &[moved[operand], here], line);
-                        sum = tape.push(Op::MulAdd, &[step, slope, sum], line);
-                    }
-                    sum
-                }
-            });
+            let Some(&side) = sides.get(&node) else {
+                rewriter.copy(node);
+                continue;
+            };
+            let ((value, slopes), line) = (self.on_side(node, values, side)?, rewriter.line(node));
+            let mut sum = rewriter.tape().push_constant(value, line);
+            for (operand, slope) in self.operands(node).zip(slopes).filter(|term| term.1 != 0.0) {
+                let (moved, tape) = (rewriter.moved(operand), rewriter.tape());
+                let [slope, here] = [slope, values[operand]].map(|x| tape.push_constant(x, line));
+                let step = tape.push(Op::Sub, &[moved, here], line);
+                sum = tape.push(Op::MulAdd, &[step, slope, sum], line);
+            }
+            rewriter.replace(node, sum);
         }
-        Ok(Self {
-            input_nodes: relocated(&self.input_nodes, &moved),
-            draw_nodes: relocated(&self.draw_nodes, &moved),
-            output_nodes: relocated(&self.output_nodes, &moved),
-            guards: self.guards.iter().map(|g| g.relocated(&moved)).collect(),
-            input_names: self.input_names.clone(),
-            ..tape
-        })
+        Ok(rewriter.finish())
     }
 
     /// A node's value and slopes on one side of its kink. A continuous node keeps its own value, so
@@ -188,7 +177,7 @@ impl Tape {
             |reason| Error::setting(format!("{}: node {node} ({op}) {reason}", self.source(node)));
         let (kind, edge, _) =
             self.nearest_edge(node, values).ok_or_else(|| refuse("has no kink"))?;
-        let here = gather(op, &self.operands[node], values);
+        let here = gather(op, &self.operand_table()[node], values);
         let there = edge.beside(here, if side == Side::Above { 1.0 } else { -1.0 });
         let there = there.ok_or_else(|| refuse("has more than two sides at the origin"))?;
         let value = op.evaluate(there);

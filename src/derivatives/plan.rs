@@ -33,7 +33,7 @@ pub(super) struct Plan {
 
 /// A hash of all that a pattern depends on.
 pub(super) fn structure(tape: &Tape) -> u64 {
-    FxBuildHasher.hash_one((&tape.ops, &tape.operands, &tape.output_nodes))
+    FxBuildHasher.hash_one((tape.ops(), tape.operand_table(), &tape.output_nodes))
 }
 
 /// The pattern of a tape's Jacobian, and the groups of columns or rows that share a sweep.

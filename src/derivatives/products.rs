@@ -48,9 +48,9 @@ impl Kind {
     /// The nodes that a vector is put on, and those that its product is read from.
     pub(super) fn ends(self, tape: &Tape) -> [&[Node]; 2] {
         match self {
-            Self::Forward => [&tape.input_nodes, &tape.output_nodes],
-            Self::Reverse => [&tape.output_nodes, &tape.input_nodes],
-            Self::Hessian => [&tape.input_nodes; 2],
+            Self::Forward => [tape.input_ids(), &tape.output_nodes],
+            Self::Reverse => [&tape.output_nodes, tape.input_ids()],
+            Self::Hessian => [tape.input_ids(); 2],
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::{Limit, Op, Result, Tape};
 impl Tape {
     /// The Jacobian's pattern. It holds at every point: both sides of a `select` or `max` count.
     pub fn detect_jacobian_sparsity(&self) -> Result<Pattern> {
-        self.check_differentiable(&self.active, 1)?;
+        self.check_differentiable(self.activity(), 1)?;
         let count = |size: Size| self.output_nodes().map(size).sum();
         let sets = InputSets::new(self, self.output_nodes(), count)?;
         check_size(count(&|node| sets.of(node).len()))?;
@@ -22,7 +22,7 @@ impl Tape {
     /// The Hessian's pattern, with both triangles. With several outputs it covers them all.
     #[doc(alias = "detect_hessian_sparsity")]
     pub fn detect_sparsity(&self) -> Result<Pattern> {
-        self.check_differentiable(&self.active, 1)?;
+        self.check_differentiable(self.activity(), 1)?;
         let mut pairs = self.curved_pairs();
         let largest = |size: Size| {
             pairs.iter().map(|&[a, b]| size(a).saturating_mul(size(b))).max().unwrap_or(0)
@@ -49,7 +49,7 @@ impl Tape {
     /// The active operands in which a node can have a slope.
     pub(super) fn sloped_operands(&self, node: usize) -> impl Iterator<Item = usize> {
         let sloped = move |&(which, operand): &(_, usize)| {
-            self.ops[node].has_slope(which) && self.active[operand]
+            self.op(node).has_slope(which) && self.is_active(operand)
         };
         self.operands(node).enumerate().filter(sloped).map(|(_, operand)| operand)
     }
@@ -70,11 +70,12 @@ impl Tape {
                 covered[operand] |= covered[node];
             }
             for (first, second) in [(0, 0), (1, 1), (0, 1)] {
-                let [a, b] = [first, second].map(|which| self.operands[node][which] as usize);
+                let [a, b] =
+                    [first, second].map(|which| self.operand_table()[node][which] as usize);
                 if !covered[node]
-                    && self.ops[node].has_curvature(first, second)
-                    && self.active[a]
-                    && self.active[b]
+                    && self.op(node).has_curvature(first, second)
+                    && self.is_active(a)
+                    && self.is_active(b)
                     && !(a == b && std::mem::replace(&mut covered[a], true))
                 {
                     pairs.push([a, b]);
@@ -247,7 +248,7 @@ impl InputSets {
         let nodes = tape.num_nodes();
         let (mut masks, mut sizes) = (vec![0_u64; nodes], vec![0; nodes]);
         let affordable = Limit::MatrixEntries.len() / (nodes + parts.num_entries());
-        for band in tape.input_nodes.chunks(BAND).take(affordable) {
+        for band in tape.input_ids().chunks(BAND).take(affordable) {
             masks.fill(0);
             band.iter().enumerate().for_each(|(bit, &node)| masks[node as usize] = 1 << bit);
             for (node, parts) in parts.rows().enumerate() {

@@ -171,7 +171,7 @@ impl Workspace<'_> {
     /// Sweeps forward at `x`, and linearises there for derivatives of this order.
     pub(super) fn linearise(&mut self, x: &[impl Copy + Into<f64>], order: usize) -> Result<()> {
         let tape = self.tape;
-        tape.check_differentiable(&tape.active, order)?;
+        tape.check_differentiable(tape.activity(), order)?;
         self.point.clear();
         self.point.extend(x.iter().map(|&x| x.into()));
         tape.forward_tangent(&self.point, &mut self.values)?;

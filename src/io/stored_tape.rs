@@ -13,7 +13,7 @@ use crate::{
     CustomPartial, Error, Op, Result, SourceLine, Tape,
     error::check_length,
     sample::{BrownianStep, Draw, Law},
-    tape::{Arrays, Decision, Guard, Names, Node},
+    tape::{Arrays, Decision, Guard, Names, Node, UntrustedNodes},
 };
 
 /// Starts the name of a custom operation, which so never clashes with one that is added later.
@@ -85,10 +85,10 @@ pub(super) fn store(tape: &Tape) -> Result<(Description, Nodes)> {
         Ok(*entry.insert(code.map_err(|_| refuse("it has over 256 kinds of operation".into()))?))
     };
     let nodes = Nodes {
-        ops: tape.ops.iter().enumerate().map(code).collect::<Result<_>>()?,
-        operands: tape.operands.clone(),
-        lines: tape.lines.clone(),
-        constants: tape.constants.iter().map(|constant| constant.to_bits()).collect(),
+        ops: tape.ops().iter().enumerate().map(code).collect::<Result<_>>()?,
+        operands: tape.operand_table().to_vec(),
+        lines: (0..tape.num_nodes()).map(|node| tape.line(node)).collect(),
+        constants: tape.constants().iter().map(|constant| constant.to_bits()).collect(),
     };
 
     let draw = |(Draw { law, stream, index, step }, &node): (&Draw, &Node)| {
@@ -108,9 +108,13 @@ pub(super) fn store(tape: &Tape) -> Result<(Description, Nodes)> {
     };
     let description = Description {
         operations,
-        sources: tape.sources.iter().map(|source| (source.file().into(), source.line())).collect(),
+        sources: tape
+            .sources()
+            .iter()
+            .map(|source| (source.file().into(), source.line()))
+            .collect(),
         inputs: tape.input_names.declared().map(input).collect(),
-        draws: tape.draws.iter().zip(&tape.draw_nodes).map(draw).collect::<Result<_>>()?,
+        draws: tape.draws.iter().zip(tape.draw_ids()).map(draw).collect::<Result<_>>()?,
         outputs: tape.output_names.iter().cloned().zip(tape.output_nodes.iter().copied()).collect(),
         output_arrays: tape.output_names.arrays(),
         guards: tape.guards.clone(),
@@ -146,7 +150,7 @@ pub(super) fn restore(description: Description, nodes: Nodes) -> Result<Tape> {
             "there is no distribution `{law}` with the parameters {parameters:?}"
         ))),
     };
-    let mut tape = Tape {
+    let nodes = UntrustedNodes {
         ops: nodes.ops.iter().map(op).collect::<Result<_>>()?,
         operands: nodes.operands,
         lines: nodes.lines,
@@ -156,23 +160,17 @@ pub(super) fn restore(description: Description, nodes: Nodes) -> Result<Tape> {
             .map(|(file, line)| SourceLine::new(file, *line))
             .collect(),
         constants: nodes.constants.into_iter().map(f64::from_bits).collect(),
-        input_values: description.inputs.iter().flat_map(|input| &input.values).copied().collect(),
-        output_nodes: description.outputs.iter().map(|&(_, node)| node).collect(),
-        draws: description.draws.into_iter().map(draw).collect::<Result<_>>()?,
-        guards: description.guards,
-        decisions: description.exercises,
-        caveats: description.caveats,
-        ..Tape::empty()
     };
-    for (node, (&op, operands)) in (0..).zip(tape.ops.iter().zip(&tape.operands)) {
-        let active = |&operand: &Node| tape.active.get(operand as usize) == Some(&true);
-        tape.active.push(op == Op::Input || operands[..op.arity()].iter().any(active));
-        tape.input_nodes.extend((op == Op::Input).then_some(node));
-        tape.custom_nodes.extend(matches!(op, Op::Custom(_)).then_some(node));
-        tape.draw_nodes.extend((op == Op::Draw).then_some(node));
-    }
-    // A value is two bytes of a file and its name may be a thousand, so the nodes must vouch for it.
-    tape.validate_unnamed()?;
+    let mut tape = Tape::empty();
+    tape.input_values = description.inputs.iter().flat_map(|own| &own.values).copied().collect();
+    tape.output_nodes = description.outputs.iter().map(|&(_, node)| node).collect();
+    tape.draws = description.draws.into_iter().map(draw).collect::<Result<_>>()?;
+    tape.guards = description.guards;
+    tape.decisions = description.exercises;
+    tape.caveats = description.caveats;
+    // An array's entry takes two bytes of a file, but its name may take a thousand of memory. So
+    // names are made only after validation has matched each entry to a node.
+    let mut tape = tape.with_untrusted_nodes(nodes)?;
     for StoredInput { name, array, values } in description.inputs {
         if array {
             tape.input_names.push_array(&name, values.len())

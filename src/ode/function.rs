@@ -52,7 +52,7 @@ impl Operator {
 
     /// Refuses it if it has no derivatives of this order.
     pub(super) fn check_order(&self, order: usize) -> Result<()> {
-        self.tape.check_differentiable(&self.tape.active, order)
+        self.tape.check_differentiable(self.tape.activity(), order)
     }
 
     /// The nodes whose outcomes a run tape records.

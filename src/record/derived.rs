@@ -38,7 +38,7 @@ impl Tape {
         let mut output_names = self.output_names.clone();
         self.output_names.iter().try_for_each(|name| output_names.push(&format!("d_{name}")))?;
 
-        let tape = record_function(self, moving.len(), |inputs, draws| {
+        let mut tape = record_function(self, moving.len(), |inputs, draws| {
             let still = |&value: &Var| Dual::moving(value, None);
             let (inputs, direction) = inputs.split_at(self.num_inputs());
             let (mut inputs, draws): (Vec<_>, Vec<_>) =
@@ -53,8 +53,8 @@ impl Tape {
             let outputs = || self.output_nodes().map(|node| values[node]);
             outputs().map(|y| y.value).chain(outputs().map(|y| y.tangents[0])).collect()
         })?;
-        let caveats = self.caveats_of_derivatives(&moving);
-        Ok(Self { input_names, output_names, caveats, ..tape }.optimize())
+        (tape.input_names, tape.caveats) = (input_names, self.caveats_of_derivatives(&moving));
+        Ok(tape.with_output_names(output_names).optimize())
     }
 
     /// The tape of the Jacobian in these inputs, which runs and saves like any other.
@@ -118,8 +118,7 @@ impl Tape {
         let count: usize = rows.iter().map(|row| row.inputs.len()).sum();
         Limit::DerivativeOutputs.check(count, format_args!("a tape of {count} derivatives"))?;
         let columns = rows.first().map_or(&[][..], |row| row.inputs);
-        let moves = self.moved_by(columns);
-        self.check_differentiable(&moves, 1)?;
+        self.check_differentiable(&self.moved_by(columns), 1)?;
         let (names, mut output_names) = (&self.input_names, self.output_names.clone());
         for Row { inputs, prefix, .. } in &rows {
             inputs
@@ -128,8 +127,9 @@ impl Tape {
         }
 
         // Only what the chosen inputs move is differentiated.
-        let tape = Self { active: moves, ..self.clone() };
-        let derived = record_function(self, 0, |inputs, draws| {
+        let mut tape = self.clone();
+        tape.restrict_activity(columns);
+        let mut derived = record_function(self, 0, |inputs, draws| {
             let values = self.record_again(inputs, draws);
             self.record_guards(|mask| values[mask]);
             let slopes = match rows.len() > columns.len() {
@@ -138,8 +138,9 @@ impl Tape {
             };
             self.output_nodes().map(|node| values[node]).chain(slopes).collect()
         })?;
-        let caveats = self.caveats_of_derivatives(columns);
-        Ok(Self { input_names: names.clone(), output_names, caveats, ..derived }.optimize())
+        (derived.input_names, derived.caveats) =
+            (names.clone(), self.caveats_of_derivatives(columns));
+        Ok(derived.with_output_names(output_names).optimize())
     }
 
     /// What a run of this tape's derivatives in these inputs must say, though it takes none itself.
@@ -159,12 +160,12 @@ impl Tape {
             let mut adjoints = vec![Var::from(0.0); self.num_nodes()];
             adjoints[self.output_nodes[row.output] as usize] = Var::from(1.0);
             for node in (0..self.num_nodes()).rev() {
-                Recording::attribute_to(self.lines[node]);
+                Recording::attribute_to(self.line(node));
                 self.pull_node(node, values, adjoints[node], |operand, part| {
                     accumulate(&mut adjoints[operand], part)
                 });
             }
-            slopes.extend(row.inputs.iter().map(|&x| adjoints[self.input_nodes[x] as usize]));
+            slopes.extend(row.inputs.iter().map(|&x| adjoints[self.input_node(x)]));
         }
         slopes
     }
@@ -199,7 +200,7 @@ impl Tape {
     fn record_again<T: Real>(&self, inputs: &[T], draws: &[T]) -> Vec<T> {
         let mut values = Vec::with_capacity(self.num_nodes());
         for node in 0..self.num_nodes() {
-            Recording::attribute_to(self.lines[node]);
+            Recording::attribute_to(self.line(node));
             values.push(self.compute(node, inputs, draws, &values));
         }
         values

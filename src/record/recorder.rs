@@ -12,7 +12,7 @@ use crate::{
     Error, Result, Tape,
     error::{by_name, check_finite},
     sample::{BrownianStep, Draw, Law},
-    tape::{Names, Node, Operand},
+    tape::{Builder, Names, Node, Operand},
 };
 
 /// Runs `model` once, and freezes what it computes into a tape.
@@ -103,23 +103,23 @@ pub(crate) fn record_function(
     let mut tape = Recording::capture(|recording| {
         Recording::attribute_to(0);
         Recording::step(&[], |recording, _| {
-            recording.builder.tape.sources.clone_from(&like.sources);
+            recording.builder = Builder::with_sources_of(like);
             Ok(())
         });
         let rec = Recorder::new(recording);
-        let at = |&node: &Node| Recording::attribute_to(like.lines[node as usize]);
-        let own = like.input_nodes.iter().map(at).zip(&like.input_values).map(|((), &value)| value);
+        let at = |&node: &Node| Recording::attribute_to(like.line(node as usize));
+        let own = like.input_ids().iter().map(at).zip(&like.input_values).map(|((), &value)| value);
         let inputs: Vec<_> = own
             .chain(std::iter::repeat_n(0.0, extra))
             .map(|value| rec.unnamed_input(value))
             .collect();
-        let draws = like.draw_nodes.iter().map(at).zip(&like.draws);
+        let draws = like.draw_ids().iter().map(at).zip(&like.draws);
         let draws: Vec<_> = draws
             .map(|((), draw)| rec.stream(draw.stream).sample(draw.law.clone(), draw.step))
             .collect();
         function(&inputs, &draws).into_iter().for_each(|output| rec.unnamed_output(output));
     })?;
-    tape.ops.iter_mut().for_each(|op| *op = op.unmarked());
+    tape.forget_continuity();
     Ok(tape)
 }
 

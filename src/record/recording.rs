@@ -128,16 +128,16 @@ impl Recording {
         if let Some(&known) = self.foreign_lines.get(file).and_then(|lines| lines.get(&line)) {
             return known;
         }
-        let sources = &mut self.builder.tape.sources;
-        let index = sources.len() as u32;
-        sources.push(SourceLine::new(file, line));
+        let index = self.builder.tape.push_source(SourceLine::new(file, line));
         self.foreign_lines.entry(file.into()).or_default().insert(line, index);
         index
     }
 
     fn admit(&self, owners: &[RecordingId], line: u32) -> Result<()> {
         if owners.iter().any(|&owner| owner != self.id && owner != NO_RECORDING) {
-            return Err(Error::ForeignVar { at: self.builder.tape.sources[line as usize].clone() });
+            return Err(Error::ForeignVar {
+                at: self.builder.tape.sources()[line as usize].clone(),
+            });
         }
         self.builder.check_room()
     }

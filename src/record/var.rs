@@ -97,7 +97,7 @@ impl Number for Var {
                 && !partial.defines(0)
             {
                 return Err(
-                    partial.undefined(0, recording.builder.tape.sources[line as usize].clone())
+                    partial.undefined(0, recording.builder.tape.sources()[line as usize].clone())
                 );
             }
             Ok(recording.builder.op(op, &operands.map(Self::operand)[..op.arity()], line))
@@ -143,13 +143,13 @@ impl Number for Var {
 /// standard library, so then it is the line that computed the newest of the values compared.
 fn users_line(tape: &Tape, mask: Node, line: u32) -> u32 {
     let in_std = |line: u32| {
-        let file = tape.sources[line as usize].file();
+        let file = tape.sources()[line as usize].file();
         file.contains("library/core/src") || file.contains(r"library\core\src")
     };
     if !in_std(line) {
         return line;
     }
-    let lines = tape.operands(mask as usize).map(|node| (node, tape.lines[node]));
+    let lines = tape.operands(mask as usize).map(|node| (node, tape.line(node)));
     lines.filter(|&(_, line)| !in_std(line)).max().map_or(line, |(_, line)| line)
 }
 

@@ -106,7 +106,7 @@ impl Control {
     /// Gives each control a weight, as one more input. `raw` are the outputs before any control.
     pub(super) fn apply_to(&self, tape: &mut Tape, raw: &[Node]) -> Result<()> {
         let output = tape.output_names.position(&self.output)?;
-        let line = tape.lines[raw[output] as usize];
+        let line = tape.line(raw[output] as usize);
         for (number, name) in self.controls.iter().enumerate() {
             let control = tape.output_names.position(name)?;
             if control == output {

@@ -36,7 +36,7 @@ pub(super) fn add_output(tape: &mut Tape, kinks: &[Node]) {
     let zero = tape.push_constant(0.0, 0);
     let mut sum = zero;
     for (number, &kink) in kinks.iter().enumerate() {
-        let (op, operands) = (tape.op(kink as usize), tape.operands[kink as usize]);
+        let (op, operands) = (tape.op(kink as usize), tape.operand_table()[kink as usize]);
         let sides = match op.shape() {
             Shape::Choice(_) => vec![operands[0]],
             _ => op.edges().iter().map(|&(_, edge)| side(tape, edge, operands, zero)).collect(),

@@ -51,12 +51,9 @@ impl Run<'_> {
         let output = tape.output_nodes[output] as usize;
         let node = match input {
             None => value_origin(tape, &values, output),
-            Some(input) => derivative_origin(
-                tape,
-                &values,
-                output,
-                tape.input_nodes[job.wanted[input]] as usize,
-            ),
+            Some(input) => {
+                derivative_origin(tape, &values, output, tape.input_node(job.wanted[input]))
+            }
         };
         Ok(node.map(|node| {
             Box::new(Origin {
@@ -83,7 +80,8 @@ fn value_origin(tape: &Tape, values: &[f64], output: usize) -> Option<usize> {
                 let matters = match tape.op(node).unmarked() {
                     Op::Entry => which == 1,
                     Op::Select => {
-                        which == if values[tape.operands[node][0] as usize] != 0.0 { 1 } else { 2 }
+                        let mask = values[tape.operand_table()[node][0] as usize];
+                        which == if mask != 0.0 { 1 } else { 2 }
                     }
                     // These give NaN only if given it.
                     Op::Min | Op::Max => {

@@ -65,7 +65,7 @@ impl Simulation<'_> {
                 "a regression needs at least 100 paths, not {paths}"
             )));
         }
-        let start = |decision: &Decision| tape.input_nodes[decision.inputs().start] as usize;
+        let start = |decision: &Decision| tape.input_node(decision.inputs().start);
         let needed = tape.upstream(open.iter().flat_map(|decision| decision.nodes()), |_| true);
         let mut last_reads = vec![0; tape.num_nodes()];
         for node in (0..tape.num_nodes()).filter(|&node| needed[node]) {
@@ -122,7 +122,7 @@ impl Columns<'_> {
         let (tape, paths) = (self.tape, self.paths);
         let scheme = Scheme { design: Design::default(), seed, scenarios: paths as u64 };
         let draws =
-            || tape.draw_nodes.iter().map(|&n| n as usize).enumerate().filter(|&(_, n)| needed[n]);
+            || tape.draw_ids().iter().map(|&n| n as usize).enumerate().filter(|&(_, n)| needed[n]);
         for (_, node) in draws() {
             self.values[node] = self.new_column(paths)?;
         }
@@ -139,7 +139,7 @@ impl Columns<'_> {
     }
 
     fn compute(&mut self, node: usize, inputs: &[f64]) -> Result<()> {
-        let (tape, [x, y, z]) = (self.tape, self.tape.operands[node].map(|n| n as usize));
+        let (tape, [x, y, z]) = (self.tape, self.tape.operand_table()[node].map(|n| n as usize));
         let len = tape.operands(node).map(|operand| self.values[operand].len()).max().unwrap_or(1);
         self.values[node] = match tape.op(node) {
             Op::Draw => return Ok(()),

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::{Simulation, crossings, layout::GammaRow, progress::Meter, request::Purpose, run::Run};
 use crate::{
-    Error, Result, Tape,
+    Error, Result,
     compile::Job,
     engines::{Replayer, Worker},
     io::all_finite,
@@ -85,7 +85,7 @@ pub(super) fn curvature(job: &Job, rows: &[GammaRow]) -> Result<Job> {
     let numbers = Vec::from_iter((0..job.num_reported).map(|output| output.to_string()));
     let reported = job.tape.with_outputs(&job.tape.output_nodes[..job.num_reported]);
     let slopes =
-        Tape { output_names: Names::from_list("output", &numbers)?, ..reported }.slopes(&smooth)?;
+        reported.with_output_names(Names::from_list("output", &numbers)?).slopes(&smooth)?;
     let tape = slopes.with_outputs(&slopes.output_nodes[job.num_reported..]);
     tape.check_differentiable(&tape.moved_by(&job.wanted), 1)?;
     let (fed, wanted) = (job.fed.clone(), job.wanted.clone());

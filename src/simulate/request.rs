@@ -174,7 +174,7 @@ impl Request {
         let nodes = Vec::from_iter(reported.chain(kept.iter().map(|&output| raw[output])));
         let output_names = tape.output_names.subset(&chosen)?;
         let distributions = kept.iter().map(|&output| tape.output_names[output].clone()).collect();
-        Ok((Tape { output_names, ..tape.with_outputs(&nodes) }, distributions))
+        Ok((tape.with_outputs(&nodes).with_output_names(output_names), distributions))
     }
 }
 
@@ -184,7 +184,7 @@ impl WeightedSum {
         for (output, weight) in &self.terms {
             check_finite(*weight, || format!("the weight of `{output}`"))?;
             let node = tape.output_nodes[tape.output_names.position(output)?];
-            let line = tape.lines[node as usize];
+            let line = tape.line(node as usize);
             let weight = tape.push_constant(*weight, line);
             let term = tape.push(Op::Mul, &[weight, node], line);
             total = Some(total.map_or(term, |total| tape.push(Op::Add, &[total, term], line)));

@@ -134,7 +134,7 @@ impl<'a> Simulation<'a> {
 
     /// The tape, as if it had been recorded at the inputs as they are now.
     pub fn to_tape(&self) -> Tape {
-        Tape { input_values: self.inputs.clone(), ..Tape::clone(&self.tape) }
+        Tape::clone(&self.tape).with_input_values(self.inputs.clone())
     }
 
     /// Changes an input, or one entry of an array such as `forward[3]`.

@@ -26,7 +26,7 @@ impl Tape {
         let needed = self.upstream(outputs.iter().copied(), |_| true);
         // Whether an input moves a node steadily, and whether it can turn a mask.
         let (mut moves, mut turns) = (vec![false; self.num_nodes()], vec![false; self.num_nodes()]);
-        inputs.iter().for_each(|&input| moves[self.input_nodes[input] as usize] = true);
+        inputs.iter().for_each(|&input| moves[self.input_node(input)] = true);
         // And whether it may rest on a level, as `max` does, where it can equal another.
         let (mut rests, mut found) = (vec![false; self.num_nodes()], Vec::new());
         // Every run looks for jumps, and only a gamma that meets a root needs these.
@@ -35,13 +35,13 @@ impl Tape {
         for node in (0..self.num_nodes()).filter(|&node| needed[node]) {
             // Through the regression, what moves a decision's nodes moves its coefficients.
             while let Some(own) =
-                decisions.next_if(|own| self.input_nodes[own.inputs().start] as usize <= node)
+                decisions.next_if(|own| self.input_node(own.inputs().start) <= node)
             {
-                moves[self.input_nodes[own.inputs().start] as usize] |=
+                moves[self.input_node(own.inputs().start)] |=
                     own.nodes().any(|n| moves[n as usize]);
             }
             let (op, operands @ [x, y, _]) =
-                (self.op(node), self.operands[node].map(|n| n as usize));
+                (self.op(node), self.operand_table()[node].map(|n| n as usize));
             moves[node] |=
                 self.operands(node).enumerate().any(|(i, n)| op.has_slope(i) && moves[n]);
             let crosses = |edge: Edge| {
@@ -87,7 +87,7 @@ impl Tape {
     fn squares(&self, varying: &[bool]) -> Vec<bool> {
         let mut squares = vec![false; self.num_nodes()];
         for node in (0..self.num_nodes()).filter(|&node| varying[node]) {
-            let [x, y, z] = self.operands[node].map(|n| n as usize);
+            let [x, y, z] = self.operand_table()[node].map(|n| n as usize);
             let is_term = |n: usize| squares[n] || self.constant(n) == Some(0.0);
             let is_multiple = |n: usize, of| {
                 self.op(n) == Op::Mul && self.operands(n).any(|factor| factor == of) && varying[of]

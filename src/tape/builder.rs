@@ -5,7 +5,7 @@ use std::panic::Location;
 
 use rustc_hash::FxHashMap;
 
-use super::{Node, Tape, padded};
+use super::{LineId, Node, Tape, padded};
 use crate::{
     Error, Limit, Op, Result, SourceLine,
     sample::{Clocks, Draw},
@@ -33,7 +33,7 @@ pub(crate) struct Builder {
     /// By their bits.
     constants: FxHashMap<u64, Node>,
     /// Indices into the tape's sources, by the address of the `Location`.
-    lines: FxHashMap<usize, u32>,
+    lines: FxHashMap<usize, LineId>,
     /// The first entry of the table of these nodes.
     tables: FxHashMap<Vec<Node>, Node>,
     clocks: Clocks,
@@ -52,6 +52,13 @@ impl Builder {
         }
     }
 
+    /// A builder in which each [`LineId`] of `tape` stands for the same source line.
+    pub(crate) fn with_sources_of(tape: &Tape) -> Self {
+        let mut builder = Self::new();
+        builder.tape.graph.sources = tape.sources().to_vec();
+        builder
+    }
+
     /// Refuses to go past the node limit. Callers ask before each step.
     pub(crate) fn check_room(&self) -> Result<()> {
         const MOST_PER_STEP: usize = 4;
@@ -64,34 +71,28 @@ impl Builder {
 
     /// The index of a place among the tape's sources.
     #[inline]
-    pub(crate) fn line(&mut self, location: &'static Location<'static>) -> u32 {
-        let sources = &mut self.tape.sources;
-        *self.lines.entry(std::ptr::from_ref(location).addr()).or_insert_with(|| {
-            sources.push(SourceLine::from(location));
-            sources.len() as u32 - 1
-        })
+    pub(crate) fn line(&mut self, location: &'static Location<'static>) -> LineId {
+        let entry = self.lines.entry(std::ptr::from_ref(location).addr());
+        *entry.or_insert_with(|| self.tape.push_source(SourceLine::from(location)))
     }
 
-    pub(crate) fn input(&mut self, value: f64, line: u32) -> Node {
+    pub(crate) fn input(&mut self, value: f64, line: LineId) -> Node {
         self.tape.push_input(value, line)
     }
 
-    pub(crate) fn draw(&mut self, draw: Draw, line: u32) -> Result<Node> {
-        let at = &self.tape.sources[line as usize];
+    pub(crate) fn draw(&mut self, draw: Draw, line: LineId) -> Result<Node> {
+        let at = &self.tape.sources()[line as usize];
         self.clocks.advance(&draw).map_err(|reason| Error::setting(format!("{at}: {reason}")))?;
-        let node = self.tape.push(Op::Draw, &[self.tape.num_draws() as u32], line);
-        self.tape.draw_nodes.push(node);
-        self.tape.draws.push(draw);
-        Ok(node)
+        Ok(self.tape.push_draw(draw, line))
     }
 
-    pub(crate) fn output(&mut self, value: Operand, line: u32) {
+    pub(crate) fn output(&mut self, value: Operand, line: LineId) {
         let node = self.node(value, line);
         self.tape.output_nodes.push(node);
     }
 
     /// `op` on its operands, in the simplest form that is exact at every input.
-    pub(crate) fn op(&mut self, op: Op, operands: &[Operand], line: u32) -> Operand {
+    pub(crate) fn op(&mut self, op: Op, operands: &[Operand], line: LineId) -> Operand {
         if let Some(simpler) = self.simplify(op, operands, line) {
             return simpler;
         }
@@ -108,7 +109,7 @@ impl Builder {
         &mut self,
         entries: impl ExactSizeIterator<Item = Operand>,
         position: Operand,
-        line: u32,
+        line: LineId,
     ) -> Result<Operand> {
         let len = entries.len();
         self.check_room_for(2 * len + 2)?;
@@ -125,7 +126,7 @@ impl Builder {
         Ok(Operand::Node(self.find_or_push(Op::Pick, &operands, line)))
     }
 
-    fn find_or_push(&mut self, op: Op, operands: &[Node], line: u32) -> Node {
+    fn find_or_push(&mut self, op: Op, operands: &[Node], line: LineId) -> Node {
         const NONE: Node = Node::MAX;
         let (tape, wanted) = (&mut self.tape, key(op, padded(operands)));
         let newest = wanted.1.into_iter().fold(0, Node::max) as usize;
@@ -135,7 +136,9 @@ impl Builder {
                 self.first_users[newest] = tape.push(op, operands, line);
                 self.first_users[newest]
             }
-            user if key(tape.ops[user as usize], tape.operands[user as usize]) == wanted => user,
+            user if key(tape.op(user as usize), tape.operand_table()[user as usize]) == wanted => {
+                user
+            }
             _ => {
                 self.other_users
                     .resize_with(tape.num_nodes().div_ceil(NODES_PER_MAP), FxHashMap::default);
@@ -145,7 +148,7 @@ impl Builder {
         }
     }
 
-    pub(crate) fn node(&mut self, operand: Operand, line: u32) -> Node {
+    pub(crate) fn node(&mut self, operand: Operand, line: LineId) -> Node {
         match operand {
             Operand::Node(node) => node,
             Operand::Const(value) => {
@@ -157,7 +160,7 @@ impl Builder {
 
     /// Each rewrite keeps every bit, whatever the operands turn out to be. So `x * 0`, `x - x`,
     /// `x / x` and `x + 0.0` stay. Only the sign of a NaN, or of a chain rule's zero, may change.
-    fn simplify(&mut self, op: Op, operands: &[Operand], line: u32) -> Option<Operand> {
+    fn simplify(&mut self, op: Op, operands: &[Operand], line: LineId) -> Option<Operand> {
         use Operand::{Const, Node};
 
         if let Some(values) = constants(operands) {
@@ -188,10 +191,10 @@ impl Builder {
     }
 
     /// Moves a negation out of a chain rule's product and into a sum, where it costs nothing.
-    fn move_negation(&mut self, op: Op, operands: &[Operand], line: u32) -> Option<Operand> {
+    fn move_negation(&mut self, op: Op, operands: &[Operand], line: LineId) -> Option<Operand> {
         let negated = |operand: &Operand| match *operand {
             Operand::Node(node) if self.tape.op(node as usize) == Op::Neg => {
-                Some(Operand::Node(self.tape.operands[node as usize][0]))
+                Some(Operand::Node(self.tape.operand_table()[node as usize][0]))
             }
             _ => None,
         };

@@ -2,7 +2,7 @@
 
 use std::panic::Location;
 
-use super::{Builder, Node, Operand, Tape};
+use super::{Builder, LineId, Node, Operand, Tape};
 use crate::{
     Error, Op, Result,
     error::{check_index, check_length},
@@ -47,8 +47,9 @@ impl TapeBuilder {
     /// An empty one, with room for this many nodes.
     pub fn with_capacity(nodes: usize) -> Self {
         let mut builder = Builder::new();
-        // It is only a hint.
-        _ = (builder.tape.ops.try_reserve(nodes), builder.tape.operands.try_reserve(nodes));
+        // The capacity is only a hint, so failing to reserve it is no error.
+        let graph = &mut builder.tape.graph;
+        _ = (graph.ops.try_reserve(nodes), graph.operands.try_reserve(nodes));
         Self { builder, values: Vec::new() }
     }
 
@@ -137,13 +138,13 @@ impl TapeBuilder {
     }
 
     /// Gives `operand` a node, and every new node its value.
-    fn settle(&mut self, operand: Operand, line: u32) -> usize {
+    fn settle(&mut self, operand: Operand, line: LineId) -> usize {
         let (node, tape) = (self.builder.node(operand, line), &self.builder.tape);
         for node in self.values.len()..tape.num_nodes() {
-            let operands = tape.operands[node].map(|operand| operand as usize);
+            let operands = tape.operand_table()[node].map(|operand| operand as usize);
             self.values.push(match tape.op(node) {
                 Op::Input => tape.input_values[operands[0]],
-                Op::Const => tape.constants[operands[0]],
+                Op::Const => tape.constants()[operands[0]],
                 op => op.evaluate(operands.map(|operand| self.values[operand])),
             });
         }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Node, Tape, relocated};
+use super::{Node, Tape};
 use crate::{Error, Result};
 
 /// One call of [`Recorder::exercise`](crate::Recorder::exercise). Its nodes come before those of its
@@ -34,11 +34,6 @@ impl Decision {
     pub(crate) fn is_open(&self, inputs: &[f64]) -> bool {
         inputs[self.inputs()].iter().all(|&coefficient| coefficient == 0.0)
     }
-
-    pub(super) fn relocated(&self, moved: &[Node]) -> Self {
-        let [payoff, hold] = [self.payoff, self.hold].map(|node| moved[node as usize]);
-        Self { payoff, hold, basis: relocated(&self.basis, moved), ..*self }
-    }
 }
 
 impl Tape {
@@ -57,7 +52,7 @@ impl Tape {
         Err(Error::setting(format!(
             "{}: this exercise has no coefficients yet, and they cannot be regressed here; \
              call `Simulation::regress` first",
-            self.source(self.input_nodes[open.coefficients as usize] as usize)
+            self.source(self.input_node(open.inputs().start))
         )))
     }
 }

@@ -1,7 +1,7 @@
 //! Cutting a smaller tape out of a larger one: dead-code elimination, in general form.
 
-use super::{Guard, Names, Node, Tape, relocated};
-use crate::{Error, Op, Result};
+use super::{Decision, Guard, Names, Node, Rewriter, Tape};
+use crate::{Error, Result};
 
 impl Tape {
     /// This tape without the nodes that no output or guard needs. Inputs and draws all stay, so it
@@ -38,71 +38,50 @@ impl Tape {
         Ok(Self { output_names, ..self.with_outputs(&nodes) })
     }
 
-    /// The outputs have no names. A decision stays if they depend on it.
+    /// The tape that computes these nodes as its outputs, which have no names. It keeps every input,
+    /// draw and guard, and each exercise decision that the outputs depend on.
     pub(crate) fn with_outputs(&self, outputs: &[Node]) -> Self {
         let needed = match self.decisions.is_empty() {
             true => Vec::new(),
             false => self.upstream(outputs.iter().copied(), |_| true),
         };
-        let is_needed = |input: u32| needed[self.input_nodes[input as usize] as usize];
-        let decisions = Vec::from_iter(self.decisions.iter().filter(|d| is_needed(d.coefficients)));
-        let roots = decisions.iter().flat_map(|decision| decision.nodes());
-        let roots = Vec::from_iter(outputs.iter().copied().chain(roots));
-        let (mut part, moved) = self.cut(&self.input_nodes, &self.draw_nodes, &roots, &self.guards);
-        part.output_nodes.truncate(outputs.len());
+        let is_needed = |decision: &&Decision| needed[self.input_node(decision.inputs().start)];
+        let decisions = Vec::from_iter(self.decisions.iter().filter(is_needed));
         Self {
             input_names: self.input_names.clone(),
-            input_values: self.input_values.clone(),
-            decisions: decisions.iter().map(|decision| decision.relocated(&moved)).collect(),
             caveats: self.caveats.clone(),
-            ..part
+            ..self.slice(self.input_ids(), self.draw_ids(), outputs, &self.guards, &decisions)
         }
     }
 
-    /// The unnamed tape that computes `outputs` from `inputs`, which may be any nodes,
-    /// and from `draws`. Together those must cut off every other input and draw.
-    pub(crate) fn extract(&self, inputs: &[Node], draws: &[Node], outputs: &[Node]) -> Self {
-        self.cut(inputs, draws, outputs, &[]).0
-    }
-
-    /// Likewise with `guards`. Also gives where each node that is kept has gone.
-    pub(crate) fn cut(
+    /// The unnamed tape that computes `outputs` and checks `guards`, from `inputs` and `draws`. The
+    /// inputs may be any nodes, but with the draws they must cut off every other input and draw.
+    pub(crate) fn extract(
         &self,
         inputs: &[Node],
         draws: &[Node],
         outputs: &[Node],
         guards: &[Guard],
-    ) -> (Self, Vec<Node>) {
-        let mut leaves = vec![None; self.num_nodes()];
-        for (op, nodes) in [(Op::Input, inputs), (Op::Draw, draws)] {
-            for (index, &node) in (0..).zip(nodes) {
-                leaves[node as usize] = Some((op, index));
-            }
-        }
+    ) -> Self {
+        self.slice(inputs, draws, outputs, guards, &[])
+    }
 
-        let roots = outputs.iter().copied().chain(guards.iter().map(|guard| guard.mask));
-        let needed = self.upstream(roots, |node| leaves[node].is_none());
-
-        let mut part = Self { sources: self.sources.clone(), ..Self::empty() };
-        let mut moved = vec![Node::MAX; self.num_nodes()];
-        for node in 0..self.num_nodes() {
-            let line = self.lines[node];
-            moved[node] = match leaves[node] {
-                Some((op, index)) => part.push(op, &[index], line),
-                None if needed[node] => part.push_copy(self, node, &moved, line),
-                None => continue,
-            };
-        }
-
-        let part = Self {
-            input_nodes: relocated(inputs, &moved),
-            input_values: vec![0.0; inputs.len()],
-            draw_nodes: relocated(draws, &moved),
-            draws: draws.iter().map(|&n| self.draws[self.leaf_index(n as usize)].clone()).collect(),
-            output_nodes: relocated(outputs, &moved),
-            guards: guards.iter().map(|g| g.relocated(&moved)).collect(),
-            ..part
-        };
-        (part, moved)
+    /// The backward slice from the outputs, guards and decisions, as far as the new leaves.
+    fn slice(
+        &self,
+        inputs: &[Node],
+        draws: &[Node],
+        outputs: &[Node],
+        guards: &[Guard],
+        decisions: &[&Decision],
+    ) -> Self {
+        let mut rewriter = Rewriter::onto(Self::empty(), self, inputs, draws);
+        let roots = [inputs, draws, outputs].into_iter().flatten().copied();
+        let roots = roots
+            .chain(guards.iter().map(|guard| guard.mask))
+            .chain(decisions.iter().flat_map(|decision| decision.nodes()));
+        let needed = self.upstream(roots, |node| !rewriter.becomes_leaf(node));
+        (0..self.num_nodes()).filter(|&node| needed[node]).for_each(|node| rewriter.copy(node));
+        rewriter.finish_with(outputs, guards, decisions.iter().copied())
     }
 }

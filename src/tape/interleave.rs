@@ -3,7 +3,7 @@
 //! Engines keep in registers only what is used soon after it is computed. Array code takes each
 //! operation over a whole array before the next, so nothing is.
 
-use super::{Tape, relocated};
+use super::{Rewriter, Tape};
 use crate::Op;
 
 /// About as many operations as a value can wait in a register.
@@ -29,7 +29,7 @@ impl Tape {
     #[must_use]
     pub fn interleaved(self) -> Self {
         let mut movable = self.varying();
-        self.draw_nodes.iter().for_each(|&draw| movable[draw as usize] = false);
+        self.draw_ids().iter().for_each(|&draw| movable[draw as usize] = false);
         let (recorded, fixed): (Vec<_>, Vec<_>) = (0..self.num_nodes()).partition(|&n| movable[n]);
         let before = self.long_lived(&recorded);
         let is_pinned = recorded.iter().any(|&node| self.op(node) == Op::Entry);
@@ -57,24 +57,10 @@ impl Tape {
         lives.into_iter().filter(|&life| life > NEAR).count()
     }
 
-    fn permuted(self, order: &[usize]) -> Self {
-        let (mut nodes, mut moved) = (Self::empty(), vec![0; self.num_nodes()]);
-        for &node in order {
-            moved[node] = nodes.push_copy(&self, node, &moved, self.lines[node]);
-        }
-        Self {
-            ops: nodes.ops,
-            operands: nodes.operands,
-            active: nodes.active,
-            lines: nodes.lines,
-            constants: nodes.constants,
-            custom_nodes: nodes.custom_nodes,
-            input_nodes: relocated(&self.input_nodes, &moved),
-            draw_nodes: relocated(&self.draw_nodes, &moved),
-            output_nodes: relocated(&self.output_nodes, &moved),
-            guards: self.guards.iter().map(|guard| guard.relocated(&moved)).collect(),
-            ..self
-        }
+    fn permuted(&self, order: &[usize]) -> Self {
+        let mut rewriter = Rewriter::new(self);
+        order.iter().for_each(|&node| rewriter.copy(node));
+        rewriter.finish()
     }
 }
 

@@ -27,7 +27,7 @@ impl Tape {
         let index = self.leaf_index(node);
         match self.op(node) {
             Op::Input => format!("input {}", self.input_names[index]),
-            Op::Const => format!("const {:?}", self.constants[index]),
+            Op::Const => format!("const {:?}", self.constants()[index]),
             Op::Draw => self.draws[index].to_string(),
             op => op.to_string(),
         }

@@ -1,4 +1,4 @@
-//! The frozen tape: parallel arrays with an entry for each node, in recording order.
+//! The tape: a graph of nodes, with its inputs, draws, outputs and guards, and the passes over it.
 
 mod breaks;
 mod builder;
@@ -7,25 +7,27 @@ mod by_hand;
 mod compose;
 mod decision;
 mod extract;
+mod graph;
 mod interleave;
 mod listing;
 mod names;
 mod reach;
+mod rewriter;
 mod validate;
+mod wengert;
 
 pub(crate) use builder::{Builder, Operand};
 pub use by_hand::TapeBuilder;
 pub(crate) use decision::Decision;
+use graph::{Graph, padded, positions};
+pub(crate) use graph::{LineId, Node, UntrustedNodes};
 pub(crate) use names::{Arrays, Names, owned};
-
-use std::ops::Range;
+pub(crate) use rewriter::Rewriter;
+pub(crate) use wengert::WengertList;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Op, SourceLine, num::Demand, sample::Draw};
-
-/// The position of a node.
-pub(crate) type Node = u32;
 
 /// A recorded model. It never changes, and threads may share it.
 ///
@@ -45,24 +47,10 @@ pub(crate) type Node = u32;
 /// ```
 #[derive(Clone)]
 pub struct Tape {
-    pub(crate) ops: Vec<Op>,
-    /// Earlier nodes. Entries past the arity repeat the first, so that a sweep may load all three.
-    /// A leaf holds instead its index among the inputs, the constants or the draws.
-    pub(crate) operands: Vec<[Node; 3]>,
-    /// Whether the node depends on an input.
-    pub(crate) active: Vec<bool>,
-    /// Indices into `sources`.
-    pub(crate) lines: Vec<u32>,
-
-    pub(crate) sources: Vec<SourceLine>,
-    pub(crate) constants: Vec<f64>,
-    pub(crate) input_nodes: Vec<Node>,
+    graph: Graph,
     pub(crate) input_values: Vec<f64>,
-    pub(crate) draw_nodes: Vec<Node>,
     pub(crate) draws: Vec<Draw>,
     pub(crate) output_nodes: Vec<Node>,
-    /// Those whose operation is custom.
-    pub(crate) custom_nodes: Vec<Node>,
     /// In the order in which the model branched.
     pub(crate) guards: Vec<Guard>,
     /// In the order of recording.
@@ -84,8 +72,7 @@ pub(crate) struct Guard {
     pub(crate) pins: bool,
     /// What it stands for, if library code asked for it and no branch did.
     pub(crate) demand: Option<Demand>,
-    /// An index into `sources`.
-    pub(crate) line: u32,
+    pub(crate) line: LineId,
 }
 
 impl Guard {
@@ -93,32 +80,24 @@ impl Guard {
     pub(crate) fn holds_steps(&self) -> bool {
         self.demand == Some(Demand::SameSteps)
     }
-
-    pub(crate) fn relocated(self, moved: &[Node]) -> Self {
-        Self { mask: moved[self.mask as usize], ..self }
-    }
-}
-
-/// Where `nodes` are in a new tape. `moved` has the new position of each old one.
-pub(crate) fn relocated(nodes: &[Node], moved: &[Node]) -> Vec<Node> {
-    nodes.iter().map(|&node| moved[node as usize]).collect()
 }
 
 impl Tape {
     /// The number of nodes: inputs, constants, draws and operations.
     #[doc(alias = "num_ops", alias = "num_variables_count")]
+    #[inline]
     pub fn num_nodes(&self) -> usize {
-        self.ops.len()
+        self.graph.ops.len()
     }
 
     /// The number of inputs, with each entry of an array counted.
     pub fn num_inputs(&self) -> usize {
-        self.input_nodes.len()
+        self.graph.input_nodes.len()
     }
 
     /// The number of draws in a scenario.
     pub fn num_draws(&self) -> usize {
-        self.draw_nodes.len()
+        self.graph.draw_nodes.len()
     }
 
     /// The number of outputs.
@@ -148,7 +127,7 @@ impl Tape {
 
     /// The position of each input.
     pub fn input_nodes(&self) -> impl ExactSizeIterator<Item = usize> {
-        positions(&self.input_nodes)
+        positions(&self.graph.input_nodes)
     }
 
     /// The position of each output.
@@ -162,62 +141,66 @@ impl Tape {
     /// # Panics
     ///
     /// Like indexing a slice, this and the other methods that take a position panic past the end.
+    #[inline]
     pub fn op(&self, node: usize) -> Op {
-        self.ops[node]
+        self.graph.ops[node]
     }
 
     /// What each node does.
     #[doc(alias = "opcodes_slice")]
+    #[inline]
     pub fn ops(&self) -> &[Op] {
-        &self.ops
+        &self.graph.ops
     }
 
     /// Each node's operands. Entries past the arity repeat the first, and an input, constant or draw
     /// has instead its index among those.
     #[doc(alias = "arg_indices_slice")]
+    #[inline]
     pub fn operand_table(&self) -> &[[u32; 3]] {
-        &self.operands
+        &self.graph.operands
     }
 
     /// Whether any node is a [`CustomOp`](crate::CustomOp).
     pub fn has_custom_ops(&self) -> bool {
-        !self.custom_nodes.is_empty()
+        !self.graph.custom_nodes.is_empty()
     }
 
     /// The positions of a node's operands.
     pub fn operands(&self, node: usize) -> impl ExactSizeIterator<Item = usize> {
-        positions(&self.operands[node][..self.ops[node].arity()])
+        positions(&self.graph.operands[node][..self.graph.ops[node].arity()])
     }
 
     /// A node's value, if it is a constant.
     pub fn constant(&self, node: usize) -> Option<f64> {
-        (self.ops[node] == Op::Const).then(|| self.constants[self.leaf_index(node)])
+        (self.graph.ops[node] == Op::Const).then(|| self.graph.constants[self.leaf_index(node)])
     }
 
     /// Whether a node depends on an input. A reverse sweep skips the others.
+    #[inline]
     pub fn is_active(&self, node: usize) -> bool {
-        self.active[node]
+        self.graph.active[node]
     }
 
     /// Where a node was recorded.
     pub fn source(&self, node: usize) -> &SourceLine {
-        &self.sources[self.lines[node] as usize]
+        &self.graph.sources[self.graph.lines[node] as usize]
     }
 
     /// The bytes that the nodes and constants take.
     pub fn memory(&self) -> usize {
-        size_of_val(&*self.ops)
-            + size_of_val(&*self.operands)
-            + size_of_val(&*self.active)
-            + size_of_val(&*self.lines)
-            + size_of_val(&*self.constants)
+        size_of_val(&*self.graph.ops)
+            + size_of_val(&*self.graph.operands)
+            + size_of_val(&*self.graph.active)
+            + size_of_val(&*self.graph.lines)
+            + size_of_val(&*self.graph.constants)
     }
 
     /// A checksum of what the tape computes. Names, lines and the inputs' values have no part in
     /// it.
     pub(crate) fn fingerprint(&self) -> u32 {
         let mut checksum = crc32fast::Hasher::new();
-        for (op, operands) in self.ops.iter().zip(&self.operands) {
+        for (op, operands) in self.graph.ops.iter().zip(&self.graph.operands) {
             match op {
                 Op::Custom(partial) => checksum.update(partial.to_string().as_bytes()),
                 _ => checksum.update(op.name().as_bytes()),
@@ -228,19 +211,20 @@ impl Tape {
         let guards =
             self.guards.iter().map(|guard| u64::from(guard.mask) << 1 | u64::from(guard.expected));
         let draws = self.draws.iter().flat_map(Draw::fingerprint);
-        let words =
-            self.constants.iter().map(|x| x.to_bits()).chain(outputs).chain(guards).chain(draws);
+        let words = self
+            .graph
+            .constants
+            .iter()
+            .map(|x| x.to_bits())
+            .chain(outputs)
+            .chain(guards)
+            .chain(draws);
         words.for_each(|word| checksum.update(&word.to_le_bytes()));
         checksum.finalize()
     }
 
-    /// A leaf's index among the inputs, the constants or the draws.
-    pub(crate) fn leaf_index(&self, node: usize) -> usize {
-        self.operands[node][0] as usize
-    }
-
     pub(crate) fn guard_source(&self, guard: usize) -> SourceLine {
-        self.sources[self.guards[guard].line as usize].clone()
+        self.graph.sources[self.guards[guard].line as usize].clone()
     }
 
     /// The error of a replay that breaks this guard.
@@ -252,33 +236,12 @@ impl Tape {
         }
     }
 
-    /// The entries that an [`Op::Pick`] chooses from, and the node of its position.
-    pub(crate) fn table(&self, pick: usize) -> (Range<usize>, usize) {
-        let [first, last, position] = self.operands[pick].map(|node| node as usize);
-        (first..last + 1, position)
-    }
-}
-
-fn positions(nodes: &[Node]) -> impl ExactSizeIterator<Item = usize> {
-    nodes.iter().map(|&node| node as usize)
-}
-
-/// Appending, for the code that makes tapes.
-impl Tape {
     pub(crate) fn empty() -> Self {
         Self {
-            ops: Vec::new(),
-            operands: Vec::new(),
-            active: Vec::new(),
-            lines: Vec::new(),
-            sources: Vec::new(),
-            constants: Vec::new(),
-            input_nodes: Vec::new(),
+            graph: Graph::default(),
             input_values: Vec::new(),
-            draw_nodes: Vec::new(),
             draws: Vec::new(),
             output_nodes: Vec::new(),
-            custom_nodes: Vec::new(),
             guards: Vec::new(),
             decisions: Vec::new(),
             caveats: Vec::new(),
@@ -287,51 +250,12 @@ impl Tape {
         }
     }
 
-    #[inline]
-    pub(crate) fn push(&mut self, op: Op, operands: &[Node], line: u32) -> Node {
-        let active = op == Op::Input || positions(&operands[..op.arity()]).any(|n| self.active[n]);
-        if matches!(op, Op::Custom(_)) {
-            self.custom_nodes.push(self.num_nodes() as Node);
-        }
-        self.ops.push(op);
-        self.operands.push(padded(operands));
-        self.active.push(active);
-        self.lines.push(line);
-        (self.ops.len() - 1) as Node
+    pub(crate) fn with_input_values(self, input_values: Vec<f64>) -> Self {
+        debug_assert_eq!(input_values.len(), self.num_inputs());
+        Self { input_values, ..self }
     }
 
-    /// A node of `other`, whose operands have `moved` here. An input or a draw keeps its index.
-    pub(crate) fn push_copy(
-        &mut self,
-        other: &Self,
-        node: usize,
-        moved: &[Node],
-        line: u32,
-    ) -> Node {
-        match (other.op(node), other.operands[node]) {
-            (Op::Const, [index, ..]) => self.push_constant(other.constants[index as usize], line),
-            (op @ (Op::Input | Op::Draw), index) => self.push(op, &index, line),
-            (op, operands) => self.push(op, &operands.map(|n| moved[n as usize]), line),
-        }
+    pub(crate) fn with_output_names(self, output_names: Names) -> Self {
+        Self { output_names, ..self }
     }
-
-    /// An input, which still needs its name.
-    pub(crate) fn push_input(&mut self, value: f64, line: u32) -> Node {
-        let node = self.push(Op::Input, &[self.num_inputs() as u32], line);
-        self.input_nodes.push(node);
-        self.input_values.push(value);
-        node
-    }
-
-    #[inline]
-    pub(crate) fn push_constant(&mut self, value: f64, line: u32) -> Node {
-        self.constants.push(value);
-        self.push(Op::Const, &[self.constants.len() as u32 - 1], line)
-    }
-}
-
-/// One to three operands, in the form that a tape stores.
-#[inline]
-fn padded(operands: &[Node]) -> [Node; 3] {
-    std::array::from_fn(|i| *operands.get(i).unwrap_or(&operands[0]))
 }

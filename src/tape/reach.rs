@@ -10,8 +10,8 @@ impl Tape {
 
     /// For each node, whether it depends on a draw or on one of the `fed` inputs.
     pub(crate) fn varying_with(&self, fed: &[usize]) -> Vec<bool> {
-        let fed = fed.iter().map(|&input| self.input_nodes[input]);
-        self.downstream(fed.chain(self.draw_nodes.iter().copied()))
+        let fed = fed.iter().map(|&input| self.input_ids()[input]);
+        self.downstream(fed.chain(self.draw_ids().iter().copied()))
     }
 
     /// For each node, whether it is one of `roots` or depends on one.
@@ -26,7 +26,7 @@ impl Tape {
 
     /// For each node, whether it depends on one of these inputs.
     pub(crate) fn moved_by(&self, inputs: &[usize]) -> Vec<bool> {
-        self.downstream(inputs.iter().map(|&input| self.input_nodes[input]))
+        self.downstream(inputs.iter().map(|&input| self.input_ids()[input]))
     }
 
     /// For each node, whether it is one of `roots` or they reach it `through` the nodes allowed.

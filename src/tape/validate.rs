@@ -28,13 +28,13 @@ impl Tape {
     }
 
     /// All that does not concern names.
-    pub(crate) fn validate_unnamed(&self) -> Result<()> {
+    pub(super) fn validate_unnamed(&self) -> Result<()> {
         let nodes = self.num_nodes();
         Self::check_size(nodes)?;
         require_counts(&[
-            ("operand lists", self.operands.len(), nodes),
-            ("activity marks", self.active.len(), nodes),
-            ("source lines", self.lines.len(), nodes),
+            ("operand lists", self.graph.operands.len(), nodes),
+            ("activity marks", self.graph.active.len(), nodes),
+            ("source lines", self.graph.lines.len(), nodes),
             ("input values", self.input_values.len(), self.num_inputs()),
             ("draw laws", self.draws.len(), self.num_draws()),
         ])?;
@@ -46,10 +46,12 @@ impl Tape {
         (0..nodes).try_for_each(|node| self.validate_node(node))?;
         self.validate_tables()?;
 
-        for (op, listed) in [(Op::Input, &self.input_nodes), (Op::Draw, &self.draw_nodes)] {
+        for (op, listed) in
+            [(Op::Input, &self.graph.input_nodes), (Op::Draw, &self.graph.draw_nodes)]
+        {
             for (index, &node) in listed.iter().enumerate() {
                 let node = node as usize;
-                let right = self.ops.get(node) == Some(&op) && self.leaf_index(node) == index;
+                let right = self.graph.ops.get(node) == Some(&op) && self.leaf_index(node) == index;
                 require(right, || {
                     format!("{op} {index} is listed at node {node}, but is not there")
                 })?;
@@ -73,15 +75,15 @@ impl Tape {
         for (number, decision) in self.decisions.iter().enumerate() {
             Self::check_basis(decision.basis.len())?;
             let inputs = decision.inputs();
-            let coefficients = self.input_nodes.get(inputs.clone());
+            let coefficients = self.graph.input_nodes.get(inputs.clone());
             let sound = coefficients.is_some_and(|own| decision.nodes().all(|node| node < own[0]));
             require(sound && inputs.start >= next_input, || {
                 format!("exercise {number} is out of place")
             })?;
             next_input = inputs.end;
         }
-        let mut lines = self.lines.iter().chain(self.guards.iter().map(|guard| &guard.line));
-        require(lines.all(|&line| (line as usize) < self.sources.len()), || {
+        let mut lines = self.graph.lines.iter().chain(self.guards.iter().map(|guard| &guard.line));
+        require(lines.all(|&line| (line as usize) < self.graph.sources.len()), || {
             "a source line is missing".into()
         })
     }
@@ -89,7 +91,9 @@ impl Tape {
     /// A pick's entries are one unbroken chain, so they stay together whatever is cut out.
     fn validate_tables(&self) -> Result<()> {
         let mut chain_starts = vec![0; self.num_nodes()];
-        for (node, (&op, &[first, last, _])) in (0..).zip(self.ops.iter().zip(&self.operands)) {
+        for (node, (&op, &[first, last, _])) in
+            (0..).zip(self.graph.ops.iter().zip(&self.graph.operands))
+        {
             let is_entry = |node: Node| self.op(node as usize) == Op::Entry;
             if op == Op::Entry {
                 let continues = first + 1 == node && is_entry(first);
@@ -107,14 +111,14 @@ impl Tape {
     }
 
     fn validate_node(&self, node: usize) -> Result<()> {
-        let (op, operands) = (self.ops[node], self.operands[node]);
+        let (op, operands) = (self.graph.ops[node], self.graph.operands[node]);
         let fault = |problem: &'static str| move || format!("node {node} ({op}) {problem}");
         let listed = |nodes: &[Node]| nodes.get(self.leaf_index(node)) == Some(&(node as Node));
         match op {
-            Op::Input => require(listed(&self.input_nodes), fault("is not a listed input")),
-            Op::Draw => require(listed(&self.draw_nodes), fault("is not a listed draw")),
+            Op::Input => require(listed(&self.graph.input_nodes), fault("is not a listed input")),
+            Op::Draw => require(listed(&self.graph.draw_nodes), fault("is not a listed draw")),
             Op::Const => {
-                require(self.leaf_index(node) < self.constants.len(), fault("has no value"))
+                require(self.leaf_index(node) < self.graph.constants.len(), fault("has no value"))
             }
             _ => require(
                 self.operands(node).all(|n| n < node),
@@ -122,8 +126,8 @@ impl Tape {
             ),
         }?;
         require(operands == padded(&operands[..op.arity().max(1)]), fault("has a stray operand"))?;
-        let active = op == Op::Input || self.operands(node).any(|n| self.active[n]);
-        require(self.active[node] == active, fault("has the wrong activity"))
+        let active = op == Op::Input || self.operands(node).any(|n| self.graph.active[n]);
+        require(self.graph.active[node] == active, fault("has the wrong activity"))
     }
 }
 
@@ -156,20 +160,20 @@ mod tests {
 
         type Damage = fn(&mut Tape);
         let cases: [(Damage, &str); 14] = [
-            (|t| t.active.truncate(2), "2 activity marks, not 6"),
+            (|t| t.graph.active.truncate(2), "2 activity marks, not 6"),
             (|t| t.draws.clear(), "0 draw laws"),
             (|t| t.draws[0].index = 1, "draw 0 is out of order"),
             (|t| t.input_values[0] = f64::NAN, "input is not finite"),
-            (|t| t.operands[2][1] = 2, "node 2 (mul) reads a node that is not earlier"),
-            (|t| t.operands[2][2] = 99, "node 2 (mul) has a stray operand"),
-            (|t| t.operands[3] = [1; 3], "node 3 (const) has no value"),
-            (|t| t.ops[3] = Op::Input, "node 3 (input) is not a listed input"),
-            (|t| t.ops[1] = Op::Const, "draw 0 is listed at node 1"),
-            (|t| t.active[4] = false, "node 4 (add) has the wrong activity"),
+            (|t| t.graph.operands[2][1] = 2, "node 2 (mul) reads a node that is not earlier"),
+            (|t| t.graph.operands[2][2] = 99, "node 2 (mul) has a stray operand"),
+            (|t| t.graph.operands[3] = [1; 3], "node 3 (const) has no value"),
+            (|t| t.graph.ops[3] = Op::Input, "node 3 (input) is not a listed input"),
+            (|t| t.graph.ops[1] = Op::Const, "draw 0 is listed at node 1"),
+            (|t| t.graph.active[4] = false, "node 4 (add) has the wrong activity"),
             (|t| t.output_nodes[0] = 6, "missing node 6"),
             (|t| t.guards[0].mask = 7, "missing node 7"),
             (|t| t.guards[0].line = 99, "source line is missing"),
-            (|t| t.sources.clear(), "source line is missing"),
+            (|t| t.graph.sources.clear(), "source line is missing"),
         ];
         for (damage, reason) in cases {
             let mut tape = sound.clone();

@@ -32,7 +32,6 @@ impl Window {
         outputs: impl IntoIterator<Item = (impl AsRef<str>, Tracked<G>)>,
     ) -> Result<Tape> {
         let (transcript, mut builder) = (&*self.0, Builder::new());
-        let recorded = &transcript.tape;
         let here = builder.line(std::panic::Location::caller());
 
         let mut moved: Vec<_> =
@@ -52,11 +51,11 @@ impl Window {
             transcript.node(pair.id).into_iter().for_each(|node| moved[node as usize] = input);
         }
 
-        for node in (0..recorded.num_nodes())
-            .filter(|&node| !matches!(recorded.op(node), Op::Input | Op::Const))
-        {
-            let (op, operands) =
-                (recorded.op(node), recorded.operands[node].map(|n| moved[n as usize]));
+        for (node, &op) in transcript.list.ops().iter().enumerate() {
+            if matches!(op, Op::Input | Op::Const) {
+                continue;
+            }
+            let operands = transcript.list.operands(node).map(|n| moved[n as usize]);
             builder.check_room()?;
             let line = builder.line(transcript.callers[node]);
             moved[node] = builder.op(op, &operands[..op.arity()], line);

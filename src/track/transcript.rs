@@ -10,7 +10,11 @@ use std::{
 
 use rustc_hash::FxHashMap;
 
-use crate::{Error, Op, Result, Tape, num::Demand, tape::Node};
+use crate::{
+    Error, Op, Result,
+    num::Demand,
+    tape::{Node, WengertList},
+};
 
 /// Tells a thread's tracked values apart. Nodes, constants and leaves each have a range of their own,
 /// and count on through every window, so that no id ever names two values.
@@ -86,9 +90,7 @@ pub(super) struct Branch {
 }
 
 pub(super) struct Transcript {
-    /// Only what the reverse sweep reads. Nothing is folded or shared, which would cost more than
-    /// the one walk could gain.
-    pub(super) tape: Tape,
+    pub(super) list: WengertList,
     pub(super) callers: Vec<Caller>,
     pub(super) values: Vec<f64>,
     pub(super) adjoints: Vec<f64>,
@@ -151,9 +153,9 @@ impl Transcript {
 
     fn new() -> Self {
         let (callers, values, adjoints, branches, leaves, constants) = Default::default();
-        let (tape, first_id, room, overflow) = (Tape::empty(), 0, 0, None);
+        let (list, first_id, room, overflow) = (WengertList::new(), 0, 0, None);
         Self {
-            tape,
+            list,
             callers,
             values,
             adjoints,
@@ -168,34 +170,27 @@ impl Transcript {
 
     fn restart(&mut self, first_id: Id, room: usize, fixed: bool) -> Result<(), TryReserveError> {
         (self.first_id, self.room, self.overflow) = (first_id, room, None);
-        let (nodes, tape) = (if fixed { room } else { 0 }, &mut self.tape);
+        let nodes = if fixed { room } else { 0 };
+        self.list.reset(nodes)?;
         macro_rules! empty {
             ($($list:expr),*) => {$(
                 $list.clear();
                 $list.try_reserve(nodes)?;
             )*};
         }
-        empty!(tape.ops, tape.operands, tape.active, self.callers, self.values, self.adjoints);
-        empty!(self.branches, self.leaves);
+        empty!(self.callers, self.values, self.adjoints, self.branches, self.leaves);
         Ok(())
     }
 
     /// Sweeps back from a node, if there is one.
     pub(super) fn walk(&mut self, from: Option<Node>) -> Result<()> {
-        let tape = &mut self.tape;
         let rough = |op: &Op| matches!(op, Op::Custom(partial) if !partial.defines(1));
-        if let Some(node) = tape.ops.iter().position(rough)
-            && let Op::Custom(partial) = tape.ops[node]
+        if let Some(node) = self.list.ops().iter().position(rough)
+            && let Op::Custom(partial) = self.list.ops()[node]
         {
             return Err(partial.undefined(1, self.callers[node].into()));
         }
-        // An operation on constants alone was not recorded.
-        tape.active.extend(tape.ops.iter().map(|op| !matches!(op, Op::Const)));
-        tape.sweep_back_from(
-            &self.values,
-            from.map(|node| (node as usize, 1.0)),
-            &mut self.adjoints,
-        );
+        self.list.sweep_back(&self.values, from, &mut self.adjoints);
         Ok(())
     }
 
@@ -260,8 +255,7 @@ impl Transcript {
             return None;
         }
         self.values.push(value);
-        self.tape.ops.push(op);
-        self.tape.operands.push(operands);
+        self.list.push(op, operands);
         self.callers.push(at);
         Some(node as Node)
     }

@@ -1,0 +1,194 @@
+//! The nodes of a tape, as parallel arrays in recording order.
+//!
+//! Only `tape` can write to these arrays. Other modules read them through accessors, and append
+//! through methods that keep the invariants which [`Tape::validate`] checks.
+
+use std::ops::Range;
+
+use super::Tape;
+use crate::{Op, Result, SourceLine, sample::Draw};
+
+/// The position of a node.
+pub(crate) type Node = u32;
+
+/// An index into a tape's list of source lines.
+pub(crate) type LineId = u32;
+
+#[derive(Clone, Default)]
+pub(super) struct Graph {
+    pub(super) ops: Vec<Op>,
+    /// Each node's operands, which are earlier nodes. Entries past the arity repeat the first, so
+    /// that a sweep may load all three. A leaf holds instead its index among the inputs, the
+    /// constants or the draws.
+    pub(super) operands: Vec<[Node; 3]>,
+    /// Whether each node depends on an input.
+    pub(super) active: Vec<bool>,
+    /// Where each node was recorded.
+    pub(super) lines: Vec<LineId>,
+
+    pub(super) sources: Vec<SourceLine>,
+    pub(super) constants: Vec<f64>,
+    pub(super) input_nodes: Vec<Node>,
+    pub(super) draw_nodes: Vec<Node>,
+    /// The nodes of custom operations, so that checking their orders need not scan the tape.
+    pub(super) custom_nodes: Vec<Node>,
+}
+
+impl Graph {
+    /// Appends a node. For a leaf, `operands` is its index, and the caller must list the leaf there.
+    #[inline]
+    pub(super) fn push(&mut self, op: Op, operands: &[Node], line: LineId) -> Node {
+        let node = self.ops.len() as Node;
+        let active = op == Op::Input || positions(&operands[..op.arity()]).any(|n| self.active[n]);
+        if matches!(op, Op::Custom(_)) {
+            self.custom_nodes.push(node);
+        }
+        self.ops.push(op);
+        self.operands.push(padded(operands));
+        self.active.push(active);
+        self.lines.push(line);
+        node
+    }
+}
+
+/// Reading, beyond what is public.
+impl Tape {
+    /// For each node, whether it depends on an input.
+    #[inline]
+    pub(crate) fn activity(&self) -> &[bool] {
+        &self.graph.active
+    }
+
+    #[inline]
+    pub(crate) fn line(&self, node: usize) -> LineId {
+        self.graph.lines[node]
+    }
+
+    /// The source lines that a [`LineId`] indexes.
+    pub(crate) fn sources(&self) -> &[SourceLine] {
+        &self.graph.sources
+    }
+
+    #[inline]
+    pub(crate) fn constants(&self) -> &[f64] {
+        &self.graph.constants
+    }
+
+    /// The node of each input.
+    #[inline]
+    pub(crate) fn input_ids(&self) -> &[Node] {
+        &self.graph.input_nodes
+    }
+
+    /// The position of one input.
+    #[inline]
+    pub(crate) fn input_node(&self, input: usize) -> usize {
+        self.graph.input_nodes[input] as usize
+    }
+
+    /// The node of each draw.
+    pub(crate) fn draw_ids(&self) -> &[Node] {
+        &self.graph.draw_nodes
+    }
+
+    /// The positions of the custom operations.
+    pub(crate) fn custom_nodes(&self) -> impl Iterator<Item = usize> {
+        positions(&self.graph.custom_nodes)
+    }
+
+    /// A leaf's index among the inputs, the constants or the draws.
+    pub(crate) fn leaf_index(&self, node: usize) -> usize {
+        self.graph.operands[node][0] as usize
+    }
+
+    /// The entries that an [`Op::Pick`] chooses from, and the node of its position.
+    pub(crate) fn table(&self, pick: usize) -> (Range<usize>, usize) {
+        let [first, last, position] = self.graph.operands[pick].map(|node| node as usize);
+        (first..last + 1, position)
+    }
+}
+
+/// Writing. Nodes are appended as they are given: it is [`Builder`](super::Builder) that simplifies.
+impl Tape {
+    /// Appends an operation on earlier nodes.
+    #[inline]
+    pub(crate) fn push(&mut self, op: Op, operands: &[Node], line: LineId) -> Node {
+        debug_assert!(op.arity() > 0 && operands.len() == op.arity());
+        debug_assert!(positions(operands).all(|operand| operand < self.num_nodes()));
+        self.graph.push(op, operands, line)
+    }
+
+    /// Appends an input, which still needs its name.
+    pub(crate) fn push_input(&mut self, value: f64, line: LineId) -> Node {
+        let node = self.graph.push(Op::Input, &[self.num_inputs() as u32], line);
+        self.graph.input_nodes.push(node);
+        self.input_values.push(value);
+        node
+    }
+
+    #[inline]
+    pub(crate) fn push_constant(&mut self, value: f64, line: LineId) -> Node {
+        let index = self.graph.constants.len() as u32;
+        self.graph.constants.push(value);
+        self.graph.push(Op::Const, &[index], line)
+    }
+
+    pub(super) fn push_draw(&mut self, draw: Draw, line: LineId) -> Node {
+        let node = self.graph.push(Op::Draw, &[self.num_draws() as u32], line);
+        self.graph.draw_nodes.push(node);
+        self.draws.push(draw);
+        node
+    }
+
+    pub(crate) fn push_source(&mut self, source: SourceLine) -> LineId {
+        self.graph.sources.push(source);
+        self.graph.sources.len() as LineId - 1
+    }
+
+    /// Counts as active only the nodes that depend on one of `inputs`, so that a reverse sweep skips
+    /// the rest. The tape is then only for sweeping, since it no longer validates.
+    pub(crate) fn restrict_activity(&mut self, inputs: &[usize]) {
+        self.graph.active = self.moved_by(inputs);
+    }
+
+    /// Drops every claim that an operation is continuous, which need not hold of a derivative.
+    pub(crate) fn forget_continuity(&mut self) {
+        self.graph.ops.iter_mut().for_each(|op| *op = op.unmarked());
+    }
+
+    /// This tape with nodes that come from outside, such as from a file. It derives the other
+    /// arrays from these, and then checks everything but the names.
+    pub(crate) fn with_untrusted_nodes(self, nodes: UntrustedNodes) -> Result<Self> {
+        let UntrustedNodes { ops, operands, lines, sources, constants } = nodes;
+        let mut graph = Graph { ops, operands, lines, sources, constants, ..Graph::default() };
+        for (node, (&op, operands)) in (0..).zip(graph.ops.iter().zip(&graph.operands)) {
+            let active = |&operand: &Node| graph.active.get(operand as usize) == Some(&true);
+            graph.active.push(op == Op::Input || operands[..op.arity()].iter().any(active));
+            graph.input_nodes.extend((op == Op::Input).then_some(node));
+            graph.custom_nodes.extend(matches!(op, Op::Custom(_)).then_some(node));
+            graph.draw_nodes.extend((op == Op::Draw).then_some(node));
+        }
+        let tape = Self { graph, ..self };
+        tape.validate_unnamed()?;
+        Ok(tape)
+    }
+}
+
+/// The arrays of a graph that cannot be derived from the others, before they are checked.
+pub(crate) struct UntrustedNodes {
+    pub(crate) ops: Vec<Op>,
+    pub(crate) operands: Vec<[Node; 3]>,
+    pub(crate) lines: Vec<LineId>,
+    pub(crate) sources: Vec<SourceLine>,
+    pub(crate) constants: Vec<f64>,
+}
+
+pub(super) fn positions(nodes: &[Node]) -> impl ExactSizeIterator<Item = usize> {
+    nodes.iter().map(|&node| node as usize)
+}
+
+/// One to three operands, in the form that a graph stores.
+#[inline]
+pub(super) fn padded(operands: &[Node]) -> [Node; 3] {
+    std::array::from_fn(|i| *operands.get(i).unwrap_or(&operands[0]))
+}

@@ -1,0 +1,143 @@
+//! Making a new tape from the nodes of an old one.
+//!
+//! A pass walks the old nodes, operands first, and copies, replaces or skips each. The rewriter
+//! remembers where each node went, and so can carry over everything that refers to nodes: operands,
+//! inputs, draws, outputs, guards and exercise decisions.
+
+use super::{Decision, Guard, LineId, Node, Tape};
+use crate::Op;
+
+const NOT_PLACED: Node = Node::MAX;
+
+pub(crate) struct Rewriter<'a> {
+    old: &'a Tape,
+    new: Tape,
+    /// The new position of each old node.
+    moved: Vec<Node>,
+    /// The old nodes that become inputs and draws, in their new order.
+    inputs: &'a [Node],
+    draws: &'a [Node],
+    /// For each of those old nodes, the kind of leaf that it becomes and its index as one.
+    leaves: Vec<Option<(Op, u32)>>,
+    /// Where the old tape's source lines start among the new one's.
+    first_line: LineId,
+}
+
+impl<'a> Rewriter<'a> {
+    /// Starts a tape with the same inputs and draws as `old`.
+    pub(crate) fn new(old: &'a Tape) -> Self {
+        Self::onto(Tape::empty(), old, old.input_ids(), old.draw_ids())
+    }
+
+    /// Appends to `base`. The old nodes `inputs`, which may be of any kind, become inputs after
+    /// those of `base`, and likewise the old `draws`. Each of them must be copied.
+    pub(super) fn onto(
+        mut base: Tape,
+        old: &'a Tape,
+        inputs: &'a [Node],
+        draws: &'a [Node],
+    ) -> Self {
+        let mut leaves = vec![None; old.num_nodes()];
+        for (op, nodes, first) in
+            [(Op::Input, inputs, base.num_inputs()), (Op::Draw, draws, base.num_draws())]
+        {
+            for (index, &node) in (first as u32..).zip(nodes) {
+                leaves[node as usize] = Some((op, index));
+            }
+        }
+        let first_line = base.sources().len() as LineId;
+        base.graph.sources.extend_from_slice(old.sources());
+        let moved = vec![NOT_PLACED; old.num_nodes()];
+        Self { old, new: base, moved, inputs, draws, leaves, first_line }
+    }
+
+    /// Whether an old node becomes an input or a draw, so that its operands are not needed.
+    pub(super) fn becomes_leaf(&self, node: usize) -> bool {
+        self.leaves[node].is_some()
+    }
+
+    /// Appends an old node, whose operands must already be placed.
+    pub(crate) fn copy(&mut self, node: usize) {
+        let (old, line) = (self.old, self.line(node));
+        self.moved[node] = match (self.leaves[node], old.op(node)) {
+            (Some((op, index)), _) => self.new.graph.push(op, &[index], line),
+            (None, Op::Const) => {
+                self.new.push_constant(old.constants()[old.leaf_index(node)], line)
+            }
+            (None, op) => {
+                debug_assert!(op.arity() > 0, "the new leaves cut off every old input and draw");
+                let operands = old.graph.operands[node].map(|operand| self.moved(operand as usize));
+                self.new.graph.push(op, &operands, line)
+            }
+        };
+    }
+
+    /// Makes whatever referred to an old node refer to the `new` one instead.
+    pub(crate) fn replace(&mut self, node: usize, new: Node) {
+        self.moved[node] = new;
+    }
+
+    /// The new tape so far, to which a pass can append the nodes of a replacement.
+    pub(crate) fn tape(&mut self) -> &mut Tape {
+        &mut self.new
+    }
+
+    /// The new position of an old node.
+    pub(crate) fn moved(&self, node: usize) -> Node {
+        debug_assert_ne!(self.moved[node], NOT_PLACED, "node {node} is used before it is placed");
+        self.moved[node]
+    }
+
+    /// An old node's source line, as the new tape numbers it.
+    pub(crate) fn line(&self, node: usize) -> LineId {
+        self.first_line + self.old.line(node)
+    }
+
+    /// The new tape, with all of the old one's outputs, guards, decisions, names and caveats.
+    pub(crate) fn finish(self) -> Tape {
+        let old = self.old;
+        Tape {
+            input_names: old.input_names.clone(),
+            output_names: old.output_names.clone(),
+            caveats: old.caveats.clone(),
+            ..self.finish_with(&old.output_nodes, &old.guards, &old.decisions)
+        }
+    }
+
+    /// The new tape, with these old nodes as its outputs, and these of the old guards and decisions
+    /// after any of the base's. Names and caveats are left to the caller.
+    pub(super) fn finish_with<'d>(
+        mut self,
+        outputs: &[Node],
+        guards: &[Guard],
+        decisions: impl IntoIterator<Item = &'d Decision>,
+    ) -> Tape {
+        let (old, mut new) = (self.old, std::mem::replace(&mut self.new, Tape::empty()));
+        let moved = |&node: &Node| self.moved(node as usize);
+        let value = |&node: &Node| match old.op(node as usize) {
+            Op::Input => old.input_values[old.leaf_index(node as usize)],
+            _ => 0.0,
+        };
+        let draw = |&node: &Node| old.draws[old.leaf_index(node as usize)].clone();
+        new.graph.input_nodes.extend(self.inputs.iter().map(moved));
+        new.input_values.extend(self.inputs.iter().map(value));
+        new.graph.draw_nodes.extend(self.draws.iter().map(moved));
+        new.draws.extend(self.draws.iter().map(draw));
+        new.output_nodes = outputs.iter().map(moved).collect();
+        new.guards.extend(guards.iter().map(|guard| Guard {
+            mask: moved(&guard.mask),
+            line: self.first_line + guard.line,
+            ..*guard
+        }));
+        for Decision { coefficients, payoff, hold, basis } in decisions {
+            let first_coefficient = moved(&old.input_ids()[*coefficients as usize]);
+            new.decisions.push(Decision {
+                coefficients: new.leaf_index(first_coefficient as usize) as u32,
+                payoff: moved(payoff),
+                hold: moved(hold),
+                basis: basis.iter().map(moved).collect(),
+            });
+        }
+        new
+    }
+}
