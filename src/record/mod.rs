@@ -1,5 +1,6 @@
 //! Running a closure once, and keeping what it computed as a tape.
 
+#[path = "../symbolic/derivative_tapes.rs"]
 mod derived;
 mod exercise;
 mod float;
