@@ -57,6 +57,7 @@ mod record;
 mod sample;
 mod simulate;
 mod sweep;
+mod symbolic;
 mod tape;
 #[cfg(feature = "ndarray")]
 pub mod tensor;

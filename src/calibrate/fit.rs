@@ -132,7 +132,7 @@ impl Fit {
         let Equations { tape, parameters, inputs: fitted, .. } = &self.equations;
         let quotes = Vec::from_iter((0..fitted.len()).filter(|input| !parameters.contains(input)));
         let at_fit = tape.clone().with_input_values(fitted.clone());
-        let steps = record_function(&at_fit, 0, |inputs, _| {
+        let steps = record_function(&at_fit, |inputs| {
             let (mut inputs, mut values) = (inputs.to_vec(), Vec::new());
             parameters.iter().for_each(|&input| inputs[input] = Var::from(fitted[input]));
             let sizes: [Var; STEPS] = std::array::from_fn(|_| {

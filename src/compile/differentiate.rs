@@ -1,4 +1,4 @@
-//! Making the derivative a tape, by recording the sweeps.
+//! Making a tape of the model with its derivatives, by running the sweeps on symbols.
 
 use std::ops::Range;
 
@@ -6,58 +6,75 @@ use rustc_hash::FxHashMap;
 
 use super::{Gradients, Job, PassObserver, PassSize, split::Split, tables::Scatter};
 use crate::{
-    DualVec, Error, Limit, Op, Result, Tape, Var,
+    DualVec, Error, Limit, Op, Result, Tape,
     num::{accumulate, is_zero},
-    record::record_function,
+    symbolic::{Emitter, Symbol, with_zero_tangents},
 };
 
-/// The directions in one forward sweep. A value is kept from sweep to sweep, and a tangent is not.
+/// How many tangents one forward sweep carries. More inputs take more sweeps, which share their
+/// values but not their tangents.
 pub(crate) const DIRECTIONS: usize = 8;
 
+/// How a program computes its derivatives.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
-    /// A sweep of adjoints for each output.
+    /// A sweep of adjoints for each output. Where only their sums are needed, it stops at the
+    /// frontier.
     Reverse,
-    /// Likewise, but each scenario's adjoints go all the way to the inputs. It is slower, and is for
-    /// inputs at which [`Prologue::is_singular`](super::Prologue::is_singular).
+    /// A sweep of adjoints for each output, which takes each scenario all the way to the inputs. It
+    /// is slower, and is for inputs at which [`Prologue::is_singular`](super::Prologue::is_singular).
     ReverseToInputs,
     /// A tangent for each input.
     Forward,
 }
 
-pub(super) struct Stages {
-    /// From the inputs to the frontier, which starts with the fed inputs.
+/// A model, cut at its frontier and differentiated.
+pub(super) struct Differentiated {
+    /// From the inputs to the frontier, which starts with the per-scenario inputs.
     pub(super) prologue: Tape,
-    /// From the frontier and the draws to the job's results, then to the columns of the scatters,
-    /// and then to what is summed.
+    /// From the frontier and the draws to the job's results, then to the columns that the scatters
+    /// read, and then to what is summed over scenarios.
     pub(super) derivative: Tape,
-    pub(super) summed: Summed,
+    pub(super) sums: SumPlan,
 }
 
-/// Where the sums over scenarios belong.
+/// Which derivative each sum over scenarios is.
 #[derive(Default)]
-pub(super) struct Summed {
-    /// Whether places are in the frontier, rather than among the wanted inputs.
+pub(super) struct SumPlan {
+    /// Whether the sums are adjoints of the frontier, still to be swept back through the prologue.
+    /// Otherwise they are already the sensitivities.
     pub(super) at_frontier: bool,
-    /// For each output, the places of the program's sums, in their order.
-    pub(super) sums: Vec<Vec<usize>>,
-    /// And those of the bins, to which the scatters add, a table at a time.
-    pub(super) bins: Vec<Vec<Range<usize>>>,
+    /// For each output, where each of its sums belongs: an index into the frontier if
+    /// `at_frontier`, and otherwise into the inputs that the job differentiates in.
+    pub(super) places: Vec<Vec<usize>>,
+    /// For each output, the ranges of the frontier that are tables which it picks from. Each entry
+    /// of those has a *bin*: a sum that the scatters add to.
+    pub(super) tables: Vec<Vec<Range<usize>>>,
     pub(super) num_bins: usize,
     pub(super) scatters: Vec<Scatter>,
-    pub(super) num_columns: usize,
+    /// The result columns that the scatters read.
+    pub(super) num_scatter_columns: usize,
 }
 
-/// An output's derivatives.
+/// One output's derivatives.
 #[derive(Clone, Default)]
-struct Row {
-    /// In each variable, but for what the picks add.
-    entries: Vec<Var>,
-    /// The inputs that are a table, the position in it, and the adjoint.
-    picks: Vec<(Range<usize>, usize, Var)>,
+struct OutputGradient<'a> {
+    /// In each of the inputs `wrt`, without what the picks add.
+    entries: Vec<Symbol<'a>>,
+    picks: Vec<PickAdjoint<'a>>,
 }
 
-impl Stages {
+/// The adjoint of a pick, which belongs to a different entry of its table in each scenario.
+#[derive(Clone)]
+struct PickAdjoint<'a> {
+    /// The inputs that are the table's entries.
+    table: Range<usize>,
+    /// The node of the position in the table.
+    position: usize,
+    adjoint: Symbol<'a>,
+}
+
+impl Differentiated {
     /// `model` is the job's tape, with its guards as an output.
     pub(super) fn new(
         job: &Job,
@@ -66,111 +83,116 @@ impl Stages {
         observe: &mut PassObserver,
     ) -> Result<Self> {
         let at_frontier = (job.gradients, mode) == (Gradients::Summed, Mode::Reverse);
-        let (Split { prologue, mut body }, variables) = if at_frontier {
+        let (Split { prologue, mut body }, wrt) = if at_frontier {
             split_at_shared_work(job, model)
         } else {
             split_at_inputs(job, model)
         };
         observe("hoist prologue", PassSize::Nodes(body.num_nodes()));
-        // The reverse sweep then leaves alone what no wanted input moves.
-        body.restrict_activity(&variables);
-        let (sums, bins) = (vec![Vec::new(); job.num_reported], vec![Vec::new(); job.num_reported]);
-        let mut summed = Summed { at_frontier, sums, bins, ..Summed::default() };
-        let derivative = record_function(&body, 0, |inputs, draws| {
-            // Tangents come first, so that each is recorded beside its value and neither is stored.
-            let forward =
-                (mode == Mode::Forward).then(|| tangents(&body, inputs, draws, &variables));
-            let mut values = Vec::new();
-            body.sweep_forward(inputs, draws, &mut values);
-            let mut results: Vec<_> = body.output_nodes().map(|node| values[node]).collect();
-            let rows: Box<dyn Iterator<Item = Row>> = match forward {
-                _ if variables.is_empty() => return results,
-                Some(rows) => Box::new(rows.into_iter()),
-                None => Box::new(
-                    (0..).map(|output| adjoints(&body, &values, output, &variables, at_frontier)),
-                ),
-            };
-            let (mut columns, mut sums) = (Vec::new(), Vec::new());
-            for (output, Row { entries, picks }) in rows.take(job.num_reported).enumerate() {
-                summed.add_scatters(output, picks, &values, &mut columns);
-                for (place, entry) in entries.into_iter().enumerate() {
-                    if job.gradients == Gradients::PerScenario {
-                        results.push(entry);
-                    } else if !is_zero(entry) {
-                        sums.push(entry);
-                        summed.sums[output].push(if at_frontier {
-                            variables[place]
-                        } else {
-                            place
-                        });
-                    }
+
+        body.restrict_activity(&wrt);
+        let mut sums = SumPlan::new(at_frontier, job.num_reported);
+        let derivative =
+            differentiate(job, &body, mode, &wrt, &mut sums).map_err(|error| match error {
+                Error::TooLarge { what, limit } => {
+                    Error::TooLarge { what: format!("with its derivatives, {what}"), limit }
                 }
-            }
-            summed.num_columns = columns.len();
-            [results, columns, sums].concat()
-        })
-        .map_err(|error| match error {
-            Error::TooLarge { what, limit } => {
-                Error::TooLarge { what: format!("with its derivatives, {what}"), limit }
-            }
-            other => other,
-        })?;
-        Limit::TableSums.check(summed.num_bins, "the work of the look-ups' derivatives")?;
+                other => other,
+            })?;
+        Limit::TableSums.check(sums.num_bins, "the work of the look-ups' derivatives")?;
         observe("differentiate", PassSize::Nodes(derivative.num_nodes()));
-        Ok(Self { prologue, derivative, summed })
+        Ok(Self { prologue, derivative, sums })
     }
 }
 
-impl Summed {
-    /// Gives each of an output's tables its bins, and each position and adjoint a column.
-    fn add_scatters(
+/// The tape of `body` with its derivatives in the inputs `wrt`. It notes each sum in `plan`.
+fn differentiate(
+    job: &Job,
+    body: &Tape,
+    mode: Mode,
+    wrt: &[usize],
+    plan: &mut SumPlan,
+) -> Result<Tape> {
+    let emitter = Emitter::new(body);
+    let (inputs, draws) = (emitter.inputs_of(body), emitter.draws_of(body));
+    // Tangents come first, so that each is emitted beside its value and neither waits in memory.
+    let mut by_tangents =
+        (mode == Mode::Forward).then(|| tangents(body, &inputs, &draws, wrt).into_iter());
+    let mut values = Vec::new();
+    body.sweep_forward(&inputs, &draws, &mut values);
+    let mut results = Vec::from_iter(body.output_nodes().map(|node| values[node]));
+    if wrt.is_empty() {
+        return emitter.finish(results);
+    }
+
+    let (mut scatter_columns, mut summands) = (Vec::new(), Vec::new());
+    for output in 0..job.num_reported {
+        let OutputGradient { entries, picks } = by_tangents
+            .as_mut()
+            .and_then(Iterator::next)
+            .unwrap_or_else(|| adjoints(body, &values, output, wrt, plan.at_frontier));
+        plan.add_scatters(output, picks, &values, &mut scatter_columns);
+        if job.gradients == Gradients::PerScenario {
+            results.extend(entries);
+            continue;
+        }
+        for (index, entry) in entries.into_iter().enumerate().filter(|&(_, own)| !is_zero(own)) {
+            summands.push(entry);
+            plan.places[output].push(if plan.at_frontier { wrt[index] } else { index });
+        }
+    }
+    plan.num_scatter_columns = scatter_columns.len();
+    emitter.finish([results, scatter_columns, summands].concat())
+}
+
+impl SumPlan {
+    fn new(at_frontier: bool, num_outputs: usize) -> Self {
+        let (places, tables) = (vec![Vec::new(); num_outputs], vec![Vec::new(); num_outputs]);
+        Self { at_frontier, places, tables, ..Self::default() }
+    }
+
+    /// Gives each of an output's tables its bins, and each position and adjoint one of `columns`.
+    fn add_scatters<'a>(
         &mut self,
         output: usize,
-        picks: Vec<(Range<usize>, usize, Var)>,
-        values: &[Var],
-        columns: &mut Vec<Var>,
+        picks: Vec<PickAdjoint<'a>>,
+        values: &[Symbol<'a>],
+        columns: &mut Vec<Symbol<'a>>,
     ) {
-        if picks.is_empty() {
-            return;
-        }
-        let (mut tables, mut known) = (FxHashMap::default(), FxHashMap::default());
+        let (mut first_bins, mut position_columns) = (FxHashMap::default(), FxHashMap::default());
         let mut column = |value| {
             columns.push(value);
             columns.len() - 1
         };
-        for (table, position, adjoint) in picks {
-            let first = *tables.entry(table.clone()).or_insert_with(|| {
-                self.bins[output].push(table.clone());
+        for PickAdjoint { table, position, adjoint } in picks {
+            let first = *first_bins.entry(table.clone()).or_insert_with(|| {
+                self.tables[output].push(table.clone());
                 self.num_bins += table.len();
                 self.num_bins - table.len()
             });
-            let positions = *known.entry(position).or_insert_with(|| column(values[position]));
-            self.scatters.push(Scatter {
-                positions,
-                adjoints: column(adjoint),
-                first,
-                len: table.len(),
-            });
+            let positions =
+                *position_columns.entry(position).or_insert_with(|| column(values[position]));
+            let (adjoints, len) = (column(adjoint), table.len());
+            self.scatters.push(Scatter { positions, adjoints, first, len });
         }
     }
 }
 
-/// The chain rule is linear in the adjoint, so for means the frontier's adjoints can be summed over
-/// scenarios first, and carried through the prologue once. Also gives the frontier nodes that move.
+/// Hoists all that does not vary into the prologue. Also gives the body's inputs to differentiate
+/// in: those nodes of the frontier that depend on an input whose sensitivity is needed.
+///
+/// The chain rule is linear in the adjoint, so for a mean the frontier's adjoints can be summed over
+/// scenarios first, and swept back through the prologue once.
 fn split_at_shared_work(job: &Job, model: &Tape) -> (Split, Vec<usize>) {
     let split = Split::new(model, &job.fed);
-    let prologue = &split.prologue;
-    let moves = prologue.downstream(job.wanted.iter().map(|&input| prologue.input_ids()[input]));
-    let moving = prologue
-        .output_nodes()
-        .enumerate()
-        .filter(|&(_, node)| moves[node])
-        .map(|(place, _)| place)
-        .collect();
-    (split, moving)
+    let moves = split.prologue.moved_by(&job.wanted);
+    let frontier = split.prologue.output_nodes().enumerate();
+    let wrt = frontier.filter(|&(_, node)| moves[node]).map(|(place, _)| place).collect();
+    (split, wrt)
 }
 
-/// A prologue that only puts the fed inputs first. Also gives the places of the wanted ones.
+/// Leaves in the body all that depends on an input, with the per-scenario inputs first. Also gives
+/// the body's inputs to differentiate in.
 fn split_at_inputs(job: &Job, model: &Tape) -> (Split, Vec<usize>) {
     let mut order = job.fed.clone();
     let mut places = vec![None; model.num_inputs()];
@@ -182,12 +204,20 @@ fn split_at_inputs(job: &Job, model: &Tape) -> (Split, Vec<usize>) {
     (Split::new(model, &order), job.wanted.iter().filter_map(|&input| places[input]).collect())
 }
 
-/// An output's derivatives in `variables`. To `scatter` is to leave picks, whose tables are then
-/// inputs, to the caller.
-fn adjoints(tape: &Tape, values: &[Var], output: usize, variables: &[usize], scatter: bool) -> Row {
-    let (mut adjoints, mut picks) = (vec![Var::from(0.0); tape.num_nodes()], Vec::new());
+/// One output's derivatives in the inputs `wrt`, by a reverse sweep.
+///
+/// With `scatter`, every table is a run of inputs, and the adjoint of each pick is given to the
+/// caller rather than sent to the entries.
+fn adjoints<'a>(
+    tape: &Tape,
+    values: &[Symbol<'a>],
+    output: usize,
+    wrt: &[usize],
+    scatter: bool,
+) -> OutputGradient<'a> {
+    let (mut adjoints, mut picks) = (vec![Symbol::Const(0.0); tape.num_nodes()], Vec::new());
     let end = tape.output_nodes[output] as usize;
-    adjoints[end] = Var::from(f64::from(tape.is_active(end)));
+    adjoints[end] = Symbol::Const(f64::from(tape.is_active(end)));
     for node in (0..=end).rev() {
         let adjoint = adjoints[node];
         if !(scatter && tape.op(node) == Op::Pick) {
@@ -197,29 +227,32 @@ fn adjoints(tape: &Tape, values: &[Var], output: usize, variables: &[usize], sca
         let (table, position) = tape.table(node);
         if !is_zero(adjoint) && tape.is_active(table.end - 1) {
             let first = tape.leaf_index(table.start);
-            picks.push((first..first + table.len(), position, adjoint));
+            picks.push(PickAdjoint { table: first..first + table.len(), position, adjoint });
         }
     }
-    let entries = variables.iter().map(|&input| adjoints[tape.input_node(input)]);
-    Row { entries: entries.collect(), picks }
+    let entries = wrt.iter().map(|&input| adjoints[tape.input_node(input)]);
+    OutputGradient { entries: entries.collect(), picks }
 }
 
-/// Every output's, in forward mode. The sweeps record their values again, and the recorder shares
-/// them.
-fn tangents(tape: &Tape, inputs: &[Var], draws: &[Var], variables: &[usize]) -> Vec<Row> {
-    let still = |numbers: &[Var]| {
-        numbers.iter().map(|&x| DualVec::<DIRECTIONS, _>::moving(x, None)).collect::<Vec<_>>()
-    };
-    let (mut rows, mut values) = (vec![Row::default(); tape.num_outputs()], Vec::new());
-    for variables in variables.chunks(DIRECTIONS) {
-        let mut duals = still(inputs);
-        for (direction, &input) in variables.iter().enumerate() {
+/// Every output's derivatives in the inputs `wrt`, by forward sweeps. Each sweep emits the values
+/// again, and the builder merges them as common subexpressions.
+fn tangents<'a>(
+    tape: &Tape,
+    inputs: &[Symbol<'a>],
+    draws: &[Symbol<'a>],
+    wrt: &[usize],
+) -> Vec<OutputGradient<'a>> {
+    let mut gradients = vec![OutputGradient::default(); tape.num_outputs()];
+    let (draws, mut values) = (with_zero_tangents::<DIRECTIONS>(draws), Vec::new());
+    for wrt in wrt.chunks(DIRECTIONS) {
+        let mut duals = with_zero_tangents(inputs);
+        for (direction, &input) in wrt.iter().enumerate() {
             duals[input] = DualVec::moving(inputs[input], Some(direction));
         }
-        tape.sweep_forward(&duals, &still(draws), &mut values);
-        for (row, node) in rows.iter_mut().zip(tape.output_nodes()) {
-            row.entries.extend(&values[node].tangents[..variables.len()]);
+        tape.sweep_forward(&duals, &draws, &mut values);
+        for (gradient, node) in gradients.iter_mut().zip(tape.output_nodes()) {
+            gradient.entries.extend(&values[node].tangents[..wrt.len()]);
         }
     }
-    rows
+    gradients
 }

@@ -21,7 +21,7 @@ mod tables;
 mod verify;
 
 pub(crate) use differentiate::{DIRECTIONS, Mode};
-use differentiate::{Stages, Summed};
+use differentiate::{Differentiated, SumPlan};
 pub(crate) use explain::explain;
 use explain::{PassObserver, PassSize};
 pub(crate) use job::{Gradients, Job};
@@ -44,7 +44,7 @@ pub(crate) struct Compiled {
     setup: Tape,
     /// The values of the uniforms that are constants.
     constants: Vec<f64>,
-    summed: Summed,
+    sums: SumPlan,
     /// The prologue's nodes for the inputs whose sensitivities are wanted.
     wanted: Vec<usize>,
     num_fed: usize,
@@ -74,7 +74,8 @@ impl Compiled {
         observe("lower guards", PassSize::Nodes(model.num_nodes()));
         let model = without_varying_tables(model, &job.fed)?;
         observe("lower tables", PassSize::Nodes(model.num_nodes()));
-        let Stages { prologue, derivative, summed } = Stages::new(job, &model, mode, observe)?;
+        let Differentiated { prologue, derivative, sums } =
+            Differentiated::new(job, &model, mode, observe)?;
         drop(model);
         let Split { prologue: setup, body } =
             Split::new(&derivative, &Vec::from_iter(0..job.fed.len()));
@@ -82,13 +83,13 @@ impl Compiled {
         observe("hoist setup", PassSize::Nodes(body.num_nodes()));
         let (constants, num_fed) = (body.constants().to_vec(), job.fed.len());
         let wanted = job.wanted.iter().map(|&input| prologue.input_node(input)).collect();
-        let program = Program::new(body, job, summed.num_columns, room, observe)?;
-        Ok((Self { prologue, setup, constants, summed, wanted, num_fed }, program))
+        let program = Program::new(body, job, sums.num_scatter_columns, room, observe)?;
+        Ok((Self { prologue, setup, constants, sums, wanted, num_fed }, program))
     }
 
     /// How the program's last results are to be added to the entries of tables.
     pub(crate) fn scatters(&self) -> &[Scatter] {
-        &self.summed.scatters
+        &self.sums.scatters
     }
 
     /// Runs the prologue at `inputs`.
@@ -99,7 +100,7 @@ impl Compiled {
             compiled: self,
             values,
             adjoints: Vec::new(),
-            bins: Bins::new(self.summed.num_bins),
+            bins: Bins::new(self.sums.num_bins),
         }
     }
 }
@@ -118,13 +119,13 @@ impl Prologue<'_> {
     /// Whether a slope of the prologue is not finite. Then adjoints must not be summed before it:
     /// they might cancel to a zero, which would absorb what each scenario has.
     pub(crate) fn is_singular(&mut self) -> bool {
-        let Compiled { prologue, summed, wanted, .. } = self.compiled;
-        if !summed.at_frontier || wanted.is_empty() {
+        let Compiled { prologue, sums: plan, wanted, .. } = self.compiled;
+        if !plan.at_frontier || wanted.is_empty() {
             return false;
         }
         // Seeds that no model's own coefficients cancel.
-        let entries = summed.bins.iter().flatten().cloned().flatten();
-        let places = summed.sums.iter().flatten().copied().chain(entries);
+        let entries = plan.tables.iter().flatten().cloned().flatten();
+        let places = plan.places.iter().flatten().copied().chain(entries);
         let seeds = places.map(|place| (place, 2.0 + (place as f64).sin()));
         prologue.sweep_back(&self.values, seeds, &mut self.adjoints);
         wanted.iter().any(|&node| !self.adjoints[node].is_finite())
@@ -132,9 +133,9 @@ impl Prologue<'_> {
 
     /// Takes from a block's `results` those that are not the job's: the adjoints of its look-ups.
     pub(crate) fn scatter(&mut self, results: &[f64], lanes: usize, count: usize) {
-        let summed = &self.compiled.summed;
-        let columns = &results[results.len() - summed.num_columns * lanes..];
-        self.bins.add(&summed.scatters, columns, lanes, count);
+        let plan = &self.compiled.sums;
+        let columns = &results[results.len() - plan.num_scatter_columns * lanes..];
+        self.bins.add(&plan.scatters, columns, lanes, count);
     }
 
     /// Takes those adjoints from an engine that has added them up itself, a sum for each bin.
@@ -149,11 +150,11 @@ impl Prologue<'_> {
         mut sums: impl Iterator<Item = f64>,
         gradients: &mut [f64],
     ) {
-        let Compiled { prologue, summed, wanted, .. } = self.compiled;
+        let Compiled { prologue, sums: plan, wanted, .. } = self.compiled;
         let (mut bins, rows) = (self.bins.take(), gradients.chunks_exact_mut(wanted.len().max(1)));
-        for ((places, tables), row) in summed.sums.iter().zip(&summed.bins).zip(rows) {
+        for ((places, tables), row) in plan.places.iter().zip(&plan.tables).zip(rows) {
             let sums = places.iter().copied().zip(&mut sums);
-            if summed.at_frontier && places.len() + tables.len() > 0 {
+            if plan.at_frontier && places.len() + tables.len() > 0 {
                 let seeds = sums.chain(tables.iter().cloned().flatten().zip(&mut bins));
                 prologue.sweep_back(&self.values, seeds, &mut self.adjoints);
                 row.iter_mut().zip(wanted).for_each(|(entry, &node)| *entry = self.adjoints[node]);

@@ -6,7 +6,7 @@
 use crate::{
     Op, Result, Tape,
     num::tables::{nearest, pick_by_selects},
-    record::record_function,
+    symbolic::Emitter,
 };
 
 /// Neighbouring scenarios add to different copies of a sum, or each would wait for the one before.
@@ -83,16 +83,16 @@ pub(super) fn without_varying_tables(model: Tape, fed: &[usize]) -> Result<Tape>
     if !(0..model.num_nodes()).any(|node| model.op(node) == Op::Entry && varying[node]) {
         return Ok(model);
     }
-    record_function(&model, 0, |inputs, draws| {
-        let mut values = Vec::with_capacity(model.num_nodes());
-        for node in 0..model.num_nodes() {
-            let (table, position) = model.table(node);
-            values.push(if model.op(node) == Op::Pick && varying[table.end - 1] {
-                pick_by_selects(table.len(), &|i| values[table.start + i], values[position])
-            } else {
-                model.compute(node, inputs, draws, &values)
-            });
-        }
-        model.output_nodes().map(|node| values[node]).collect()
-    })
+    let emitter = Emitter::new(&model);
+    let (inputs, draws) = (emitter.inputs_of(&model), emitter.draws_of(&model));
+    let mut values = Vec::with_capacity(model.num_nodes());
+    for node in 0..model.num_nodes() {
+        let (table, position) = model.table(node);
+        values.push(if model.op(node) == Op::Pick && varying[table.end - 1] {
+            pick_by_selects(table.len(), &|i| values[table.start + i], values[position])
+        } else {
+            model.compute(node, &inputs, &draws, &values)
+        });
+    }
+    emitter.finish(model.output_nodes().map(|node| values[node]))
 }

@@ -27,14 +27,14 @@ macro_rules! operators {
             }
         }
     };
-    (@arithmetic [$($generics:tt)*] $type:ty, $op:ident $method:ident $assign:ident $assign_method:ident) => {
-        $crate::num::operators!(@binary [$($generics)*] $type, $op $method,
+    (@arithmetic [$($($generics:tt)+)?] $type:ty, $op:ident $method:ident $assign:ident $assign_method:ident) => {
+        $crate::num::operators!(@binary [$($($generics)+)?] $type, $op $method,
             ($type, $type) ($type, &$type) ($type, f64) ($type, &f64)
             (&$type, $type) (&$type, &$type) (&$type, f64) (&$type, &f64)
             (f64, $type) (f64, &$type) (&f64, $type) (&f64, &$type)
         );
 
-        impl<Right: Into<Self>, $($generics)*> std::ops::$assign<Right> for $type {
+        impl<$($($generics)+,)? Right: Into<Self>> std::ops::$assign<Right> for $type {
             #[inline]
             #[track_caller]
             fn $assign_method(&mut self, other: Right) {
@@ -66,8 +66,8 @@ macro_rules! operators {
             }
         }
     };
-    (@fold [$($generics:tt)*] $type:ty, $trait:ident $method:ident $identity:literal, $assign:tt) => {
-        impl<Item: Into<Self>, $($generics)*> std::iter::$trait<Item> for $type {
+    (@fold [$($($generics:tt)+)?] $type:ty, $trait:ident $method:ident $identity:literal, $assign:tt) => {
+        impl<$($($generics)+,)? Item: Into<Self>> std::iter::$trait<Item> for $type {
             #[track_caller]
             fn $method<I: Iterator<Item = Item>>(items: I) -> Self {
                 let mut total = Self::from($identity);

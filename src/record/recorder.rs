@@ -12,7 +12,7 @@ use crate::{
     Error, Result, Tape,
     error::{by_name, check_finite},
     sample::{BrownianStep, Draw, Law},
-    tape::{Builder, Names, Node, Operand},
+    tape::{Names, Operand},
 };
 
 /// Runs `model` once, and freezes what it computes into a tape.
@@ -93,36 +93,6 @@ pub fn record_at<Y: AsRef<[Var]>>(
     tape.with_plain_names()
 }
 
-/// Records a function of the inputs of `like`, of `extra` more, and of its draws. The new tape has
-/// no names, and shares the sources of `like`. It claims no continuity, which a derivative may lack.
-pub(crate) fn record_function(
-    like: &Tape,
-    extra: usize,
-    function: impl FnOnce(&[Var], &[Var]) -> Vec<Var>,
-) -> Result<Tape> {
-    let mut tape = Recording::capture(|recording| {
-        Recording::attribute_to(0);
-        Recording::step(&[], |recording, _| {
-            recording.builder = Builder::with_sources_of(like);
-            Ok(())
-        });
-        let rec = Recorder::new(recording);
-        let at = |&node: &Node| Recording::attribute_to(like.line(node as usize));
-        let own = like.input_ids().iter().map(at).zip(&like.input_values).map(|((), &value)| value);
-        let inputs: Vec<_> = own
-            .chain(std::iter::repeat_n(0.0, extra))
-            .map(|value| rec.unnamed_input(value))
-            .collect();
-        let draws = like.draw_ids().iter().map(at).zip(&like.draws);
-        let draws: Vec<_> = draws
-            .map(|((), draw)| rec.stream(draw.stream).sample(draw.law.clone(), draw.step))
-            .collect();
-        function(&inputs, &draws).into_iter().for_each(|output| rec.unnamed_output(output));
-    })?;
-    tape.forget_continuity();
-    Ok(tape)
-}
-
 /// Declares a model's inputs, draws and outputs, inside [`record`].
 #[derive(Debug)]
 pub struct Recorder {
@@ -134,7 +104,7 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    fn new(recording: RecordingId) -> Self {
+    pub(super) fn new(recording: RecordingId) -> Self {
         Self { recording, stream: 0, inputs: None, not_send: PhantomData }
     }
 
@@ -263,7 +233,7 @@ impl Recorder {
     }
 
     #[track_caller]
-    fn unnamed_input(&self, mut value: f64) -> Var {
+    pub(super) fn unnamed_input(&self, mut value: f64) -> Var {
         let node = Recording::step(&[self.recording], |recording, line| {
             let position = recording.builder.tape.num_inputs();
             value = *self.inputs.as_ref().and_then(|own| own.get(position)).unwrap_or(&value);
@@ -273,7 +243,7 @@ impl Recorder {
     }
 
     #[track_caller]
-    fn unnamed_output(&self, value: Var) {
+    pub(super) fn unnamed_output(&self, value: Var) {
         Recording::step(&[self.recording, value.recording], |recording, line| {
             recording.builder.output(value.operand(), line);
             Ok(())

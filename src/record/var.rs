@@ -4,7 +4,7 @@ use std::{fmt, marker::PhantomData};
 
 use super::recording::{NO_RECORDING, Recording, RecordingId, UNRECORDED};
 use crate::{
-    Op, Real, Tape,
+    Op, Real,
     num::{Demand, Number, comparisons, operations, operators, real_methods, tables::pick},
     tape::{Guard, Node, Operand},
 };
@@ -66,9 +66,8 @@ impl Var {
     #[track_caller]
     pub(super) fn guard(mask: Self, expected: bool, pins: bool, demand: Option<Demand>) {
         Recording::step(&[mask.recording], |recording, line| {
-            let node = recording.builder.node(mask.operand(), line);
-            let line = users_line(&recording.builder.tape, node, line);
-            recording.builder.tape.guards.push(Guard { mask: node, expected, pins, demand, line });
+            let mask = recording.builder.node(mask.operand(), line);
+            recording.builder.guard(Guard { mask, expected, pins, demand, line });
             Ok(())
         });
     }
@@ -93,14 +92,7 @@ impl Number for Var {
             return Self::from(value);
         };
         let result = Recording::step(owners, |recording, line| {
-            if let Op::Custom(partial) = op
-                && !partial.defines(0)
-            {
-                return Err(
-                    partial.undefined(0, recording.builder.tape.sources()[line as usize].clone())
-                );
-            }
-            Ok(recording.builder.op(op, &operands.map(Self::operand)[..op.arity()], line))
+            recording.builder.defined_op(op, &operands.map(Self::operand)[..op.arity()], line)
         });
         Self::new(value, result, owner)
     }
@@ -137,20 +129,6 @@ impl Number for Var {
         });
         Self::new(pick(len, |i| entries[i].value, position.value), result, position.recording)
     }
-}
-
-/// The line to report for a branch on `mask`. Comparing references or tuples branches inside the
-/// standard library, so then it is the line that computed the newest of the values compared.
-fn users_line(tape: &Tape, mask: Node, line: u32) -> u32 {
-    let in_std = |line: u32| {
-        let file = tape.sources()[line as usize].file();
-        file.contains("library/core/src") || file.contains(r"library\core\src")
-    };
-    if !in_std(line) {
-        return line;
-    }
-    let lines = tape.operands(mask as usize).map(|node| (node, tape.line(node)));
-    lines.filter(|&(_, line)| !in_std(line)).max().map_or(line, |(_, line)| line)
 }
 
 impl From<f64> for Var {

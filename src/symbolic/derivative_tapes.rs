@@ -1,6 +1,6 @@
 //! A tape's derivatives, as other tapes.
 
-use super::{Var, recorder::record_function, recording::Recording};
+use super::{Emitter, Symbol, with_zero_tangents};
 use crate::{
     Dual, Limit, Real, Result, Tape,
     num::{Break, accumulate},
@@ -38,21 +38,15 @@ impl Tape {
         let mut output_names = self.output_names.clone();
         self.output_names.iter().try_for_each(|name| output_names.push(&format!("d_{name}")))?;
 
-        let mut tape = record_function(self, moving.len(), |inputs, draws| {
-            let still = |&value: &Var| Dual::moving(value, None);
-            let (inputs, direction) = inputs.split_at(self.num_inputs());
-            let (mut inputs, draws): (Vec<_>, Vec<_>) =
-                (inputs.iter().map(still).collect(), draws.iter().map(still).collect());
-            moving
-                .iter()
-                .zip(direction)
-                .for_each(|(&input, &step)| inputs[input].tangents = [step]);
-
-            let values = self.record_again(&inputs, &draws);
-            self.record_guards(|mask| values[mask].value);
-            let outputs = || self.output_nodes().map(|node| values[node]);
-            outputs().map(|y| y.value).chain(outputs().map(|y| y.tangents[0])).collect()
-        })?;
+        let emitter = Emitter::new(self);
+        let mut inputs = with_zero_tangents(&emitter.inputs_of(self));
+        moving.iter().for_each(|&input| inputs[input].tangents = [emitter.input(0.0)]);
+        let draws = with_zero_tangents(&emitter.draws_of(self));
+        let values = self.emit_forward(&emitter, &inputs, &draws);
+        emitter.guards_of(self, |mask| values[mask].value);
+        let outputs = || self.output_nodes().map(|node| values[node]);
+        let mut tape =
+            emitter.finish(outputs().map(|y| y.value).chain(outputs().map(|y| y.tangents[0])))?;
         (tape.input_names, tape.caveats) = (input_names, self.caveats_of_derivatives(&moving));
         Ok(tape.with_output_names(output_names).optimize())
     }
@@ -77,9 +71,9 @@ impl Tape {
         self.slopes(&self.input_names.positions(inputs)?)
     }
 
-    /// Likewise, for the inputs at these positions.
+    /// [`jacobian_tape`](Self::jacobian_tape), for the inputs at these indices.
     pub(crate) fn slopes(&self, inputs: &[usize]) -> Result<Self> {
-        let rows = self.output_names.iter().enumerate().map(|(output, y)| Row {
+        let rows = self.output_names.iter().enumerate().map(|(output, y)| JacobianRow {
             output,
             inputs,
             prefix: format!("d_{y}"),
@@ -105,7 +99,7 @@ impl Tape {
         let names = owned(inputs);
         let (slopes, inputs) = (self.jacobian_tape(&names)?, self.input_names.positions(&names)?);
         let pairs = self.output_names.iter().flat_map(|y| (0..inputs.len()).map(move |a| (y, a)));
-        let rows = (self.num_outputs()..).zip(pairs).map(|(output, (y, a))| Row {
+        let rows = (self.num_outputs()..).zip(pairs).map(|(output, (y, a))| JacobianRow {
             output,
             inputs: &inputs[a..],
             prefix: format!("d2_{y}/d_{}", self.input_names[inputs[a]]),
@@ -114,36 +108,34 @@ impl Tape {
     }
 
     /// This tape, with the derivatives of each of `rows` as more outputs.
-    fn with_rows(&self, rows: Vec<Row>) -> Result<Self> {
+    fn with_rows(&self, rows: Vec<JacobianRow>) -> Result<Self> {
         let count: usize = rows.iter().map(|row| row.inputs.len()).sum();
         Limit::DerivativeOutputs.check(count, format_args!("a tape of {count} derivatives"))?;
         let columns = rows.first().map_or(&[][..], |row| row.inputs);
         self.check_differentiable(&self.moved_by(columns), 1)?;
         let (names, mut output_names) = (&self.input_names, self.output_names.clone());
-        for Row { inputs, prefix, .. } in &rows {
+        for JacobianRow { inputs, prefix, .. } in &rows {
             inputs
                 .iter()
                 .try_for_each(|&x| output_names.push(&format!("{prefix}/d_{}", names[x])))?;
         }
 
-        // Only what the chosen inputs move is differentiated.
-        let mut tape = self.clone();
-        tape.restrict_activity(columns);
-        let mut derived = record_function(self, 0, |inputs, draws| {
-            let values = self.record_again(inputs, draws);
-            self.record_guards(|mask| values[mask]);
-            let slopes = match rows.len() > columns.len() {
-                true => self.record_tangents(&rows, columns, inputs, draws),
-                false => tape.record_adjoints(&rows, &values),
-            };
-            self.output_nodes().map(|node| values[node]).chain(slopes).collect()
-        })?;
+        let emitter = Emitter::new(self);
+        let (inputs, draws) = (emitter.inputs_of(self), emitter.draws_of(self));
+        let values = self.emit_forward(&emitter, &inputs, &draws);
+        emitter.guards_of(self, |mask| values[mask]);
+        let slopes = match rows.len() > columns.len() {
+            true => self.emit_tangents(&emitter, &rows, columns, &inputs, &draws),
+            false => self.emit_adjoints(&emitter, &rows, columns, &values),
+        };
+        let mut derived = emitter.finish(self.output_nodes().map(|n| values[n]).chain(slopes))?;
         (derived.input_names, derived.caveats) =
             (names.clone(), self.caveats_of_derivatives(columns));
         Ok(derived.with_output_names(output_names).optimize())
     }
 
-    /// What a run of this tape's derivatives in these inputs must say, though it takes none itself.
+    /// The caveats of a tape of derivatives in these inputs. A run of it sees those as plain outputs,
+    /// and so could not warn by itself of the jumps that they miss.
     fn caveats_of_derivatives(&self, inputs: &[usize]) -> Vec<String> {
         let jumps = self.breaks(Break::Jump, inputs, &self.varying(), &self.output_nodes);
         let missed = self.lines_of(&jumps).into_iter().map(|at| {
@@ -153,71 +145,69 @@ impl Tape {
         self.caveats.iter().cloned().chain(new).collect()
     }
 
-    /// The entries of `rows`, by a reverse sweep for each.
-    fn record_adjoints(&self, rows: &[Row], values: &[Var]) -> Vec<Var> {
-        let mut slopes = Vec::new();
+    /// The entries of `rows`, by a reverse sweep for each row over what the inputs `columns` move.
+    fn emit_adjoints<'a>(
+        &self,
+        emitter: &'a Emitter,
+        rows: &[JacobianRow],
+        columns: &[usize],
+        values: &[Symbol<'a>],
+    ) -> Vec<Symbol<'a>> {
+        let (mut tape, mut slopes) = (self.clone(), Vec::new());
+        tape.restrict_activity(columns);
         for row in rows {
-            let mut adjoints = vec![Var::from(0.0); self.num_nodes()];
-            adjoints[self.output_nodes[row.output] as usize] = Var::from(1.0);
-            for node in (0..self.num_nodes()).rev() {
-                Recording::attribute_to(self.line(node));
-                self.pull_node(node, values, adjoints[node], |operand, part| {
+            let mut adjoints = vec![Symbol::Const(0.0); tape.num_nodes()];
+            adjoints[tape.output_nodes[row.output] as usize] = Symbol::Const(1.0);
+            for node in (0..tape.num_nodes()).rev() {
+                emitter.set_line(tape.line(node));
+                tape.pull_node(node, values, adjoints[node], |operand, part| {
                     accumulate(&mut adjoints[operand], part)
                 });
             }
-            slopes.extend(row.inputs.iter().map(|&x| adjoints[self.input_node(x)]));
+            slopes.extend(row.inputs.iter().map(|&x| adjoints[tape.input_node(x)]));
         }
         slopes
     }
 
-    /// The same, by a forward sweep for each of `columns`, whose last few each row has.
-    fn record_tangents(
+    /// The entries of `rows`, by a forward sweep for each of the inputs `columns`.
+    fn emit_tangents<'a>(
         &self,
-        rows: &[Row],
+        emitter: &'a Emitter,
+        rows: &[JacobianRow],
         columns: &[usize],
-        inputs: &[Var],
-        draws: &[Var],
-    ) -> Vec<Var> {
-        let still =
-            |numbers: &[Var]| Vec::from_iter(numbers.iter().map(|&x| Dual::moving(x, None)));
-        let mut slopes = vec![Vec::new(); rows.len()];
+        inputs: &[Symbol<'a>],
+        draws: &[Symbol<'a>],
+    ) -> Vec<Symbol<'a>> {
+        let (draws, mut slopes) = (with_zero_tangents(draws), vec![Vec::new(); rows.len()]);
         for (place, &input) in columns.iter().enumerate() {
-            let mut duals = still(inputs);
+            let mut duals = with_zero_tangents(inputs);
             duals[input] = Dual::moving(inputs[input], Some(0));
-            let values = self.record_again(&duals, &still(draws));
-            for (row, slopes) in rows
-                .iter()
-                .zip(&mut slopes)
-                .filter(|(row, _)| place + row.inputs.len() >= columns.len())
-            {
-                slopes.push(values[self.output_nodes[row.output] as usize].tangents[0]);
+            let values = self.emit_forward(emitter, &duals, &draws);
+            for (row, slopes) in rows.iter().zip(&mut slopes) {
+                if place + row.inputs.len() >= columns.len() {
+                    slopes.push(values[self.output_nodes[row.output] as usize].tangents[0]);
+                }
             }
         }
         slopes.concat()
     }
 
-    /// The forward sweep, with each node put down to its own line of the model.
-    fn record_again<T: Real>(&self, inputs: &[T], draws: &[T]) -> Vec<T> {
+    /// The forward sweep on symbols or duals of them. Each new node keeps its original's source line.
+    fn emit_forward<T: Real>(&self, emitter: &Emitter, inputs: &[T], draws: &[T]) -> Vec<T> {
         let mut values = Vec::with_capacity(self.num_nodes());
         for node in 0..self.num_nodes() {
-            Recording::attribute_to(self.line(node));
+            emitter.set_line(self.line(node));
             values.push(self.compute(node, inputs, draws, &values));
         }
         values
     }
-
-    pub(crate) fn record_guards(&self, value: impl Fn(usize) -> Var) {
-        for guard in &self.guards {
-            Recording::attribute_to(guard.line);
-            // What the mask is at the draws of this recording does not matter.
-            Var::guard(value(guard.mask as usize), guard.expected, guard.pins, guard.demand);
-        }
-    }
 }
 
-/// The derivatives of an output in some inputs, and what their names start with.
-struct Row<'a> {
+/// The derivatives of one output.
+struct JacobianRow<'a> {
     output: usize,
+    /// The inputs to differentiate in. They are a suffix of those of the first row.
     inputs: &'a [usize],
+    /// What the names of the derivatives start with.
     prefix: String,
 }

@@ -5,7 +5,7 @@ use std::panic::Location;
 
 use rustc_hash::FxHashMap;
 
-use super::{LineId, Node, Tape, padded};
+use super::{Guard, LineId, Node, Tape, padded};
 use crate::{
     Error, Limit, Op, Result, SourceLine,
     sample::{Clocks, Draw},
@@ -89,6 +89,40 @@ impl Builder {
     pub(crate) fn output(&mut self, value: Operand, line: LineId) {
         let node = self.node(value, line);
         self.tape.output_nodes.push(node);
+    }
+
+    /// Adds a guard, at a line of the user's own code if it can.
+    ///
+    /// Comparing references or tuples branches inside the standard library. Such a guard takes the
+    /// line that computed the newest of the values compared.
+    pub(crate) fn guard(&mut self, mut guard: Guard) {
+        let tape = &mut self.tape;
+        let in_std = |line: LineId| {
+            let file = tape.sources()[line as usize].file();
+            file.contains("library/core/src") || file.contains(r"library\core\src")
+        };
+        if in_std(guard.line) {
+            let compared = tape.operands(guard.mask as usize);
+            let newest = compared.filter(|&node| !in_std(tape.line(node))).max();
+            guard.line = newest.map_or(guard.line, |node| tape.line(node));
+        }
+        tape.guards.push(guard);
+    }
+
+    /// [`op`](Self::op), but it refuses a derivative that a custom operation does not define.
+    #[inline]
+    pub(crate) fn defined_op(
+        &mut self,
+        op: Op,
+        operands: &[Operand],
+        line: LineId,
+    ) -> Result<Operand> {
+        match op {
+            Op::Custom(partial) if !partial.defines(0) => {
+                Err(partial.undefined(0, self.tape.sources()[line as usize].clone()))
+            }
+            _ => Ok(self.op(op, operands, line)),
+        }
     }
 
     /// `op` on its operands, in the simplest form that is exact at every input.

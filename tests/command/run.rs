@@ -222,6 +222,14 @@ fn inspect_summarises_lists_and_draws_the_tape() {
 }
 
 #[test]
+fn inspect_shows_the_compilers_passes_and_its_program() {
+    let text = respool("inspect european --format program");
+    for part in ["\ndifferentiate ", "\nassign slots ", "given 0..1, results 1..2", "= exp s"] {
+        assert!(text.contains(part), "no `{part}` in {text}");
+    }
+}
+
+#[test]
 fn bench_relates_each_case_to_the_plain_loop() {
     let results =
         json(&respool("bench heston --scenarios 100 --rounds 1 --threads 2 --format json"));

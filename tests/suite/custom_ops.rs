@@ -1,5 +1,7 @@
 //! Operations that the user defines.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use respool::{CustomOp, Dual, Engine, Simulation, Tape, TapeBuilder, Var, record, record_at};
 
 use crate::support::{assert_all_close, cpu_setups, estimates, refused};
@@ -147,4 +149,22 @@ fn they_can_be_pushed_by_hand_and_need_a_plain_name() {
     assert_eq!(builder.finish().unwrap().gradient(&[3.0, 0.0]).unwrap(), [1.0, 6.0]);
     refused!(CustomOp::unary("f'", 1, |x, _| x), InvalidSetting, "cannot name");
     refused!(CustomOp::unary("f", 15, |x, _| x), TooLarge, "the limit is 14");
+}
+
+#[test]
+fn differentiating_a_tape_calls_no_custom_operation() {
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+    let counted = CustomOp::unary("counted", 3, |x, _| {
+        CALLS.fetch_add(1, Ordering::Relaxed);
+        x.exp()
+    });
+    let counted = counted.unwrap();
+    let tape = record(|rec| rec.output("y", counted.apply([rec.input("x", 1.0) * rec.randn()])));
+    let tape = tape.unwrap();
+    assert_eq!(CALLS.swap(0, Ordering::Relaxed), 1);
+
+    assert!(tape.program_listing().unwrap().contains("= counted'1 s"));
+    assert!(tape.jvp(["x"]).unwrap().to_string().contains("counted'1"));
+    assert!(tape.hessian_tape(["x"]).unwrap().to_string().contains("counted'2"));
+    assert_eq!(CALLS.load(Ordering::Relaxed), 0);
 }

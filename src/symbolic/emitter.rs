@@ -1,0 +1,109 @@
+//! The tape that operations on symbols append to.
+
+use std::cell::{Cell, RefCell};
+
+use super::Symbol;
+use crate::{
+    Op, Result, Tape,
+    tape::{Builder, Guard, LineId, Node, Operand},
+};
+
+/// Builds a tape that is derived from an original, and shares its source lines.
+pub(crate) struct Emitter {
+    /// An operator cannot return an error, so the first one takes the builder's place until
+    /// [`finish`](Self::finish), and nothing more is appended.
+    builder: RefCell<Result<Builder>>,
+    /// The source line of the nodes that are appended next.
+    line: Cell<LineId>,
+}
+
+impl Emitter {
+    pub(crate) fn new(original: &Tape) -> Self {
+        Self { builder: RefCell::new(Ok(Builder::with_sources_of(original))), line: Cell::new(0) }
+    }
+
+    /// Gives the new tape the inputs of `original`, in their order.
+    pub(crate) fn inputs_of(&self, original: &Tape) -> Vec<Symbol<'_>> {
+        let input = |(node, &value)| {
+            self.set_line(original.line(node));
+            self.input(value)
+        };
+        original.input_nodes().zip(original.input_values()).map(input).collect()
+    }
+
+    pub(super) fn input(&self, value: f64) -> Symbol<'_> {
+        self.symbol(|builder, line| Ok(Operand::Node(builder.input(value, line))))
+    }
+
+    /// Gives the new tape the draws of `original`, in their order.
+    pub(crate) fn draws_of(&self, original: &Tape) -> Vec<Symbol<'_>> {
+        let draws = original.draw_ids().iter().zip(&original.draws).map(|(&node, draw)| {
+            self.set_line(original.line(node as usize));
+            self.symbol(|builder, line| builder.draw(draw.clone(), line).map(Operand::Node))
+        });
+        draws.collect()
+    }
+
+    /// Gives the new tape the guards of `original`. `symbol_of` finds a mask by its old position.
+    pub(super) fn guards_of<'a>(
+        &'a self,
+        original: &Tape,
+        symbol_of: impl Fn(usize) -> Symbol<'a>,
+    ) {
+        for guard in &original.guards {
+            self.set_line(guard.line);
+            let mask = symbol_of(guard.mask as usize).operand();
+            self.append(|builder, line| {
+                let mask = builder.node(mask, line);
+                builder.guard(Guard { mask, ..*guard });
+                Ok(())
+            });
+        }
+    }
+
+    /// Attributes the nodes that follow to this line of the model.
+    pub(super) fn set_line(&self, line: LineId) {
+        self.line.set(line);
+    }
+
+    /// Takes out the tape with these outputs. It has no names, and claims no continuity.
+    pub(crate) fn finish<'a>(
+        &'a self,
+        outputs: impl IntoIterator<Item = Symbol<'a>>,
+    ) -> Result<Tape> {
+        for output in outputs {
+            self.append(|builder, line| {
+                builder.output(output.operand(), line);
+                Ok(())
+            });
+        }
+        let mut tape = self.builder.replace(Ok(Builder::new()))?.tape;
+        tape.forget_continuity();
+        Ok(tape)
+    }
+
+    pub(super) fn op(&self, op: Op, operands: &[Operand]) -> Symbol<'_> {
+        self.symbol(|builder, line| builder.defined_op(op, operands, line))
+    }
+
+    pub(super) fn pick(&self, entries: &[Operand], position: Operand) -> Symbol<'_> {
+        self.symbol(|builder, line| builder.pick(entries.iter().copied(), position, line))
+    }
+
+    fn symbol(&self, step: impl FnOnce(&mut Builder, LineId) -> Result<Operand>) -> Symbol<'_> {
+        match self.append(step) {
+            Some(Operand::Const(value)) => Symbol::Const(value),
+            Some(Operand::Node(node)) => Symbol::Node(self, node),
+            // After an error no step runs, so this node is never read.
+            None => Symbol::Node(self, Node::MAX),
+        }
+    }
+
+    /// Runs `step` on the builder. It gives `None` if this step or an earlier one has failed.
+    fn append<R>(&self, step: impl FnOnce(&mut Builder, LineId) -> Result<R>) -> Option<R> {
+        let mut state = self.builder.borrow_mut();
+        let builder = state.as_mut().ok()?;
+        let result = builder.check_room().and_then(|()| step(builder, self.line.get()));
+        result.map_err(|error| *state = Err(error)).ok()
+    }
+}
