@@ -1,7 +1,7 @@
 //! Straight-line code over slots: what a fast engine runs.
 
 use super::{
-    Job, PassObserver, PassSize, Room, SlotLayout, UniformLayout, fuse::fuse, recompute::fit,
+    Job, PassObserver, PassSize, Room, SlotLayout, UniformLayout, fuse::fuse, rematerialise::fit,
 };
 use crate::{Op, Result, Tape};
 

@@ -2,7 +2,6 @@
 
 mod breaks;
 mod builder;
-mod by_hand;
 #[cfg(feature = "calibration")]
 mod compose;
 mod decision;
@@ -13,16 +12,17 @@ mod listing;
 mod names;
 mod reach;
 mod rewriter;
+mod tape_builder;
 mod validate;
 mod wengert;
 
 pub(crate) use builder::{Builder, Operand};
-pub use by_hand::TapeBuilder;
 pub(crate) use decision::Decision;
 use graph::{Graph, padded, positions};
 pub(crate) use graph::{LineId, Node, UntrustedNodes};
 pub(crate) use names::{Arrays, Names, owned};
 pub(crate) use rewriter::Rewriter;
+pub use tape_builder::TapeBuilder;
 pub(crate) use wengert::WengertList;
 
 use serde::{Deserialize, Serialize};
