@@ -13,7 +13,7 @@ use crate::{
     CustomPartial, Error, Op, Result, SourceLine, Tape,
     error::check_length,
     sample::{BrownianStep, Draw, Law},
-    tape::{Arrays, Decision, Guard, Names, Node, UntrustedNodes},
+    tape::{Arrays, Decision, Guard, LineId, Names, Node, UntrustedNodes},
 };
 
 /// Starts the name of a custom operation, which so never clashes with one that is added later.
@@ -87,7 +87,7 @@ pub(super) fn store(tape: &Tape) -> Result<(Description, Nodes)> {
     let nodes = Nodes {
         ops: tape.ops().iter().enumerate().map(code).collect::<Result<_>>()?,
         operands: tape.operand_table().to_vec(),
-        lines: (0..tape.num_nodes()).map(|node| tape.line(node)).collect(),
+        lines: (0..tape.num_nodes()).map(|node| tape.line(node).0).collect(),
         constants: tape.constants().iter().map(|constant| constant.to_bits()).collect(),
     };
 
@@ -153,7 +153,7 @@ pub(super) fn restore(description: Description, nodes: Nodes) -> Result<Tape> {
     let nodes = UntrustedNodes {
         ops: nodes.ops.iter().map(op).collect::<Result<_>>()?,
         operands: nodes.operands,
-        lines: nodes.lines,
+        lines: nodes.lines.into_iter().map(LineId).collect(),
         sources: description
             .sources
             .iter()

@@ -1,7 +1,10 @@
 //! Recording the right to exercise early.
 
 use super::{Recorder, Var, recording::Recording};
-use crate::{Tape, tape::Decision};
+use crate::{
+    Tape,
+    tape::{Decision, InputId},
+};
 
 impl Recorder {
     /// The value of a right to take `payoff` now, or else to `hold` on to what the scenario pays
@@ -53,8 +56,12 @@ impl Recorder {
         let value = both.eq(both).select(value, f64::NAN);
 
         if let Some([payoff, hold, basis @ ..]) = nodes.as_deref() {
-            let decision =
-                Decision { coefficients, payoff: *payoff, hold: *hold, basis: basis.to_vec() };
+            let decision = Decision {
+                coefficients: InputId(coefficients),
+                payoff: *payoff,
+                hold: *hold,
+                basis: basis.to_vec(),
+            };
             Recording::step(&own, |recording, _| {
                 recording.builder.tape.decisions.push(decision);
                 Ok(())

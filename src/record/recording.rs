@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use crate::{
     Error, Result, SourceLine, Tape,
     sample::{Draw, Law},
-    tape::Builder,
+    tape::{Builder, LineId},
 };
 
 /// Tells recordings apart, on all threads.
@@ -45,7 +45,7 @@ thread_local! {
 /// # Ok::<(), respool::Error>(())
 /// ```
 pub fn with_source<R>(file: &str, line: u32, steps: impl FnOnce() -> R) -> Result<R> {
-    struct Restore(Option<u32>);
+    struct Restore(Option<LineId>);
     impl Drop for Restore {
         fn drop(&mut self) {
             Recording::attribute_to(self.0);
@@ -66,9 +66,9 @@ pub(super) struct Recording {
     id: RecordingId,
     pub(super) builder: Builder,
     /// Takes the place of the caller's line, while one tape is made from another or for a binding.
-    fixed_line: Option<u32>,
+    fixed_line: Option<LineId>,
     /// Indices into the tape's sources, by the file and line given to [`with_source`].
-    foreign_lines: FxHashMap<String, FxHashMap<u32, u32>>,
+    foreign_lines: FxHashMap<String, FxHashMap<u32, LineId>>,
     /// By stream and tag.
     draw_counts: FxHashMap<(u32, u32), u32>,
     /// Operators cannot return an error, so the first waits here, and nothing more is recorded.
@@ -107,7 +107,7 @@ impl Recording {
     #[track_caller]
     pub(super) fn step<R>(
         owners: &[RecordingId],
-        step: impl FnOnce(&mut Self, u32) -> Result<R>,
+        step: impl FnOnce(&mut Self, LineId) -> Result<R>,
     ) -> Option<R> {
         let caller = Location::caller();
         CURRENT.with_borrow_mut(|current| {
@@ -119,12 +119,12 @@ impl Recording {
     }
 
     /// Puts the next nodes down to this one of the tape's sources, or else to their callers.
-    pub(super) fn attribute_to(line: impl Into<Option<u32>> + Copy) {
+    pub(super) fn attribute_to(line: impl Into<Option<LineId>> + Copy) {
         CURRENT
             .with_borrow_mut(|current| current.iter_mut().for_each(|r| r.fixed_line = line.into()));
     }
 
-    fn foreign_line(&mut self, file: &str, line: u32) -> u32 {
+    fn foreign_line(&mut self, file: &str, line: u32) -> LineId {
         if let Some(&known) = self.foreign_lines.get(file).and_then(|lines| lines.get(&line)) {
             return known;
         }
@@ -133,11 +133,9 @@ impl Recording {
         index
     }
 
-    fn admit(&self, owners: &[RecordingId], line: u32) -> Result<()> {
+    fn admit(&self, owners: &[RecordingId], line: LineId) -> Result<()> {
         if owners.iter().any(|&owner| owner != self.id && owner != NO_RECORDING) {
-            return Err(Error::ForeignVar {
-                at: self.builder.tape.sources()[line as usize].clone(),
-            });
+            return Err(Error::ForeignVar { at: self.builder.tape.source_line(line).clone() });
         }
         self.builder.check_room()
     }

@@ -1,7 +1,10 @@
 //! Recording code that sweeps an existing tape, and needs the values as it goes.
 
 use super::{Recorder, Var, recording::Recording};
-use crate::{Result, Tape, tape::Builder};
+use crate::{
+    Result, Tape,
+    tape::{Builder, LineId},
+};
 
 /// Records a function of the inputs of `like`, at their recorded values.
 ///
@@ -13,7 +16,7 @@ pub(crate) fn record_function(
 ) -> Result<Tape> {
     debug_assert_eq!(like.num_draws(), 0);
     let mut tape = Recording::capture(|recording| {
-        Recording::attribute_to(0);
+        Recording::attribute_to(LineId::FIRST);
         Recording::step(&[], |recording, _| {
             recording.builder = Builder::with_sources_of(like);
             Ok(())

@@ -7,7 +7,7 @@ use super::Warning;
 use crate::{
     Op, Tape,
     num::{Edge, Shape},
-    tape::Node,
+    tape::{LineId, Node},
 };
 
 const FEWEST_SCENARIOS: f64 = 30.0;
@@ -33,7 +33,7 @@ pub(super) fn count(tape: &Tape, kinks: &[Node]) -> Option<usize> {
 
 /// Adds an output that changes by about 1 for each of `kinks` that a scenario crosses.
 pub(super) fn add_output(tape: &mut Tape, kinks: &[Node]) {
-    let zero = tape.push_constant(0.0, 0);
+    let zero = tape.push_constant(0.0, LineId::FIRST);
     let mut sum = zero;
     for (number, &kink) in kinks.iter().enumerate() {
         let (op, operands) = (tape.op(kink as usize), tape.operand_table()[kink as usize]);
@@ -43,10 +43,11 @@ pub(super) fn add_output(tape: &mut Tape, kinks: &[Node]) {
         };
         // Unequal, so that two crossings never cancel. Shards compare these bits between systems.
         let weight = 1.0 + 0.25 * libm::sin(number as f64);
-        let weight = tape.push_constant(if is_counted(op) { weight } else { 1e-3 * weight }, 0);
+        let weight =
+            tape.push_constant(if is_counted(op) { weight } else { 1e-3 * weight }, LineId::FIRST);
         for side in sides {
-            let term = tape.push(Op::Mul, &[side, weight], 0);
-            sum = tape.push(Op::Add, &[sum, term], 0);
+            let term = tape.push(Op::Mul, &[side, weight], LineId::FIRST);
+            sum = tape.push(Op::Add, &[sum, term], LineId::FIRST);
         }
     }
     tape.output_nodes.push(sum);
@@ -55,7 +56,7 @@ pub(super) fn add_output(tape: &mut Tape, kinks: &[Node]) {
 /// Adds a node that changes by 1 across an edge.
 fn side(tape: &mut Tape, edge: Edge, operands: [Node; 3], zero: Node) -> Node {
     let [x, y] = edge.operands().map(|which| operands[which]);
-    let mut push = |op, operands: &[Node]| tape.push(op, operands, 0);
+    let mut push = |op, operands: &[Node]| tape.push(op, operands, LineId::FIRST);
     match edge {
         Edge::Zero(_) => push(Op::Lt, &[x, zero]),
         Edge::Tie(..) => push(Op::Lt, &[x, y]),

@@ -19,7 +19,10 @@ pub(crate) struct Emitter {
 
 impl Emitter {
     pub(crate) fn new(original: &Tape) -> Self {
-        Self { builder: RefCell::new(Ok(Builder::with_sources_of(original))), line: Cell::new(0) }
+        Self {
+            builder: RefCell::new(Ok(Builder::with_sources_of(original))),
+            line: Cell::new(LineId::FIRST),
+        }
     }
 
     /// Gives the new tape the inputs of `original`, in their order.

@@ -81,7 +81,7 @@ impl Builder {
     }
 
     pub(crate) fn draw(&mut self, draw: Draw, line: LineId) -> Result<Node> {
-        let at = &self.tape.sources()[line as usize];
+        let at = self.tape.source_line(line);
         self.clocks.advance(&draw).map_err(|reason| Error::setting(format!("{at}: {reason}")))?;
         Ok(self.tape.push_draw(draw, line))
     }
@@ -98,7 +98,7 @@ impl Builder {
     pub(crate) fn guard(&mut self, mut guard: Guard) {
         let tape = &mut self.tape;
         let in_std = |line: LineId| {
-            let file = tape.sources()[line as usize].file();
+            let file = tape.source_line(line).file();
             file.contains("library/core/src") || file.contains(r"library\core\src")
         };
         if in_std(guard.line) {
@@ -119,7 +119,7 @@ impl Builder {
     ) -> Result<Operand> {
         match op {
             Op::Custom(partial) if !partial.defines(0) => {
-                Err(partial.undefined(0, self.tape.sources()[line as usize].clone()))
+                Err(partial.undefined(0, self.tape.source_line(line).clone()))
             }
             _ => Ok(self.op(op, operands, line)),
         }

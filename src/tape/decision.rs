@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Node, Tape};
+use super::{InputId, Node, Tape};
 use crate::{Error, Result};
 
 /// One call of [`Recorder::exercise`](crate::Recorder::exercise). Its nodes come before those of its
@@ -14,7 +14,7 @@ use crate::{Error, Result};
 pub(crate) struct Decision {
     /// The input that is the constant term. Those of the basis follow it, and then the level that
     /// a payoff must pass to be considered.
-    pub(crate) coefficients: u32,
+    pub(crate) coefficients: InputId,
     pub(crate) payoff: Node,
     pub(crate) hold: Node,
     pub(crate) basis: Vec<Node>,
@@ -22,7 +22,7 @@ pub(crate) struct Decision {
 
 impl Decision {
     pub(crate) fn inputs(&self) -> Range<usize> {
-        let first = self.coefficients as usize;
+        let first = self.coefficients.0 as usize;
         first..first + 2 + self.basis.len()
     }
 

@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::Tape;
 use crate::{Op, Result, SourceLine, sample::Draw};
 
@@ -12,7 +14,19 @@ use crate::{Op, Result, SourceLine, sample::Draw};
 pub(crate) type Node = u32;
 
 /// An index into a tape's list of source lines.
-pub(crate) type LineId = u32;
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct LineId(pub(crate) u32);
+
+impl LineId {
+    /// For a node that no line of the model made. Every tape has this line.
+    pub(crate) const FIRST: Self = Self(0);
+}
+
+/// An index among a tape's inputs. Unlike the input's [`Node`], it stays the same when nodes move.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct InputId(pub(crate) u32);
 
 #[derive(Clone, Default)]
 pub(super) struct Graph {
@@ -67,6 +81,10 @@ impl Tape {
     /// The source lines that a [`LineId`] indexes.
     pub(crate) fn sources(&self) -> &[SourceLine] {
         &self.graph.sources
+    }
+
+    pub(crate) fn source_line(&self, line: LineId) -> &SourceLine {
+        &self.graph.sources[line.0 as usize]
     }
 
     #[inline]
@@ -142,7 +160,7 @@ impl Tape {
 
     pub(crate) fn push_source(&mut self, source: SourceLine) -> LineId {
         self.graph.sources.push(source);
-        self.graph.sources.len() as LineId - 1
+        LineId(self.graph.sources.len() as u32 - 1)
     }
 
     /// Counts as active only the nodes that depend on one of `inputs`, so that a reverse sweep skips

@@ -19,7 +19,7 @@ mod wengert;
 pub(crate) use builder::{Builder, Operand};
 pub(crate) use decision::Decision;
 use graph::{Graph, padded, positions};
-pub(crate) use graph::{LineId, Node, UntrustedNodes};
+pub(crate) use graph::{InputId, LineId, Node, UntrustedNodes};
 pub(crate) use names::{Arrays, Names, owned};
 pub(crate) use rewriter::Rewriter;
 pub use tape_builder::TapeBuilder;
@@ -184,7 +184,7 @@ impl Tape {
 
     /// Where a node was recorded.
     pub fn source(&self, node: usize) -> &SourceLine {
-        &self.graph.sources[self.graph.lines[node] as usize]
+        self.source_line(self.line(node))
     }
 
     /// The bytes that the nodes and constants take.
@@ -224,7 +224,7 @@ impl Tape {
     }
 
     pub(crate) fn guard_source(&self, guard: usize) -> SourceLine {
-        self.graph.sources[self.guards[guard].line as usize].clone()
+        self.source_line(self.guards[guard].line).clone()
     }
 
     /// The error of a replay that breaks this guard.

@@ -4,7 +4,7 @@
 //! remembers where each node went, and so can carry over everything that refers to nodes: operands,
 //! inputs, draws, outputs, guards and exercise decisions.
 
-use super::{Decision, Guard, LineId, Node, Tape};
+use super::{Decision, Guard, InputId, LineId, Node, Tape};
 use crate::Op;
 
 const NOT_PLACED: Node = Node::MAX;
@@ -20,7 +20,7 @@ pub(crate) struct Rewriter<'a> {
     /// For each of those old nodes, the kind of leaf that it becomes and its index as one.
     leaves: Vec<Option<(Op, u32)>>,
     /// Where the old tape's source lines start among the new one's.
-    first_line: LineId,
+    first_line: u32,
 }
 
 impl<'a> Rewriter<'a> {
@@ -45,7 +45,7 @@ impl<'a> Rewriter<'a> {
                 leaves[node as usize] = Some((op, index));
             }
         }
-        let first_line = base.sources().len() as LineId;
+        let first_line = base.sources().len() as u32;
         base.graph.sources.extend_from_slice(old.sources());
         let moved = vec![NOT_PLACED; old.num_nodes()];
         Self { old, new: base, moved, inputs, draws, leaves, first_line }
@@ -90,7 +90,11 @@ impl<'a> Rewriter<'a> {
 
     /// An old node's source line, as the new tape numbers it.
     pub(crate) fn line(&self, node: usize) -> LineId {
-        self.first_line + self.old.line(node)
+        self.moved_line(self.old.line(node))
+    }
+
+    fn moved_line(&self, line: LineId) -> LineId {
+        LineId(self.first_line + line.0)
     }
 
     /// The new tape, with all of the old one's outputs, guards, decisions, names and caveats.
@@ -126,13 +130,13 @@ impl<'a> Rewriter<'a> {
         new.output_nodes = outputs.iter().map(moved).collect();
         new.guards.extend(guards.iter().map(|guard| Guard {
             mask: moved(&guard.mask),
-            line: self.first_line + guard.line,
+            line: self.moved_line(guard.line),
             ..*guard
         }));
         for Decision { coefficients, payoff, hold, basis } in decisions {
-            let first_coefficient = moved(&old.input_ids()[*coefficients as usize]);
+            let first_coefficient = moved(&old.input_ids()[coefficients.0 as usize]);
             new.decisions.push(Decision {
-                coefficients: new.leaf_index(first_coefficient as usize) as u32,
+                coefficients: InputId(new.leaf_index(first_coefficient as usize) as u32),
                 payoff: moved(payoff),
                 hold: moved(hold),
                 basis: basis.iter().map(moved).collect(),

@@ -83,7 +83,7 @@ impl Tape {
             next_input = inputs.end;
         }
         let mut lines = self.graph.lines.iter().chain(self.guards.iter().map(|guard| &guard.line));
-        require(lines.all(|&line| (line as usize) < self.graph.sources.len()), || {
+        require(lines.all(|&line| (line.0 as usize) < self.graph.sources.len()), || {
             "a source line is missing".into()
         })
     }
@@ -172,7 +172,7 @@ mod tests {
             (|t| t.graph.active[4] = false, "node 4 (add) has the wrong activity"),
             (|t| t.output_nodes[0] = 6, "missing node 6"),
             (|t| t.guards[0].mask = 7, "missing node 7"),
-            (|t| t.guards[0].line = 99, "source line is missing"),
+            (|t| t.guards[0].line.0 = 99, "source line is missing"),
             (|t| t.graph.sources.clear(), "source line is missing"),
         ];
         for (damage, reason) in cases {
