@@ -5,7 +5,7 @@ use std::{ops::RangeInclusive, sync::Arc};
 use super::{Executor, Kernel, LANE_MULTIPLE, compiled::CompiledKernel, gpu, jit, scalar, simd};
 use crate::{
     Error, InstructionSet, Precision, Result,
-    compile::{Job, Mode, Room},
+    compile::{DerivativeMode, Job, MemoryBudget},
     named::named,
 };
 
@@ -134,17 +134,20 @@ impl Options {
     }
 
     /// The mode of the engine, if it compiles the job for the processor.
-    pub(super) fn mode(&self, job: &Job) -> Mode {
+    pub(super) fn mode(&self, job: &Job) -> DerivativeMode {
         match self.engine {
-            Engine::Simd => Mode::Reverse,
-            Engine::Dual => Mode::Forward,
-            _ if (1..job.num_reported).contains(&job.wanted.len()) => Mode::Forward,
-            _ => Mode::Reverse,
+            Engine::Simd => DerivativeMode::Reverse,
+            Engine::Dual => DerivativeMode::Forward,
+            _ if (1..job.num_reported).contains(&job.wanted.len()) => DerivativeMode::Forward,
+            _ => DerivativeMode::Reverse,
         }
     }
 
-    pub(super) fn room(&self) -> Room {
-        Room { slot_bytes: LANE_MULTIPLE * self.precision.bytes(), budget: self.memory_budget }
+    pub(super) fn budget(&self) -> MemoryBudget {
+        MemoryBudget {
+            slot_bytes: LANE_MULTIPLE * self.precision.bytes(),
+            limit: self.memory_budget,
+        }
     }
 
     /// A scenario computes `work` nodes, and `jit` is what [`wants_jit`](Self::wants_jit) said.

@@ -8,14 +8,14 @@ use std::{
 use super::{Columns, Engine, Kernel, LANE_MULTIPLE, Options, Worker};
 use crate::{
     Precision, Result,
-    compile::{Compiled, Job, Mode, Program, Prologue, Room},
+    compile::{Compiled, DerivativeMode, Job, MemoryBudget, Program, Prologue},
     error::cached,
 };
 
 /// A way to run a [`Program`].
 pub(super) trait Evaluator: Send + Sync + Sized + 'static {
     /// The engine that it is in this mode.
-    fn engine(mode: Mode) -> Engine;
+    fn engine(mode: DerivativeMode) -> Engine;
 
     /// A block has at most `most_lanes` lanes, which is a multiple of [`LANE_MULTIPLE`].
     fn new(program: Program, most_lanes: usize, options: &Options) -> Result<Self>;
@@ -30,7 +30,7 @@ type Lower<E> = dyn Fn(Program, &Compiled) -> Result<E> + Send + Sync;
 /// A job's program, as an engine runs it, for any inputs.
 pub(super) struct Programs<E> {
     job: Arc<Job>,
-    room: Room,
+    budget: MemoryBudget,
     lower: Box<Lower<E>>,
     usual: (Compiled, E),
     /// For inputs at which the usual one's prologue is singular.
@@ -40,13 +40,13 @@ pub(super) struct Programs<E> {
 impl<E> Programs<E> {
     pub(super) fn new(
         job: &Arc<Job>,
-        mode: Mode,
-        room: Room,
+        mode: DerivativeMode,
+        budget: MemoryBudget,
         lower: impl Fn(Program, &Compiled) -> Result<E> + Send + Sync + 'static,
     ) -> Result<Self> {
-        let usual = compile(job, mode, room, &lower)?;
+        let usual = compile(job, mode, budget, &lower)?;
         let (job, lower) = (Arc::clone(job), Box::new(lower));
-        Ok(Self { job, room, lower, usual, to_inputs: OnceLock::new() })
+        Ok(Self { job, budget, lower, usual, to_inputs: OnceLock::new() })
     }
 
     pub(super) fn usual(&self) -> &E {
@@ -59,36 +59,42 @@ impl<E> Programs<E> {
         if !prologue.is_singular() {
             return Ok((&self.usual.1, prologue));
         }
-        let make = || compile(&self.job, Mode::ReverseToInputs, self.room, &*self.lower);
+        let make =
+            || compile(&self.job, DerivativeMode::ReverseToInputs, self.budget, &*self.lower);
         let (compiled, lowered) = cached(&self.to_inputs, make)?;
         Ok((lowered, compiled.start(inputs)))
     }
 }
 
-fn compile<E>(job: &Job, mode: Mode, room: Room, lower: &Lower<E>) -> Result<(Compiled, E)> {
-    let (compiled, program) = Compiled::new(job, mode, room)?;
+fn compile<E>(
+    job: &Job,
+    mode: DerivativeMode,
+    budget: MemoryBudget,
+    lower: &Lower<E>,
+) -> Result<(Compiled, E)> {
+    let (compiled, program) = Compiled::new(job, mode, budget)?;
     let lowered = lower(program, &compiled)?;
     Ok((compiled, lowered))
 }
 
 pub(super) struct CompiledKernel<E> {
-    mode: Mode,
+    mode: DerivativeMode,
     precision: Precision,
     /// Each with its number of sums.
     programs: Programs<(E, usize)>,
 }
 
 impl<E: Evaluator> CompiledKernel<E> {
-    pub(super) fn new(job: &Arc<Job>, mode: Mode, options: Options) -> Result<Self> {
-        let (room, precision) = (options.room(), options.precision);
+    pub(super) fn new(job: &Arc<Job>, mode: DerivativeMode, options: Options) -> Result<Self> {
+        let (budget, precision) = (options.budget(), options.precision);
         let lower = move |program: Program, _: &Compiled| {
-            let (num_sums, narrowest) = (program.num_sums, program.slots.len() * room.slot_bytes);
-            let multiples = room.budget.map_or(usize::MAX, |budget| budget / narrowest);
+            let (num_sums, narrowest) = (program.num_sums, program.slots.len() * budget.slot_bytes);
+            let multiples = budget.limit.map_or(usize::MAX, |limit| limit / narrowest);
             // A power of two, so that groups are whole blocks.
             let most_lanes = LANE_MULTIPLE << multiples.min(1 << 10).ilog2();
             Ok((E::new(program, most_lanes, &options)?, num_sums))
         };
-        Ok(Self { mode, precision, programs: Programs::new(job, mode, room, lower)? })
+        Ok(Self { mode, precision, programs: Programs::new(job, mode, budget, lower)? })
     }
 }
 

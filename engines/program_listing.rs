@@ -18,6 +18,6 @@ impl Tape {
         tape.check_differentiable(&tape.moved_by(&wanted), 1)?;
         let job = Job { tape, num_reported, fed: Vec::new(), wanted, gradients: Gradients::Summed };
         let options = Options::default();
-        explain(&job, options.mode(&job), options.room())
+        explain(&job, options.mode(&job), options.budget())
     }
 }

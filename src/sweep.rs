@@ -144,8 +144,8 @@ impl Tape {
         values.resize(self.num_nodes(), constant(0.0));
         let values = &mut values[..self.num_nodes()];
         for node in 0..values.len() {
-            // Each case stores for itself. Gathered into one result, a series would pass through the
-            // stack in pieces, and reading it back whole would stall.
+            // Each arm stores its own result. If they shared one store, a Taylor series would be
+            // written to the stack in pieces, and reading it back whole would stall the processor.
             let (op, operands) = (self.op(node), &self.operand_table()[node]);
             specialised!(
                 op => values[node] = T::narrow(Number::apply(op, gather(op, operands, values))),
@@ -195,7 +195,7 @@ impl Tape {
         self.sweep_back_from(values, seeds.into_iter().map(at_node), adjoints);
     }
 
-    /// Likewise from seeds on any nodes.
+    /// The reverse sweep, without checks, from `seeds` that each pair a node with its seed.
     pub(crate) fn sweep_back_from<T: Scalar>(
         &self,
         values: &[T],
@@ -264,7 +264,7 @@ impl Tape {
     /// The index of the first guard that `values` break.
     #[track_caller]
     pub(crate) fn first_broken_guard<T: Scalar>(&self, values: &[T]) -> Option<usize> {
-        // No closure, which would hide the caller from a recorded guard.
+        // A plain loop, since inside a closure a recorded guard would lose the caller's line.
         for (index, guard) in self.guards.iter().enumerate() {
             let mask = values[guard.mask as usize].widen();
             let holds = match guard.demand.filter(|_| guard.expected) {

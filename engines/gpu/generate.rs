@@ -9,7 +9,8 @@ use super::functions::{every_action, function, name, preamble};
 use crate::{
     Error, Op, Precision, Result,
     compile::{
-        Action, Bank, Call, Instruction, Operand, Program, Schedule, Shape, Source, on_columns,
+        Action, Bank, Call, Instruction, Program, Shape, ShapeSchedule, Source, StepOperand,
+        on_columns,
     },
     engines::formulas::has_single_form,
 };
@@ -64,7 +65,7 @@ pub(super) struct Generated {
 impl Generated {
     /// With a `budget` of 0, the source is one of two interpreters, whatever the program.
     pub(super) fn new(program: &Program, precision: Precision, budget: usize) -> Result<Self> {
-        let Schedule { shapes, calls } = Schedule::new(program, budget, cost);
+        let ShapeSchedule { shapes, calls } = ShapeSchedule::new(program, budget, cost);
         let singles = || {
             let calls = calls.iter().filter(|call| call.shape.is_none());
             calls.flat_map(|call| &program.instructions[call.instructions.clone()])
@@ -168,25 +169,25 @@ fn write_shape(source: &mut String, case: usize, shape: &Shape) {
         Bank::Uniforms => format!("UNIFORM({index})"),
     };
     let variable = |operand| match operand {
-        Operand::Step(i) => format!("v{i}"),
-        Operand::Invariant(i) => format!("invariant{i}"),
-        Operand::Carried(i) => format!("carried{i}"),
-        Operand::Streamed(i) => format!("streamed{i}"),
+        StepOperand::Step(i) => format!("v{i}"),
+        StepOperand::Invariant(i) => format!("invariant{i}"),
+        StepOperand::Carried(i) => format!("carried{i}"),
+        StepOperand::Streamed(i) => format!("streamed{i}"),
     };
     let index = |operand| match operand {
-        Operand::Invariant(i) => format!("fixed[{i}]"),
-        Operand::Carried(i) => format!("fixed[{}]", shape.invariants.len() + i),
-        Operand::Streamed(i) => format!("next[{i}]"),
-        Operand::Step(_) => String::new(),
+        StepOperand::Invariant(i) => format!("fixed[{i}]"),
+        StepOperand::Carried(i) => format!("fixed[{}]", shape.invariants.len() + i),
+        StepOperand::Streamed(i) => format!("next[{i}]"),
+        StepOperand::Step(_) => String::new(),
     };
     let declare =
         |operand, bank| format!("real {} = {};", variable(operand), load(bank, index(operand)));
 
     lines.extend(
-        (0..).zip(&shape.invariants).map(|(i, &bank)| declare(Operand::Invariant(i), bank)),
+        (0..).zip(&shape.invariants).map(|(i, &bank)| declare(StepOperand::Invariant(i), bank)),
     );
     lines.extend(
-        (0..).zip(&shape.carried).map(|(i, &(bank, _))| declare(Operand::Carried(i), bank)),
+        (0..).zip(&shape.carried).map(|(i, &(bank, _))| declare(StepOperand::Carried(i), bank)),
     );
     lines.extend(shape.final_stores.iter().map(|step| format!("real last{step};")));
     lines.push(format!("next += {};", shape.num_fixed_arguments()));
@@ -197,7 +198,7 @@ fn write_shape(source: &mut String, case: usize, shape: &Shape) {
     for (number, step) in shape.steps.iter().enumerate() {
         // Streamed values are numbered in the order of their first use, and are loaded there.
         for operand in step.operands {
-            if operand == Operand::Streamed(num_loaded) {
+            if operand == StepOperand::Streamed(num_loaded) {
                 body.push(declare(operand, shape.streamed[num_loaded]));
                 num_loaded += 1;
             }

@@ -53,7 +53,7 @@ impl KernelListing {
         super::refuse_custom_operations(job)?;
         let mode = streaming_mode(job, work).unwrap_or(options.mode(job));
         let (precision, (_, program)) =
-            (options.precision, Compiled::new(job, mode, options.room())?);
+            (options.precision, Compiled::new(job, mode, options.budget())?);
         let Generated { source, num_shapes, num_interpreted, .. } =
             Generated::new(&program, precision, options.shape_budget.unwrap_or(SHAPE_BUDGET))?;
         let scenario_bytes = (program.slots.len() + program.num_sums) * precision.bytes();

@@ -38,7 +38,7 @@ use streams::{STREAMS_PER_DEVICE, Streams};
 use super::{Columns, LANE_MULTIPLE, Options, compiled::Programs};
 use crate::{
     Error, Op, Precision, Result,
-    compile::{DIRECTIONS, Gradients, Job, Mode},
+    compile::{DIRECTIONS, DerivativeMode, Gradients, Job},
     error::cached,
     sample::{Scheme, Source},
 };
@@ -131,10 +131,10 @@ impl Gpu {
         cached(&self.usual, || self.compile(self.options.mode(&self.job)))
     }
 
-    fn compile(&self, mode: Mode) -> Result<Programs<Code>> {
+    fn compile(&self, mode: DerivativeMode) -> Result<Programs<Code>> {
         let (job, cards, kind) =
             (Arc::clone(&self.job), self.cards.clone(), (self.precision(), self.shape_budget));
-        Programs::new(&self.job, mode, self.options.room(), move |program, compiled| {
+        Programs::new(&self.job, mode, self.options.budget(), move |program, compiled| {
             Code::new(&job, (&program, compiled.scatters()), kind, &cards)
         })
     }
@@ -165,11 +165,12 @@ impl Gpu {
 /// A reverse sweep writes each step's values to memory and reads them back, and memory is a card's
 /// ceiling. Tangents take more arithmetic, of which it has plenty, and stay in registers. Each
 /// scenario's own sensitivities keep the processor's mode, and so its bits.
-fn streaming_mode(job: &Job, work: u64) -> Option<Mode> {
+fn streaming_mode(job: &Job, work: u64) -> Option<DerivativeMode> {
     /// A shorter tape stores next to nothing, and a longer one's tangents take too long to record.
     const WORK: std::ops::Range<u64> = 128..1 << 17;
     let few = (1..=DIRECTIONS).contains(&job.wanted.len());
-    (few && job.gradients == Gradients::Summed && WORK.contains(&work)).then_some(Mode::Forward)
+    (few && job.gradients == Gradients::Summed && WORK.contains(&work))
+        .then_some(DerivativeMode::Forward)
 }
 
 /// One that all scenarios share is computed on the host, with the rest of the prologue.

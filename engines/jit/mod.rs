@@ -26,7 +26,7 @@ use x86::Vectors;
 use super::{Engine, Options, Worker, compiled::Evaluator, simd};
 use crate::{
     Error, InstructionSet, Op, Precision, Result,
-    compile::{Mode, Program},
+    compile::{DerivativeMode, Program},
     error::cached,
 };
 
@@ -75,7 +75,7 @@ impl Jit {
 }
 
 impl Evaluator for Jit {
-    fn engine(_: Mode) -> Engine {
+    fn engine(_: DerivativeMode) -> Engine {
         Engine::Jit
     }
 

@@ -8,14 +8,14 @@ pub(super) use machine::{Code, Machine};
 use super::{Engine, LANE_MULTIPLE, Options, Worker, compiled::Evaluator};
 use crate::{
     Result,
-    compile::{Mode, Program},
+    compile::{DerivativeMode, Program},
 };
 
 impl Evaluator for Code {
-    fn engine(mode: Mode) -> Engine {
+    fn engine(mode: DerivativeMode) -> Engine {
         match mode {
-            Mode::Reverse | Mode::ReverseToInputs => Engine::Simd,
-            Mode::Forward => Engine::Dual,
+            DerivativeMode::Reverse | DerivativeMode::ReverseToInputs => Engine::Simd,
+            DerivativeMode::Forward => Engine::Dual,
         }
     }
 

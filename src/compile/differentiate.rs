@@ -17,7 +17,7 @@ pub(crate) const DIRECTIONS: usize = 8;
 
 /// How a program computes its derivatives.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Mode {
+pub(crate) enum DerivativeMode {
     /// A sweep of adjoints for each output. Where only their sums are needed, it stops at the
     /// frontier.
     Reverse,
@@ -79,10 +79,10 @@ impl Differentiated {
     pub(super) fn new(
         job: &Job,
         model: &Tape,
-        mode: Mode,
+        mode: DerivativeMode,
         observe: &mut PassObserver,
     ) -> Result<Self> {
-        let at_frontier = (job.gradients, mode) == (Gradients::Summed, Mode::Reverse);
+        let at_frontier = (job.gradients, mode) == (Gradients::Summed, DerivativeMode::Reverse);
         let (Split { prologue, mut body }, wrt) = if at_frontier {
             split_at_shared_work(job, model)
         } else {
@@ -109,7 +109,7 @@ impl Differentiated {
 fn differentiate(
     job: &Job,
     body: &Tape,
-    mode: Mode,
+    mode: DerivativeMode,
     wrt: &[usize],
     plan: &mut SumPlan,
 ) -> Result<Tape> {
@@ -117,7 +117,7 @@ fn differentiate(
     let (inputs, draws) = (emitter.inputs_of(body), emitter.draws_of(body));
     // Tangents come first, so that each is emitted beside its value and neither waits in memory.
     let mut by_tangents =
-        (mode == Mode::Forward).then(|| tangents(body, &inputs, &draws, wrt).into_iter());
+        (mode == DerivativeMode::Forward).then(|| tangents(body, &inputs, &draws, wrt).into_iter());
     let mut values = Vec::new();
     body.sweep_forward(&inputs, &draws, &mut values);
     let mut results = Vec::from_iter(body.output_nodes().map(|node| values[node]));

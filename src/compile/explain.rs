@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, time::Instant};
 
-use super::{Compiled, Job, Mode, Room};
+use super::{Compiled, DerivativeMode, Job, MemoryBudget};
 use crate::Result;
 
 /// The size of what a pass leaves for each scenario to do.
@@ -16,10 +16,10 @@ pub(super) enum PassSize {
 pub(super) type PassObserver<'a> = dyn FnMut(&str, PassSize) + 'a;
 
 /// Compiles `job`, and gives a table of the passes followed by the program's listing.
-pub(crate) fn explain(job: &Job, mode: Mode, room: Room) -> Result<String> {
+pub(crate) fn explain(job: &Job, mode: DerivativeMode, budget: MemoryBudget) -> Result<String> {
     let mut text = format!("{:<20} {:>9}  size after it\n", "pass", "ms");
     let mut started = Instant::now();
-    let (compiled, program) = Compiled::observed(job, mode, room, &mut |pass, size| {
+    let (compiled, program) = Compiled::observed(job, mode, budget, &mut |pass, size| {
         let milliseconds = 1e3 * started.elapsed().as_secs_f64();
         let (count, unit) = match size {
             PassSize::Nodes(count) => (count, "nodes"),

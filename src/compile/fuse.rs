@@ -1,4 +1,4 @@
-//! Choosing instructions: products merge into the sums that use them, and an adjoint that is only
+//! Instruction selection: products merge into the sums that use them, and an adjoint that is only
 //! summed over scenarios is never stored.
 
 use std::ops::Range;
@@ -13,9 +13,10 @@ enum Fate {
     Stored,
     /// It is a product, which the instruction of its one user computes.
     Merged,
-    /// It is a sum or difference, whose operand of this number is merged.
+    /// It is a sum or difference, which also computes the product that is this operand of it.
     Fuses(usize),
-    /// It is only a term of this sum, to which its own terms go directly.
+    /// It is only summed over scenarios, into this sum and with this sign. It is never stored: its
+    /// own terms are added to the sum directly.
     Term(u32, Sign),
 }
 
@@ -37,7 +38,7 @@ pub(super) fn fuse(
         if matches!(source(x), Source::Slot(_)) { [x, y] } else { [y, x] }
     };
 
-    // An output leaves as soon as it is known, so that its slot is free again.
+    // An output is written as soon as it is computed, so that its scratch slot can be reused.
     let mut outputs: Vec<_> = body.output_nodes().zip(0..).collect();
     outputs.sort_unstable();
     let mut outputs = outputs.into_iter().peekable();
@@ -93,7 +94,8 @@ fn fates(body: &Tape, num_results: usize) -> Vec<Fate> {
         |node: usize| uses[node] == 1 && matches!(body.op(node), Op::Mul | Op::ChainMul);
     let lone_term = |node: usize| match body.op(node) {
         Op::Add | Op::Sub | Op::Neg | Op::ChainMul => uses[node] == 1,
-        // `Dot` absorbs, so it can stand for a plain product only where there is nothing to absorb.
+        // In `Dot`, zero times an infinity or NaN is zero. So it can stand for a plain product only
+        // if one factor is a constant that is neither zero nor infinite.
         Op::Mul => {
             uses[node] == 1
                 && body.operands(node).any(|n| body.constant(n).is_some_and(f64::is_normal))
@@ -117,7 +119,7 @@ fn fates(body: &Tape, num_results: usize) -> Vec<Fate> {
                 }
             }
             (_, Op::Add | Op::Sub) => {
-                // The later product, whose factors are the more likely to be in the cache.
+                // Of two products it takes the later, whose factors are more likely to be in the cache.
                 let products = body.operands(node).enumerate().filter(|&(_, n)| lone_product(n));
                 if let Some((which, product)) = products.max_by_key(|&(_, n)| n) {
                     (fates[node], fates[product]) = (Fate::Fuses(which), Fate::Merged);

@@ -5,22 +5,24 @@ use std::ops::Range;
 use super::{GivenLayout, ResultLayout};
 use crate::Tape;
 
-/// A tape, and what is wanted of it. It holds no input values, so one job serves many runs.
+/// A tape, and what to compute of it. It holds no input values, so one job serves many runs.
 ///
 /// An engine works on columns, which have a lane for each scenario of a block. It reads those of
 /// [`given`](Self::given), and writes those of [`results`](Self::results).
 #[derive(Clone)]
 pub(crate) struct Job {
     pub(crate) tape: Tape,
-    /// How many of the outputs, from the first, have sensitivities and a place in a row of results.
+    /// How many outputs, from the first, are reported with their sensitivities. Any others are only
+    /// computed, such as for a distribution.
     pub(crate) num_reported: usize,
-    /// The inputs that vary by scenario.
+    /// The per-scenario inputs: those that take a value from a table in each scenario.
     pub(crate) fed: Vec<usize>,
-    /// The inputs whose sensitivities are wanted.
+    /// The inputs to differentiate with respect to.
     pub(crate) wanted: Vec<usize>,
     pub(crate) gradients: Gradients,
 }
 
+/// The form in which a job needs its sensitivities.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Gradients {
     /// Only their sum over a group of scenarios is needed, which is far cheaper.
@@ -29,7 +31,7 @@ pub(crate) enum Gradients {
 }
 
 impl Job {
-    /// In the guard column of a scenario that breaks none.
+    /// The value in the guard column of a scenario that breaks no guard.
     pub(crate) const NO_BROKEN_GUARD: f64 = -1.0;
 
     pub(crate) fn given(&self) -> GivenLayout {

@@ -39,7 +39,7 @@ mod verify;
 
 use std::ops::Range;
 
-pub(crate) use differentiate::{DIRECTIONS, Mode};
+pub(crate) use differentiate::{DIRECTIONS, DerivativeMode};
 use differentiate::{Differentiated, SumPlan};
 pub(crate) use explain::explain;
 use explain::{PassObserver, PassSize};
@@ -49,8 +49,8 @@ use layout::{GivenLayout, ResultLayout, SlotLayout, UniformLayout};
 use program::Destination;
 pub(crate) use program::{Action, Instruction, Program, Sign, Source};
 pub(crate) use prologue::Prologue;
-pub(crate) use rematerialise::Room;
-pub(crate) use shapes::{Bank, Call, Operand, Schedule, Shape, on_columns};
+pub(crate) use rematerialise::MemoryBudget;
+pub(crate) use shapes::{Bank, Call, Shape, ShapeSchedule, StepOperand, on_columns};
 use split::Split;
 pub(crate) use tables::Scatter;
 use tables::without_varying_tables;
@@ -75,16 +75,20 @@ pub(crate) struct Compiled {
 }
 
 impl Compiled {
-    pub(crate) fn new(job: &Job, mode: Mode, room: Room) -> Result<(Self, Program)> {
-        Self::observed(job, mode, room, &mut |_, _| {})
+    pub(crate) fn new(
+        job: &Job,
+        mode: DerivativeMode,
+        budget: MemoryBudget,
+    ) -> Result<(Self, Program)> {
+        Self::observed(job, mode, budget, &mut |_, _| {})
     }
 
     /// Runs the passes in order, and tells `observe` as each ends. Each tape is dropped as soon as
     /// the next exists, since the largest models fill much of memory.
     fn observed(
         job: &Job,
-        mode: Mode,
-        room: Room,
+        mode: DerivativeMode,
+        budget: MemoryBudget,
         observe: &mut PassObserver,
     ) -> Result<(Self, Program)> {
         let model = with_guard_output(&job.tape);
@@ -102,7 +106,7 @@ impl Compiled {
         drop(derivative);
         observe("hoist setup", PassSize::Nodes(body.num_nodes()));
 
-        let program = Program::new(body, job, sums.num_scatter_columns, room, observe)?;
+        let program = Program::new(body, job, sums.num_scatter_columns, budget, observe)?;
         let compiled = Self {
             wrt_nodes: job.wanted.iter().map(|&input| prologue.input_node(input)).collect(),
             prologue,

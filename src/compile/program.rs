@@ -1,7 +1,8 @@
 //! Straight-line code over slots: what a fast engine runs.
 
 use super::{
-    Job, PassObserver, PassSize, Room, SlotLayout, UniformLayout, fuse::fuse, rematerialise::fit,
+    Job, MemoryBudget, PassObserver, PassSize, SlotLayout, UniformLayout, fuse::fuse,
+    rematerialise::assign_slots_within,
 };
 use crate::{Op, Result, Tape};
 
@@ -103,7 +104,7 @@ impl Program {
         body: Tape,
         job: &Job,
         num_scatter_columns: usize,
-        room: Room,
+        budget: MemoryBudget,
         observe: &mut PassObserver,
     ) -> Result<Self> {
         let (given, results) = (job.given(), job.results());
@@ -136,8 +137,13 @@ impl Program {
             own.action == Action::Copy && forward_results.contains(&(own.target as usize))
         };
         let forward_len = instructions.iter().rposition(is_forward_result).map_or(0, |at| at + 1);
-        let (instructions, num_slots) =
-            fit(instructions, forward_len, slots.scratch.start, slots.scratch.len(), room)?;
+        let (instructions, num_slots) = assign_slots_within(
+            instructions,
+            forward_len,
+            slots.scratch.start,
+            slots.scratch.len(),
+            budget,
+        )?;
         observe("assign slots", PassSize::Instructions(instructions.len()));
 
         let slots = SlotLayout { scratch: slots.scratch.start..num_slots, ..slots };

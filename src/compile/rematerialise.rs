@@ -1,7 +1,9 @@
-//! Computing values again for the reverse sweep, where storing them all would take too much room.
+//! Rematerialisation: computing values again in the reverse sweep, where storing them all would
+//! overflow a cache or the memory budget.
 //!
-//! It works on fused instructions, so a value has the same bits the second time, and no result
-//! depends on what is stored.
+//! It works on instructions that are already fused, so a value has the same bits the second time,
+//! and no result depends on what is stored. For checkpointing in segments, see Griewank and Walther,
+//! *Evaluating Derivatives*, 2nd edition (2008), chapter 12.
 
 use super::{
     Action, Instruction, Source,
@@ -9,101 +11,109 @@ use super::{
 };
 use crate::{Error, Op, Result};
 
-/// Past the first-level cache, a few instructions are cheaper than a store and a load.
+/// Once the slots outgrow the first-level cache, a few instructions are cheaper than a store and
+/// a load.
 const CACHE_BYTES: usize = 1 << 16;
-/// Past the last, so is a second forward sweep.
+/// Once they outgrow the last-level cache, a second forward sweep is cheaper than storing the first.
 const LAST_CACHE_BYTES: usize = 1 << 24;
-/// The most instructions that count as a few.
-const FEW: u32 = 3;
+/// The most that a cheap value may cost to compute again, counted in additions.
+const CHEAP_COST: u32 = 3;
 
-/// The memory that a program's slots take, and may take.
+/// How much memory a program's slots may take.
 #[derive(Clone, Copy)]
-pub(crate) struct Room {
-    /// In the narrowest block.
+pub(crate) struct MemoryBudget {
+    /// The size of one slot, in the narrowest block that an engine runs.
     pub(crate) slot_bytes: usize,
-    pub(crate) budget: Option<usize>,
+    /// The most bytes for all slots together, if the user set a limit.
+    pub(crate) limit: Option<usize>,
 }
 
-/// Assigns slots as [`assign_slots`] does, with as much recomputing as the room calls for. The
-/// forward sweep is the instructions before the `turn`.
-pub(super) fn fit(
+/// Assigns slots as [`assign_slots`] does, after rematerialising as much as the caches and the
+/// `budget` call for. The first `forward_len` instructions are the forward sweep.
+pub(super) fn assign_slots_within(
     code: Vec<Instruction>,
-    turn: usize,
+    forward_len: usize,
     num_fixed: usize,
     num_values: usize,
-    room: Room,
+    budget: MemoryBudget,
 ) -> Result<(Vec<Instruction>, usize)> {
-    let sweeps = Sweeps::new(&code, turn, num_fixed, num_values);
-    let budget = room.budget.unwrap_or(usize::MAX);
-    let bytes = |slots: usize| slots.saturating_mul(room.slot_bytes);
+    let ssa = SsaCode::new(&code, forward_len, num_fixed, num_values);
+    let limit = budget.limit.unwrap_or(usize::MAX);
+    let bytes = |slots: usize| slots.saturating_mul(budget.slot_bytes);
     let finish = |(mut code, num_values): (Vec<Instruction>, usize)| {
         let num_slots = assign_slots(&mut code, num_fixed, num_values);
         (code, num_slots)
     };
 
     let mut best = finish((code.clone(), num_values));
-    // Each plan, the size at which it is tried, and the factor of memory that repays its cost.
-    type Planner<'a> = fn(&Sweeps<'a>) -> Plan;
-    let plans: [(Planner, _, _); 2] = [
-        (Sweeps::without_cheap_values, CACHE_BYTES, 1),
-        (Sweeps::in_segments, LAST_CACHE_BYTES, 2),
+    // Each strategy, the bytes of slots above which it is tried, and the factor by which it must
+    // shrink them to repay its extra work. Over the limit, any saving is taken.
+    type Strategy<'a> = fn(&SsaCode<'a>) -> StoragePlan;
+    let strategies: [(Strategy, _, _); 2] = [
+        (SsaCode::without_cheap_values, CACHE_BYTES, 1),
+        (SsaCode::in_segments, LAST_CACHE_BYTES, 2),
     ];
-    for (plan, size, factor) in plans {
-        let factor = if bytes(best.1) > budget { 1 } else { factor };
-        if bytes(best.1) > size.min(budget)
-            && let Some(smaller) = sweeps.rewrite(&plan(&sweeps)).map(finish)
+    for (strategy, size, factor) in strategies {
+        let factor = if bytes(best.1) > limit { 1 } else { factor };
+        if bytes(best.1) > size.min(limit)
+            && let Some(smaller) = ssa.rewrite(&strategy(&ssa)).map(finish)
             && smaller.1 * factor < best.1
         {
             best = smaller;
         }
     }
     match bytes(best.1) {
-        needed if needed > budget => Err(Error::setting(format!(
-            "the memory budget is {budget} bytes, but a block of scenarios needs {needed}"
+        needed if needed > limit => Err(Error::setting(format!(
+            "the memory budget is {limit} bytes, but a block of scenarios needs {needed}"
         ))),
         _ => Ok(best),
     }
 }
 
 /// Which values the reverse sweep finds stored.
-struct Plan {
-    /// By the forward instruction that computes them.
+struct StoragePlan {
+    /// For each forward instruction, whether its value is stored.
     kept: Vec<bool>,
     /// A recomputed value is dropped once it has gone unread for this many instructions.
     reach: usize,
 }
 
-/// Instructions in which each slot from `num_fixed` on is written once.
-struct Sweeps<'a> {
+/// A program in static single assignment form: each slot from `num_fixed` on is written once.
+struct SsaCode<'a> {
     forward: &'a [Instruction],
     reverse: &'a [Instruction],
     num_fixed: usize,
-    /// For each such slot, the forward instruction that writes it.
+    /// For each slot from `num_fixed` on, the forward instruction that writes it.
     writers: Vec<u32>,
     /// For each forward instruction, the first and last reverse ones that read its value.
-    late_reads: Vec<[u32; 2]>,
+    reverse_reads: Vec<[u32; 2]>,
 }
 
 const NONE: u32 = u32::MAX;
 
-impl<'a> Sweeps<'a> {
-    fn new(code: &'a [Instruction], turn: usize, num_fixed: usize, num_values: usize) -> Self {
-        let (forward, reverse) = code.split_at(turn);
+impl<'a> SsaCode<'a> {
+    fn new(
+        code: &'a [Instruction],
+        forward_len: usize,
+        num_fixed: usize,
+        num_values: usize,
+    ) -> Self {
+        let (forward, reverse) = code.split_at(forward_len);
         let mut writers = vec![NONE; num_values];
         for (at, instruction) in (0..).zip(forward).filter(|(_, step)| step.action.writes_slot()) {
             if let Some(value) = (instruction.target as usize).checked_sub(num_fixed) {
                 writers[value] = at;
             }
         }
-        let mut sweeps = Self { forward, reverse, num_fixed, writers, late_reads: Vec::new() };
-        let mut late_reads = vec![[NONE; 2]; turn];
+        let mut ssa = Self { forward, reverse, num_fixed, writers, reverse_reads: Vec::new() };
+        let mut reverse_reads = vec![[NONE; 2]; forward_len];
         for (at, instruction) in (0..).zip(reverse) {
-            for writer in sweeps.operands(instruction) {
-                late_reads[writer] = [late_reads[writer][0].min(at), at];
+            for writer in ssa.operands(instruction) {
+                reverse_reads[writer] = [reverse_reads[writer][0].min(at), at];
             }
         }
-        sweeps.late_reads = late_reads;
-        sweeps
+        ssa.reverse_reads = reverse_reads;
+        ssa
     }
 
     fn writer(&self, source: Source) -> Option<usize> {
@@ -118,23 +128,24 @@ impl<'a> Sweeps<'a> {
         distinct.into_iter().filter_map(|source| self.writer(source?))
     }
 
-    fn is_read_late(&self, at: usize) -> bool {
-        self.late_reads[at][0] != NONE
+    fn is_read_in_reverse(&self, at: usize) -> bool {
+        self.reverse_reads[at][0] != NONE
     }
 
     /// Keeps only what does not follow in a few instructions from values that the reverse sweep
     /// reads at about the same time anyway.
-    fn without_cheap_values(&self) -> Plan {
+    fn without_cheap_values(&self) -> StoragePlan {
         let mut kept = vec![false; self.forward.len()];
-        for at in (0..self.forward.len()).filter(|&at| self.is_read_late(at)) {
-            let [first, last] = self.late_reads[at];
-            kept[at] =
-                last - first > SHORT_LIFE as u32 || self.spend(at, first, &kept, FEW).is_none();
+        for at in (0..self.forward.len()).filter(|&at| self.is_read_in_reverse(at)) {
+            let [first, last] = self.reverse_reads[at];
+            kept[at] = last - first > SHORT_LIFE as u32
+                || self.spend(at, first, &kept, CHEAP_COST).is_none();
         }
-        Plan { kept, reach: usize::MAX }
+        StoragePlan { kept, reach: usize::MAX }
     }
 
-    /// What is left of `allowance` after recomputing a value for the reverse instruction `when`.
+    /// What is left of `allowance` after computing the value of forward instruction `at` again for
+    /// reverse instruction `when`. It is `None` if that costs more, or would keep an operand alive.
     fn spend(&self, at: usize, when: u32, kept: &[bool], allowance: u32) -> Option<u32> {
         let cost = match self.forward[at].action {
             Action::Fused { .. } | Action::Op(Op::Add | Op::Sub | Op::Mul | Op::Neg) => 1,
@@ -142,7 +153,7 @@ impl<'a> Sweeps<'a> {
             _ => return None,
         };
         self.operands(&self.forward[at]).try_fold(allowance.checked_sub(cost)?, |left, operand| {
-            match self.late_reads[operand] {
+            match self.reverse_reads[operand] {
                 [first, _] if first != NONE && first.abs_diff(when) > SHORT_LIFE as u32 => None,
                 _ if kept[operand] => Some(left),
                 _ => self.spend(operand, when, kept, left),
@@ -150,28 +161,31 @@ impl<'a> Sweeps<'a> {
         })
     }
 
-    /// Cuts the forward sweep into segments, and keeps only what passes from one to another. Their
-    /// length is that for which those values and one segment's own are fewest.
-    fn in_segments(&self) -> Plan {
+    /// Cuts the forward sweep into segments, and keeps only what passes from one to another. The
+    /// length of a segment is the power of two that minimises those values plus one segment's own.
+    fn in_segments(&self) -> StoragePlan {
         let len = self.forward.len();
         let mut last_reads: Vec<_> = (0..len).collect();
         for (at, instruction) in self.forward.iter().enumerate() {
             self.operands(instruction).for_each(|writer| last_reads[writer] = at);
         }
-        let read_late = (0..len).filter(|&at| self.is_read_late(at)).count() as u64;
+        let read_in_reverse = (0..len).filter(|&at| self.is_read_in_reverse(at)).count() as u64;
         let crosses = |at: usize, shift: u32| at >> shift != last_reads[at] >> shift;
         let slots = |&shift: &u32| {
             let crossing = (0..len).filter(|&at| crosses(at, shift)).count() as u64;
-            crossing + (read_late << shift) / len.max(1) as u64
+            crossing + (read_in_reverse << shift) / len.max(1) as u64
         };
         let bits = len.max(1).ilog2();
         let shift = (bits / 2..=bits).min_by_key(slots).unwrap_or(bits);
-        Plan { kept: (0..len).map(|at| crosses(at, shift)).collect(), reach: 8 << shift }
+        StoragePlan { kept: (0..len).map(|at| crosses(at, shift)).collect(), reach: 8 << shift }
     }
 
     /// The instructions, with each value that is not kept computed again where it is first needed,
     /// and their number of values. `None` if that would more than triple the work.
-    fn rewrite(&self, Plan { kept, reach }: &Plan) -> Option<(Vec<Instruction>, usize)> {
+    fn rewrite(
+        &self,
+        StoragePlan { kept, reach }: &StoragePlan,
+    ) -> Option<(Vec<Instruction>, usize)> {
         let most = 3 * (self.forward.len() + self.reverse.len());
         let mut code = Vec::with_capacity(self.forward.len() + self.reverse.len());
         code.extend(self.forward);

@@ -1,12 +1,14 @@
-//! Giving values slots, and taking the slots back when the values die.
+//! Register allocation by a linear scan, where a register is a slot and there are as many as needed.
 
 use super::{Instruction, Source};
 
 /// A value that lives for more instructions than this is being kept for the reverse sweep.
 pub(super) const SHORT_LIFE: usize = 64;
 
-/// Renames the `num_values` slots from `num_fixed` on, each written once, to as few as liveness
-/// allows. Returns the number of slots, with the fixed ones.
+/// Renames the scratch slots to as few as liveness allows, and returns the total number of slots.
+///
+/// The first `num_fixed` slots, which are the given columns and the results, keep their numbers. On
+/// entry each of the `num_values` after them is written once.
 ///
 /// Short-lived values share a few slots, which stay in the first-level cache. Long-lived ones are
 /// kept apart from them, so that a slot that has been read back is not dirtied again.

@@ -1,23 +1,25 @@
-//! Cutting a tape in two where what does not vary meets what does.
+//! Loop-invariant code motion, where the loop is over scenarios: a tape is cut into a prologue that is
+//! the same in all of them, and a body that varies.
 
 use crate::{Op, Tape, tape::Node};
 
 pub(super) struct Split {
-    /// From the same inputs to the frontier: first the fed inputs as they are, and then each node
-    /// that does not vary but that the body needs.
+    /// From the same inputs to the frontier: first the per-scenario inputs as they are, and then
+    /// each node that does not vary but that the body needs.
     pub(super) prologue: Tape,
     /// From the frontier and the draws to the same outputs.
     pub(super) body: Tape,
 }
 
 impl Split {
-    /// What varies is whatever depends on a draw or on one of the `fed` inputs. `tape` has no
+    /// What varies is whatever depends on a draw or on one of the `per_scenario` inputs. `tape` has no
     /// guards, and no table that varies.
-    pub(super) fn new(tape: &Tape, fed: &[usize]) -> Self {
-        let mut frontier: Vec<Node> = fed.iter().map(|&input| tape.input_ids()[input]).collect();
-        let varying = tape.varying_with(fed);
+    pub(super) fn new(tape: &Tape, per_scenario: &[usize]) -> Self {
+        let mut frontier: Vec<Node> =
+            per_scenario.iter().map(|&input| tape.input_ids()[input]).collect();
+        let varying = tape.varying_with(per_scenario);
         let mut needed = tape.upstream(tape.output_nodes.iter().copied(), |node| varying[node]);
-        // A table crosses whole, so in the body a pick reads a run of inputs.
+        // Every entry of a table joins the frontier, so in the body a pick reads a run of inputs.
         for node in (0..tape.num_nodes()).filter(|&node| tape.op(node) == Op::Pick && varying[node])
         {
             if needed[node] {

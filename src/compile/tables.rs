@@ -9,23 +9,26 @@ use crate::{
     symbolic::Emitter,
 };
 
-/// Neighbouring scenarios add to different copies of a sum, or each would wait for the one before.
+/// Each bin has this many partial sums, and neighbouring scenarios add to different ones. With only
+/// one, each addition would wait for the one before.
 const COPIES: usize = 4;
 
 /// Adds a column of adjoints to the entries at a column of positions.
 pub(crate) struct Scatter {
-    /// Counted from the first result that is not the job's.
+    /// The column of positions, counted from the first result column after the job's own.
     pub(crate) positions: usize,
+    /// The column of adjoints, counted in the same way.
     pub(crate) adjoints: usize,
-    /// The bin of the table's first entry, and its length.
+    /// The bin of the table's first entry.
     pub(crate) first: usize,
+    /// The number of entries in the table.
     pub(crate) len: usize,
 }
 
 /// One thread's sums for the entries of tables.
 pub(super) struct Bins {
     sums: Vec<[f64; COPIES]>,
-    /// Room for a column of positions.
+    /// A buffer for one column of positions, as indices.
     indices: Vec<u32>,
 }
 
@@ -45,7 +48,7 @@ impl Bins {
         let column = |column: usize| &columns[column * lanes..][..count];
         self.indices.resize(count, 0);
         for alike in scatters.chunk_by(|a, b| (a.positions, a.len) == (b.positions, b.len)) {
-            // A loop by itself, so that it becomes vector code.
+            // This loop is kept apart from the additions, so that it is vectorised.
             for (index, &position) in self.indices.iter_mut().zip(column(alike[0].positions)) {
                 *index = nearest(position, alike[0].len - 1) as u32;
             }
@@ -68,18 +71,18 @@ impl Bins {
         self.sums.iter_mut().zip(sums).for_each(|(copies, sum)| copies[0] += sum);
     }
 
-    /// Each sum, which starts again.
+    /// Takes each bin's sum, and leaves zero.
     pub(super) fn take(&mut self) -> impl Iterator<Item = f64> {
         self.sums.iter_mut().map(|copies| std::mem::take(copies).iter().sum())
     }
 }
 
 /// `model`, with selects in place of each pick from a table that varies.
-pub(super) fn without_varying_tables(model: Tape, fed: &[usize]) -> Result<Tape> {
+pub(super) fn without_varying_tables(model: Tape, per_scenario: &[usize]) -> Result<Tape> {
     if !model.ops().contains(&Op::Entry) {
         return Ok(model);
     }
-    let varying = model.varying_with(fed);
+    let varying = model.varying_with(per_scenario);
     if !(0..model.num_nodes()).any(|node| model.op(node) == Op::Entry && varying[node]) {
         return Ok(model);
     }

@@ -12,7 +12,7 @@ use crate::{Error, Result};
 
 /// The bytes before the header: the magic, the version, the checksum, and two lengths.
 const FRAME: usize = 32;
-/// The checksum covers all from here on.
+/// The offset at which the checksummed bytes start. They run to the end of the file.
 const CHECKED: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,7 +29,7 @@ impl Format {
         Self { magic: *b"respoolP", version: 2, name: "partial result" };
     pub(crate) const CHECKPOINT: Self =
         Self { magic: *b"respoolC", version: 1, name: "checkpoint" };
-    /// Of the GPU engine's cache.
+    /// An entry of the GPU engine's cache.
     pub(crate) const KERNEL: Self =
         Self { magic: *b"respoolK", version: 1, name: "compiled kernel" };
     const ALL: [Self; 4] = [Self::TAPE, Self::PARTIAL, Self::CHECKPOINT, Self::KERNEL];
@@ -73,7 +73,7 @@ impl Format {
         self.unframe(&mapping, path, decode)
     }
 
-    /// Likewise from a file's bytes.
+    /// [`read`](Self::read), from the bytes of a file.
     pub(crate) fn decode<Header: DeserializeOwned, T>(
         self,
         bytes: &[u8],

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::{Simd, f64x4, prelude::*, u64x4};
 
-use super::table::Order;
+use super::table::CellOrder;
 use crate::lanes::{Element, Vectorised, convert};
 
 /// The side of a square that is transposed in registers.
@@ -13,7 +13,7 @@ const TILE: usize = 4;
 /// The arguments of [`Table::copy`](super::Table::copy).
 pub(super) struct Gather<'a, T, E> {
     pub(super) cells: &'a [T],
-    pub(super) order: Order,
+    pub(super) order: CellOrder,
     pub(super) rows: Range<usize>,
     pub(super) width: usize,
     pub(super) lanes: usize,
@@ -28,8 +28,8 @@ impl<T: Element, E: Element> Vectorised for Gather<'_, T, E> {
         simd.vectorize(
             #[inline(always)]
             move || {
-                let mut check = Check::new(simd);
-                if order == Order::Rows && width > 1 {
+                let mut check = MagnitudeCheck::new(simd);
+                if order == CellOrder::Rows && width > 1 {
                     let cells = &cells[rows.start * width..rows.end * width];
                     transpose(cells, width, lanes, columns, &mut check);
                 } else {
@@ -56,7 +56,7 @@ fn transpose<S: Simd, T: Element, E: Element>(
     width: usize,
     lanes: usize,
     columns: &mut [E],
-    check: &mut Check<S>,
+    check: &mut MagnitudeCheck<S>,
 ) {
     const BAND: usize = 2 * TILE;
     let (mut bands, tiled) = (rows.chunks_exact(BAND * width), width - width % TILE);
@@ -94,10 +94,11 @@ fn store<S: Simd, E: Element>(vector: f64x4<S>, to: &mut [E]) {
     convert(&vector.to_array(), &mut to[..TILE]);
 }
 
-/// Reads numbers, and keeps every bit that any had set once scaled by [`SHRINK`].
-struct Check<S: Simd>(u64x4<S>, S);
+/// Loads numbers, and notices cheaply if any is huge or not finite: it scales each by [`SHRINK`], and
+/// ORs all their bits together.
+struct MagnitudeCheck<S: Simd>(u64x4<S>, S);
 
-impl<S: Simd> Check<S> {
+impl<S: Simd> MagnitudeCheck<S> {
     #[inline(always)]
     fn new(simd: S) -> Self {
         Self(SimdBase::splat(simd, 0), simd)
@@ -126,11 +127,11 @@ impl<S: Simd> Check<S> {
     }
 }
 
-/// A number has the top bit of its exponent set just if its size is not under 2. Scaled by this,
-/// that is 2¹²⁷.
+/// The top bit of a number's exponent is set exactly when its size is at least 2, or it is NaN. After
+/// scaling by this, that bit marks the sizes from 2¹²⁷ up, which may overflow `f32`.
 const SHRINK: f64 = f32::MIN_POSITIVE as f64;
 
-/// By their sum, which takes one vector instruction for a few of them.
+/// Whether every number is finite. It tests their sum first, which vectorises.
 pub(crate) fn all_finite<E: Element>(numbers: &[E]) -> bool {
     let each = |numbers: &[E]| numbers.iter().all(|&x| x.into().is_finite());
     let (chunks, rest) = numbers.as_chunks::<8>();
@@ -138,6 +139,6 @@ pub(crate) fn all_finite<E: Element>(numbers: &[E]) -> bool {
     for chunk in chunks {
         (0..8).for_each(|i| sums[i] += chunk[i].into());
     }
-    // Finite numbers can overflow, so the sum only clears them.
+    // A finite sum proves it. Finite numbers can overflow their sum, so otherwise each is tested.
     sums.iter().sum::<f64>().is_finite() && each(rest) || each(numbers)
 }

@@ -36,11 +36,12 @@ impl Mapping {
         unsafe { Mmap::map(&file) }.map(Self)
     }
 
-    /// Gives back the memory of a reader that has just passed these of its addresses. Reading them
-    /// again brings it back.
+    /// Lets the system drop the pages at these addresses, which a reader has just passed. Reading them
+    /// again loads them again.
     #[cfg(unix)]
     pub(super) fn release(&self, addresses: Range<usize>) {
-        // One fault may map this much, so a stretch goes only once its end has been passed.
+        // One page fault may map this much. Releasing a stretch before the reader has passed its end
+        // would only bring it back.
         const STRETCH: usize = 1 << 21;
         let stretch = |address: usize| (address - self.as_ptr().addr()) / STRETCH * STRETCH;
         let (start, end) = (stretch(addresses.start), stretch(addresses.end));
@@ -64,12 +65,12 @@ impl Deref for Mapping {
     }
 }
 
-/// Some numbers of a file, for writing.
-pub(crate) struct Window(MmapMut);
+/// A run of rows of a file, mapped for writing.
+pub(crate) struct MappedRows(MmapMut);
 
-impl Window {
+impl MappedRows {
     /// `offset` is a multiple of eight, the file has room for `len` numbers there, and no other
-    /// window covers them.
+    /// map covers them.
     pub(super) fn new(file: &File, offset: u64, len: usize) -> io::Result<Self> {
         // SAFETY: See the module's condition. The file is a temporary one of our own.
         unsafe { MmapOptions::new().offset(offset).len(len * size_of::<f64>()).map_mut(file) }
@@ -77,7 +78,7 @@ impl Window {
     }
 }
 
-impl Deref for Window {
+impl Deref for MappedRows {
     type Target = [f64];
 
     fn deref(&self) -> &[f64] {
@@ -85,14 +86,15 @@ impl Deref for Window {
     }
 }
 
-impl DerefMut for Window {
+impl DerefMut for MappedRows {
     fn deref_mut(&mut self) -> &mut [f64] {
         bytemuck::cast_slice_mut(&mut self.0)
     }
 }
 
-impl Drop for Window {
-    /// Syncing the file, which reports any error, covers a map's pages everywhere only after this.
+impl Drop for MappedRows {
+    /// On some systems, syncing a file writes a map's pages only if they were flushed first. Any
+    /// error is left for that sync to report.
     fn drop(&mut self) {
         let _ = self.0.flush_async();
     }

@@ -16,10 +16,10 @@ use crate::{
     tape::{Arrays, Decision, Guard, LineId, Names, Node, UntrustedNodes},
 };
 
-/// Starts the name of a custom operation, which so never clashes with one that is added later.
+/// The prefix of a custom operation's name, so that it cannot clash with a built-in one added later.
 const CUSTOM: &str = "custom:";
 
-/// All but the nodes.
+/// Everything about a tape but its nodes. In a file, it is the JSON header.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Description {
@@ -124,7 +124,7 @@ pub(super) fn store(tape: &Tape) -> Result<(Description, Nodes)> {
     Ok((description, nodes))
 }
 
-/// Trusts nothing: what comes out passes [`Tape::validate`].
+/// Rebuilds a tape from parts that may be damaged. Any tape that it gives passes [`Tape::validate`].
 pub(super) fn restore(description: Description, nodes: Nodes) -> Result<Tape> {
     let invalid = |reason: String| Error::InvalidTape { reason };
     let named = |name: &String| {

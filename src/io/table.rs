@@ -27,8 +27,8 @@ use crate::{
 #[derive(Clone, Copy, Debug)]
 pub struct Table<'a> {
     cells: Cells<'a>,
-    order: Order,
-    /// A file's own number of columns, and its map.
+    order: CellOrder,
+    /// For a table in a file, the number of columns that the file declares, and its memory map.
     file: Option<(usize, &'a Mapping)>,
 }
 
@@ -38,28 +38,28 @@ pub(super) enum Cells<'a> {
     F32(&'a [f32]),
 }
 
-/// What is contiguous.
+/// Whether the cells of a row are contiguous, as in C, or those of a column, as in Fortran.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Order {
+pub(super) enum CellOrder {
     Rows,
     Columns,
 }
 
 impl<'a, T: AsRef<[f64]> + ?Sized> From<&'a T> for Table<'a> {
     fn from(rows: &'a T) -> Self {
-        Self { cells: Cells::F64(rows.as_ref()), order: Order::Rows, file: None }
+        Self { cells: Cells::F64(rows.as_ref()), order: CellOrder::Rows, file: None }
     }
 }
 
 impl<'a> Table<'a> {
     /// A table that is stored column after column.
     pub fn from_columns(cells: &'a [f64]) -> Self {
-        Self { order: Order::Columns, ..cells.into() }
+        Self { order: CellOrder::Columns, ..cells.into() }
     }
 
     pub(super) fn mapped(
         cells: Cells<'a>,
-        order: Order,
+        order: CellOrder,
         columns: usize,
         mapping: &'a Mapping,
     ) -> Self {
@@ -74,7 +74,7 @@ impl<'a> Table<'a> {
     }
 
     pub(super) fn cell(&self, row: usize, column: usize, width: usize) -> f64 {
-        let at = if self.order == Order::Rows {
+        let at = if self.order == CellOrder::Rows {
             row * width + column
         } else {
             column * (self.len() / width) + row
@@ -85,8 +85,8 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// The number of rows, if they have `width` columns. Where `expected` is given, it must be
-    /// that.
+    /// The number of rows, after checking that the cells make whole rows of `width` columns, and
+    /// `expected` of them if that is given.
     pub(crate) fn rows(
         &self,
         what: impl Display,
@@ -137,7 +137,7 @@ impl<'a> Table<'a> {
             Cells::F64(cells) => (cells.as_ptr().addr(), 8),
             Cells::F32(cells) => (cells.as_ptr().addr(), 4),
         };
-        let (runs, per_row) = if self.order == Order::Rows { (1, width) } else { (width, 1) };
+        let (runs, per_row) = if self.order == CellOrder::Rows { (1, width) } else { (width, 1) };
         let address = move |run: usize, row: usize| {
             start + (run * (self.len() / runs) + row * per_row) * size
         };

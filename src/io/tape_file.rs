@@ -9,7 +9,8 @@ use super::{
 };
 use crate::{Result, Tape};
 
-/// Three operands, a line and an operation.
+/// The size of a node in a file: three operands and a line of four bytes each, and one for the
+/// operation.
 const NODE_BYTES: usize = 17;
 
 impl Tape {
@@ -68,7 +69,7 @@ impl Tape {
     }
 }
 
-/// The operands, lines, operations and constants.
+/// Splits a file's body into the bytes of its operands, lines, operations and constants.
 fn arrays(body: &[u8]) -> Option<[&[u8]; 4]> {
     let (&count, rest) = body.split_first_chunk()?;
     let count = usize::try_from(u64::from_le_bytes(count)).ok()?;
@@ -81,7 +82,8 @@ fn arrays(body: &[u8]) -> Option<[&[u8]; 4]> {
 fn nodes(body: &[u8]) -> Result<Nodes, Refusal> {
     let [operands, lines, ops, constants] =
         arrays(body).ok_or("its nodes do not fit its length")?;
-    // Before the copy. Each constant of an honest tape has a node.
+    // The size is checked before anything is copied. Each constant of a sound tape has a node, so the
+    // same limit bounds the constants.
     Tape::check_size(ops.len().max(constants.len() / 8))?;
     Ok(Nodes {
         ops: ops.to_vec(),

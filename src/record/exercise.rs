@@ -34,12 +34,12 @@ impl Recorder {
             Ok((tape.decisions.len(), tape.num_inputs() as u32))
         });
         let (number, coefficients) = counts.unwrap_or_default();
-        // The regression needs its nodes before any that reads a coefficient.
+        // The nodes that the regression reads must come before the coefficients on the tape.
         let terms = [&[payoff, hold], basis].concat();
         let owners = Vec::from_iter(terms.iter().map(|term| term.recording));
         let nodes = Recording::step(&owners, |recording, line| {
             Tape::check_basis(basis.len())?;
-            recording.builder.check_room_for(terms.len())?;
+            recording.builder.check_node_limit_for(terms.len())?;
             Ok(Vec::from_iter(terms.iter().map(|x| recording.builder.node(x.operand(), line))))
         });
 
@@ -48,10 +48,12 @@ impl Recorder {
         for (&weight, &term) in weights[1..].iter().zip(basis) {
             estimate += weight * term;
         }
-        // At the best boundary both sides are worth the same, so moving it changes no price.
+        // At the optimal boundary the payoff equals the continuation value, so moving the boundary
+        // changes no price to first order, and the select counts as continuous.
         let value =
             payoff.gt(estimate.max(weights[basis.len() + 1])).select_continuous(payoff, hold);
-        // Neither side would show a NaN in the comparison.
+        // A comparison with NaN is only false, so a NaN payoff or estimate would pass as a choice to
+        // continue. This makes the value NaN instead.
         let both = payoff + estimate;
         let value = both.eq(both).select(value, f64::NAN);
 

@@ -12,7 +12,7 @@ use crate::{
     Error, Result, Tape,
     error::{by_name, check_finite},
     sample::{BrownianStep, Draw, Law},
-    tape::{Names, Operand},
+    tape::{Names, NodeOrConst},
 };
 
 /// Runs `model` once, and freezes what it computes into a tape.
@@ -48,7 +48,7 @@ pub fn record<R: Outcome>(model: impl FnOnce(&Recorder) -> R) -> Result<Tape> {
     record_with(None, model)
 }
 
-/// Likewise, with `inputs` in place of the values that the model gives them.
+/// [`record`], with `inputs` in place of the values that the model gives them.
 pub(crate) fn record_with<R: Outcome>(
     inputs: Option<&[f64]>,
     model: impl FnOnce(&Recorder) -> R,
@@ -98,7 +98,7 @@ pub fn record_at<Y: AsRef<[Var]>>(
 pub struct Recorder {
     pub(super) recording: RecordingId,
     stream: u32,
-    /// By position, the values that take the place of those given.
+    /// Values for the inputs, in order, that override those that the model gives.
     inputs: Option<Arc<[f64]>>,
     not_send: PhantomData<*const ()>,
 }
@@ -239,7 +239,7 @@ impl Recorder {
             value = *self.inputs.as_ref().and_then(|own| own.get(position)).unwrap_or(&value);
             Ok(recording.builder.input(value, line))
         });
-        Var::new(value, node.map(Operand::Node), self.recording)
+        Var::new(value, node.map(NodeOrConst::Node), self.recording)
     }
 
     #[track_caller]
@@ -256,8 +256,8 @@ impl Recorder {
             let draw = Draw { step, ..recording.next_draw(law, self.stream) };
             Ok((recording.builder.draw(draw.clone(), line)?, draw))
         });
-        // Outside the step, since this may run the user's code.
+        // Sampling may run the user's code, so it waits until the recording is no longer borrowed.
         let value = recorded.as_ref().map_or(0.5, |(_, draw)| draw.example());
-        Var::new(value, recorded.map(|(node, _)| Operand::Node(node)), self.recording)
+        Var::new(value, recorded.map(|(node, _)| NodeOrConst::Node(node)), self.recording)
     }
 }

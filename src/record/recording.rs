@@ -23,14 +23,15 @@ pub(super) type RecordingId = u32;
 /// No recording has this id: it marks a constant, which belongs to all.
 pub(super) const NO_RECORDING: RecordingId = 0;
 
-/// Nor this: it marks a value that could not be recorded, which every recording refuses.
+/// No recording has this id. It marks a value that could not be recorded, which every recording
+/// refuses.
 pub(super) const UNRECORDED: RecordingId = u32::MAX;
 
 thread_local! {
     static CURRENT: RefCell<Option<Box<Recording>>> = const { RefCell::new(None) };
 }
 
-/// Puts all that `steps` records down to a line of another language, instead of its Rust callers.
+/// Attributes all that `steps` records to a line of another language, instead of its Rust callers.
 ///
 /// This is for bindings and interpreters, whose users also expect a mistake to stop them where they
 /// make it. So the error that [`record`](crate::record) would give at the end comes from here too.
@@ -65,13 +66,14 @@ pub fn with_source<R>(file: &str, line: u32, steps: impl FnOnce() -> R) -> Resul
 pub(super) struct Recording {
     id: RecordingId,
     pub(super) builder: Builder,
-    /// Takes the place of the caller's line, while one tape is made from another or for a binding.
+    /// The line to record in place of the Rust caller's, such as inside [`with_source`].
     fixed_line: Option<LineId>,
-    /// Indices into the tape's sources, by the file and line given to [`with_source`].
+    /// The ids of source lines, by the file and line given to [`with_source`].
     foreign_lines: FxHashMap<String, FxHashMap<u32, LineId>>,
-    /// By stream and tag.
+    /// The number of draws so far, by stream and by the tag of their law.
     draw_counts: FxHashMap<(u32, u32), u32>,
-    /// Operators cannot return an error, so the first waits here, and nothing more is recorded.
+    /// Operators cannot return an error. So the first is kept here until the recording ends, and
+    /// nothing more is recorded.
     error: Option<Error>,
 }
 
@@ -118,7 +120,7 @@ impl Recording {
         })
     }
 
-    /// Puts the next nodes down to this one of the tape's sources, or else to their callers.
+    /// Attributes the nodes that follow to this source line, or with `None` to their Rust callers.
     pub(super) fn attribute_to(line: impl Into<Option<LineId>> + Copy) {
         CURRENT
             .with_borrow_mut(|current| current.iter_mut().for_each(|r| r.fixed_line = line.into()));
@@ -137,7 +139,7 @@ impl Recording {
         if owners.iter().any(|&owner| owner != self.id && owner != NO_RECORDING) {
             return Err(Error::ForeignVar { at: self.builder.tape.source_line(line).clone() });
         }
-        self.builder.check_room()
+        self.builder.check_node_limit()
     }
 
     pub(super) fn next_draw(&mut self, law: Law, stream: u32) -> Draw {

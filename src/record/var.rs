@@ -6,7 +6,7 @@ use super::recording::{NO_RECORDING, Recording, RecordingId, UNRECORDED};
 use crate::{
     Op, Real,
     num::{Demand, Number, comparisons, operations, operators, real_methods, tables::pick},
-    tape::{Guard, Node, Operand},
+    tape::{Guard, Node, NodeOrConst},
 };
 
 /// A number in a model that is being recorded.
@@ -53,16 +53,16 @@ const _: () = assert!(size_of::<Var>() == 16);
 impl Var {
     operations!(real_methods, pub);
 
-    /// What a step of `recording` gave, if anything.
-    pub(super) fn new(value: f64, operand: Option<Operand>, recording: RecordingId) -> Self {
+    /// The `Var` for what a step of `recording` returned. `None` means that it was not recorded.
+    pub(super) fn new(value: f64, operand: Option<NodeOrConst>, recording: RecordingId) -> Self {
         match operand {
-            Some(Operand::Const(constant)) => Self::from(constant),
-            Some(Operand::Node(node)) => Self { value, node, recording, not_send: PhantomData },
+            Some(NodeOrConst::Const(constant)) => Self::from(constant),
+            Some(NodeOrConst::Node(node)) => Self { value, node, recording, not_send: PhantomData },
             None => Self { value, node: Node::MAX, recording: UNRECORDED, not_send: PhantomData },
         }
     }
 
-    /// Holds every replay to `mask` being as `expected`.
+    /// Records a guard, so that a replay fails unless `mask` is as `expected`.
     #[track_caller]
     pub(super) fn guard(mask: Self, expected: bool, pins: bool, demand: Option<Demand>) {
         Recording::step(&[mask.recording], |recording, line| {
@@ -72,8 +72,8 @@ impl Var {
         });
     }
 
-    pub(super) fn operand(self) -> Operand {
-        Self::known(self).map_or(Operand::Node(self.node), Operand::Const)
+    pub(super) fn operand(self) -> NodeOrConst {
+        Self::known(self).map_or(NodeOrConst::Node(self.node), NodeOrConst::Const)
     }
 }
 

@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use super::Symbol;
 use crate::{
     Op, Result, Tape,
-    tape::{Builder, Guard, LineId, Node, Operand},
+    tape::{Builder, Guard, LineId, Node, NodeOrConst},
 };
 
 /// Builds a tape that is derived from an original, and shares its source lines.
@@ -35,14 +35,14 @@ impl Emitter {
     }
 
     pub(super) fn input(&self, value: f64) -> Symbol<'_> {
-        self.symbol(|builder, line| Ok(Operand::Node(builder.input(value, line))))
+        self.symbol(|builder, line| Ok(NodeOrConst::Node(builder.input(value, line))))
     }
 
     /// Gives the new tape the draws of `original`, in their order.
     pub(crate) fn draws_of(&self, original: &Tape) -> Vec<Symbol<'_>> {
         let draws = original.draw_ids().iter().zip(&original.draws).map(|(&node, draw)| {
             self.set_line(original.line(node as usize));
-            self.symbol(|builder, line| builder.draw(draw.clone(), line).map(Operand::Node))
+            self.symbol(|builder, line| builder.draw(draw.clone(), line).map(NodeOrConst::Node))
         });
         draws.collect()
     }
@@ -85,18 +85,18 @@ impl Emitter {
         Ok(tape)
     }
 
-    pub(super) fn op(&self, op: Op, operands: &[Operand]) -> Symbol<'_> {
+    pub(super) fn op(&self, op: Op, operands: &[NodeOrConst]) -> Symbol<'_> {
         self.symbol(|builder, line| builder.defined_op(op, operands, line))
     }
 
-    pub(super) fn pick(&self, entries: &[Operand], position: Operand) -> Symbol<'_> {
+    pub(super) fn pick(&self, entries: &[NodeOrConst], position: NodeOrConst) -> Symbol<'_> {
         self.symbol(|builder, line| builder.pick(entries.iter().copied(), position, line))
     }
 
-    fn symbol(&self, step: impl FnOnce(&mut Builder, LineId) -> Result<Operand>) -> Symbol<'_> {
+    fn symbol(&self, step: impl FnOnce(&mut Builder, LineId) -> Result<NodeOrConst>) -> Symbol<'_> {
         match self.append(step) {
-            Some(Operand::Const(value)) => Symbol::Const(value),
-            Some(Operand::Node(node)) => Symbol::Node(self, node),
+            Some(NodeOrConst::Const(value)) => Symbol::Const(value),
+            Some(NodeOrConst::Node(node)) => Symbol::Node(self, node),
             // After an error no step runs, so this node is never read.
             None => Symbol::Node(self, Node::MAX),
         }
@@ -106,7 +106,7 @@ impl Emitter {
     fn append<R>(&self, step: impl FnOnce(&mut Builder, LineId) -> Result<R>) -> Option<R> {
         let mut state = self.builder.borrow_mut();
         let builder = state.as_mut().ok()?;
-        let result = builder.check_room().and_then(|()| step(builder, self.line.get()));
+        let result = builder.check_node_limit().and_then(|()| step(builder, self.line.get()));
         result.map_err(|error| *state = Err(error)).ok()
     }
 }

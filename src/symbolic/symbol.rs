@@ -6,7 +6,7 @@ use super::Emitter;
 use crate::{
     DualVec, Op, Real,
     num::{Number, operators},
-    tape::{Node, Operand},
+    tape::{Node, NodeOrConst},
 };
 
 /// A node of the tape that an [`Emitter`] is building, or a constant.
@@ -20,10 +20,10 @@ pub(crate) enum Symbol<'a> {
 }
 
 impl<'a> Symbol<'a> {
-    pub(super) fn operand(self) -> Operand {
+    pub(super) fn operand(self) -> NodeOrConst {
         match self {
-            Self::Const(value) => Operand::Const(value),
-            Self::Node(_, node) => Operand::Node(node),
+            Self::Const(value) => NodeOrConst::Const(value),
+            Self::Node(_, node) => NodeOrConst::Node(node),
         }
     }
 

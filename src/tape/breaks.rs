@@ -14,8 +14,8 @@ use crate::{
 };
 
 impl Tape {
-    /// The breaks that reach `outputs`, that one of `inputs` moves, and whose place differs between
-    /// scenarios. Kinks include jumps.
+    /// The nodes with a break of this `kind` that `outputs` depend on, that one of `inputs` moves, and
+    /// whose place differs between scenarios. Asking for kinks also finds the jumps.
     pub(crate) fn breaks(
         &self,
         kind: Break,
@@ -24,16 +24,18 @@ impl Tape {
         outputs: &[Node],
     ) -> Vec<Node> {
         let needed = self.upstream(outputs.iter().copied(), |_| true);
-        // Whether an input moves a node steadily, and whether it can turn a mask.
-        let (mut moves, mut turns) = (vec![false; self.num_nodes()], vec![false; self.num_nodes()]);
+        // `moves`: the node has a slope in one of the inputs. `flips`: it is a mask, and one of them
+        // can change it.
+        let (mut moves, mut flips) = (vec![false; self.num_nodes()], vec![false; self.num_nodes()]);
         inputs.iter().for_each(|&input| moves[self.input_node(input)] = true);
-        // And whether it may rest on a level, as `max` does, where it can equal another.
-        let (mut rests, mut found) = (vec![false; self.num_nodes()], Vec::new());
-        // Every run looks for jumps, and only a gamma that meets a root needs these.
+        // `has_plateau`: the node may stay at one value over a range of scenarios, as `max` does. A
+        // test of it for equality can then hold with a probability above zero.
+        let (mut has_plateau, mut found) = (vec![false; self.num_nodes()], Vec::new());
+        // Lazy, since every run looks for jumps but only a gamma through a root needs these.
         let squares = LazyCell::new(|| self.squares(varying));
         let mut decisions = self.decisions.iter().peekable();
         for node in (0..self.num_nodes()).filter(|&node| needed[node]) {
-            // Through the regression, what moves a decision's nodes moves its coefficients.
+            // A decision's coefficients are regressed on its nodes, so they move when those do.
             while let Some(own) =
                 decisions.next_if(|own| self.input_node(own.inputs().start) <= node)
             {
@@ -46,35 +48,36 @@ impl Tape {
                 self.operands(node).enumerate().any(|(i, n)| op.has_slope(i) && moves[n]);
             let crosses = |edge: Edge| {
                 let [a, b] = edge.operands().map(|which| operands[which]);
-                // Two operands that both vary may be in proportion, and then meet the origin.
+                // A break at the origin needs both operands to be zero at once. Two that both vary
+                // may be proportional, and then they are.
                 let may_vanish = |n: usize| varying[n] || self.constant(n) == Some(0.0);
                 let meets = edge != Edge::Origin || may_vanish(a) && may_vanish(b);
                 meets && (moves[a] || moves[b]) && (varying[a] || varying[b])
             };
             let shape = op.shape();
-            turns[node] = match shape {
+            flips[node] = match shape {
                 Shape::Inequality => crosses(Edge::Tie(0, 1)),
-                Shape::Equality if x != y && (rests[x] || rests[y]) => true,
-                Shape::Equality | Shape::Logic => turns[x] || turns[y],
+                Shape::Equality if x != y && (has_plateau[x] || has_plateau[y]) => true,
+                Shape::Equality | Shape::Logic => flips[x] || flips[y],
                 Shape::Smooth | Shape::Pieces(_) | Shape::Choice(_) => false,
             };
             let has = |wanted: Break| match shape {
                 Shape::Pieces(edges) => {
                     edges.iter().any(|&(own, edge)| own == wanted && crosses(edge))
                 }
-                Shape::Choice(own) => own == wanted && turns[x],
+                Shape::Choice(own) => own == wanted && flips[x],
                 Shape::Smooth if wanted == Break::Kink && moves[node] => match op {
                     Op::Sqrt | Op::Cbrt => squares[x],
                     Op::Powf => squares[x] && !self.constant(y).is_some_and(|power| power >= 1.0),
-                    // It may have no second derivative to give.
+                    // One without a second derivative counts as a kink, so that gamma bumps it.
                     Op::Custom(partial) => !partial.defines(2),
                     _ => false,
                 },
                 Shape::Smooth | Shape::Inequality | Shape::Equality | Shape::Logic => false,
             };
             let chooses = matches!(shape, Shape::Choice(_) | Shape::Pieces([(_, Edge::Tie(..))]));
-            rests[node] = chooses && moves[node] && has(Break::Kink)
-                || self.operands(node).enumerate().any(|(i, n)| op.has_slope(i) && rests[n]);
+            has_plateau[node] = chooses && moves[node] && has(Break::Kink)
+                || self.operands(node).enumerate().any(|(i, n)| op.has_slope(i) && has_plateau[n]);
             if has(Break::Jump) || has(kind) {
                 found.push(node as Node);
             }

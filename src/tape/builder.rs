@@ -13,28 +13,30 @@ use crate::{
 
 /// A node, or a constant that gets a node only once an operation needs it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Operand {
+pub(crate) enum NodeOrConst {
     Node(Node),
     Const(f64),
 }
 
-/// What two operations with the same value have in common.
-type Key = (Op, [Node; 3]);
+/// An operation and its operands in canonical order. Equal keys are common subexpressions.
+type CseKey = (Op, [Node; 3]);
 
 const NODES_PER_MAP: usize = 1 << 10;
 
 pub(crate) struct Builder {
     pub(crate) tape: Tape,
-    /// An operation is filed under its newest operand, which is recent as a rule, so that the search
-    /// stays in the cache however long the tape. This has the first to be filed under each node.
+    /// For each node, the first operation whose newest operand it is. Common subexpressions are
+    /// looked up by newest operand, which is usually recent, so the search stays in the cache however
+    /// long the tape is.
     first_users: Vec<Node>,
-    /// The others, in a map for each run of [`NODES_PER_MAP`] nodes.
-    other_users: Vec<FxHashMap<Key, Node>>,
-    /// By their bits.
+    /// The later operations with the same newest operand, in one map for each run of
+    /// [`NODES_PER_MAP`] such operands.
+    other_users: Vec<FxHashMap<CseKey, Node>>,
+    /// The node of each constant, by its bits.
     constants: FxHashMap<u64, Node>,
     /// Indices into the tape's sources, by the address of the `Location`.
     lines: FxHashMap<usize, LineId>,
-    /// The first entry of the table of these nodes.
+    /// For each table, keyed by the nodes that it holds, the node of its first entry.
     tables: FxHashMap<Vec<Node>, Node>,
     clocks: Clocks,
 }
@@ -59,17 +61,18 @@ impl Builder {
         builder
     }
 
-    /// Refuses to go past the node limit. Callers ask before each step.
-    pub(crate) fn check_room(&self) -> Result<()> {
+    /// Fails if one more operation, with its constants, could pass the limit on nodes. Callers check
+    /// this before each step.
+    pub(crate) fn check_node_limit(&self) -> Result<()> {
         const MOST_PER_STEP: usize = 4;
-        self.check_room_for(MOST_PER_STEP)
+        self.check_node_limit_for(MOST_PER_STEP)
     }
 
-    pub(crate) fn check_room_for(&self, nodes: usize) -> Result<()> {
+    pub(crate) fn check_node_limit_for(&self, nodes: usize) -> Result<()> {
         Limit::Nodes.check(self.tape.num_nodes() + nodes, "the model")
     }
 
-    /// The index of a place among the tape's sources.
+    /// The id of a place in Rust source, which is added to the tape if it is new.
     #[inline]
     pub(crate) fn line(&mut self, location: &'static Location<'static>) -> LineId {
         let entry = self.lines.entry(std::ptr::from_ref(location).addr());
@@ -86,7 +89,7 @@ impl Builder {
         Ok(self.tape.push_draw(draw, line))
     }
 
-    pub(crate) fn output(&mut self, value: Operand, line: LineId) {
+    pub(crate) fn output(&mut self, value: NodeOrConst, line: LineId) {
         let node = self.node(value, line);
         self.tape.output_nodes.push(node);
     }
@@ -114,9 +117,9 @@ impl Builder {
     pub(crate) fn defined_op(
         &mut self,
         op: Op,
-        operands: &[Operand],
+        operands: &[NodeOrConst],
         line: LineId,
-    ) -> Result<Operand> {
+    ) -> Result<NodeOrConst> {
         match op {
             Op::Custom(partial) if !partial.defines(0) => {
                 Err(partial.undefined(0, self.tape.source_line(line).clone()))
@@ -126,7 +129,7 @@ impl Builder {
     }
 
     /// `op` on its operands, in the simplest form that is exact at every input.
-    pub(crate) fn op(&mut self, op: Op, operands: &[Operand], line: LineId) -> Operand {
+    pub(crate) fn op(&mut self, op: Op, operands: &[NodeOrConst], line: LineId) -> NodeOrConst {
         if let Some(simpler) = self.simplify(op, operands, line) {
             return simpler;
         }
@@ -135,18 +138,18 @@ impl Builder {
         for (node, &operand) in nodes.iter_mut().zip(operands) {
             *node = self.node(operand, line);
         }
-        Operand::Node(self.find_or_push(op, nodes, line))
+        NodeOrConst::Node(self.find_or_push(op, nodes, line))
     }
 
-    /// An [`Op::Pick`] among `entries`. Equal tables are one.
+    /// An [`Op::Pick`] among `entries`. Picks from equal tables share their entry nodes.
     pub(crate) fn pick(
         &mut self,
-        entries: impl ExactSizeIterator<Item = Operand>,
-        position: Operand,
+        entries: impl ExactSizeIterator<Item = NodeOrConst>,
+        position: NodeOrConst,
         line: LineId,
-    ) -> Result<Operand> {
+    ) -> Result<NodeOrConst> {
         let len = entries.len();
-        self.check_room_for(2 * len + 2)?;
+        self.check_node_limit_for(2 * len + 2)?;
         let nodes = Vec::from_iter(entries.map(|entry| self.node(entry, line)));
         let tape = &mut self.tape;
         let first = *self.tables.entry(nodes).or_insert_with_key(|nodes| {
@@ -157,7 +160,7 @@ impl Builder {
             first
         });
         let operands = [first, first + len as Node - 1, self.node(position, line)];
-        Ok(Operand::Node(self.find_or_push(Op::Pick, &operands, line)))
+        Ok(NodeOrConst::Node(self.find_or_push(Op::Pick, &operands, line)))
     }
 
     fn find_or_push(&mut self, op: Op, operands: &[Node], line: LineId) -> Node {
@@ -182,10 +185,10 @@ impl Builder {
         }
     }
 
-    pub(crate) fn node(&mut self, operand: Operand, line: LineId) -> Node {
+    pub(crate) fn node(&mut self, operand: NodeOrConst, line: LineId) -> Node {
         match operand {
-            Operand::Node(node) => node,
-            Operand::Const(value) => {
+            NodeOrConst::Node(node) => node,
+            NodeOrConst::Const(value) => {
                 let entry = self.constants.entry(value.to_bits());
                 *entry.or_insert_with(|| self.tape.push_constant(value, line))
             }
@@ -194,13 +197,13 @@ impl Builder {
 
     /// Each rewrite keeps every bit, whatever the operands turn out to be. So `x * 0`, `x - x`,
     /// `x / x` and `x + 0.0` stay. Only the sign of a NaN, or of a chain rule's zero, may change.
-    fn simplify(&mut self, op: Op, operands: &[Operand], line: LineId) -> Option<Operand> {
-        use Operand::{Const, Node};
+    fn simplify(&mut self, op: Op, operands: &[NodeOrConst], line: LineId) -> Option<NodeOrConst> {
+        use NodeOrConst::{Const, Node};
 
         if let Some(values) = constants(operands) {
             return Some(Const(op.evaluate(values)));
         }
-        let (op, operands): (Op, &[Operand]) = match (op, operands) {
+        let (op, operands): (Op, &[NodeOrConst]) = match (op, operands) {
             (Op::Add | Op::Mul | Op::ChainMul, &[Const(c), x]) => {
                 return self.simplify(op, &[x, Const(c)], line);
             }
@@ -215,7 +218,8 @@ impl Builder {
             }
             (Op::Mul, &[x, Const(-1.0)]) => (Op::Neg, &[x]),
             (Op::Div, &[x, Const(c)]) if has_exact_inverse(c) => (Op::Mul, &[x, Const(1.0 / c)]),
-            // A factor that is neither zero nor infinite has nothing to absorb.
+            // With a constant that is neither zero nor infinite, 0 × ∞ cannot arise, so the chain
+            // rule's operation is the plain one.
             (Op::ChainMul, &[_, Const(c)]) if c.is_normal() => (Op::Mul, operands),
             (Op::ChainDiv, &[_, Const(c)]) if c.is_normal() => (Op::Div, operands),
             (Op::ChainMul, &[_, zero @ Const(0.0)]) => return Some(zero),
@@ -225,10 +229,15 @@ impl Builder {
     }
 
     /// Moves a negation out of a chain rule's product and into a sum, where it costs nothing.
-    fn move_negation(&mut self, op: Op, operands: &[Operand], line: LineId) -> Option<Operand> {
-        let negated = |operand: &Operand| match *operand {
-            Operand::Node(node) if self.tape.op(node as usize) == Op::Neg => {
-                Some(Operand::Node(self.tape.operand_table()[node as usize][0]))
+    fn move_negation(
+        &mut self,
+        op: Op,
+        operands: &[NodeOrConst],
+        line: LineId,
+    ) -> Option<NodeOrConst> {
+        let negated = |operand: &NodeOrConst| match *operand {
+            NodeOrConst::Node(node) if self.tape.op(node as usize) == Op::Neg => {
+                Some(NodeOrConst::Node(self.tape.operand_table()[node as usize][0]))
             }
             _ => None,
         };
@@ -238,7 +247,9 @@ impl Builder {
             (Op::Add, _, Some(y), _) => self.op(Op::Sub, &[x, y], line),
             (Op::Add, Some(x), ..) => self.op(Op::Sub, &[y, x], line),
             (Op::Sub, _, Some(y), _) => self.op(Op::Add, &[x, y], line),
-            (Op::Mul, Some(x), _, Operand::Const(c)) => self.op(op, &[x, Operand::Const(-c)], line),
+            (Op::Mul, Some(x), _, NodeOrConst::Const(c)) => {
+                self.op(op, &[x, NodeOrConst::Const(-c)], line)
+            }
             (Op::ChainMul | Op::ChainDiv, Some(x), ..) => {
                 let product = self.op(op, &[x, y], line);
                 self.op(Op::Neg, &[product], line)
@@ -248,14 +259,14 @@ impl Builder {
     }
 }
 
-fn key(op: Op, [x, y, z]: [Node; 3]) -> Key {
+fn key(op: Op, [x, y, z]: [Node; 3]) -> CseKey {
     (op, if op.commutes() && y < x { [y, x, y] } else { [x, y, z] })
 }
 
-fn constants(operands: &[Operand]) -> Option<[f64; 3]> {
+fn constants(operands: &[NodeOrConst]) -> Option<[f64; 3]> {
     let mut values = [0.0; 3];
     for (value, operand) in values.iter_mut().zip(operands) {
-        let Operand::Const(constant) = operand else { return None };
+        let NodeOrConst::Const(constant) = operand else { return None };
         *value = *constant;
     }
     Some(values)

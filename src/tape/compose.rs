@@ -4,8 +4,10 @@ use super::{Rewriter, Tape};
 use crate::{Limit, Op, Result};
 
 impl Tape {
-    /// This tape, with each input that `source` has as an output or an input taken from there. The
-    /// inputs are those of `source`, which has no draws, and then the rest of this tape's.
+    /// The tape that runs `source`, which has no draws, and then this one.
+    ///
+    /// Each input of this tape is matched by name to an output of `source`, or else to an input of it.
+    /// The new tape's inputs are those of `source`, and then those that have no match.
     pub(crate) fn after(&self, source: &Self) -> Result<Self> {
         Limit::Nodes
             .check(source.num_nodes() + self.num_nodes(), "the model with its calibration")?;

@@ -1,4 +1,5 @@
-//! What a tape keeps of a right to exercise, for the regression.
+//! What a tape keeps of a right to exercise early, so that a run can regress its continuation value
+//! (Longstaff and Schwartz, 2001).
 
 use std::ops::Range;
 
@@ -12,10 +13,11 @@ use crate::{Error, Result};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Decision {
-    /// The input that is the constant term. Those of the basis follow it, and then the level that
-    /// a payoff must pass to be considered.
+    /// The first of its inputs, which is the regression's constant term. The next are a coefficient
+    /// for each term of the basis, and the last is the level that a payoff must pass to be considered.
     pub(crate) coefficients: InputId,
     pub(crate) payoff: Node,
+    /// What the scenario pays if it does not exercise, whose expectation is the continuation value.
     pub(crate) hold: Node,
     pub(crate) basis: Vec<Node>,
 }
@@ -44,7 +46,8 @@ impl Tape {
         (0..own.len()).filter(|&input| own[input]).collect()
     }
 
-    /// For what cannot regress, and would otherwise exercise at the first chance.
+    /// Fails if a decision has no coefficients yet. A caller that cannot regress them would otherwise
+    /// exercise at the first chance.
     pub(crate) fn check_regressed(&self, inputs: &[f64]) -> Result<()> {
         let Some(open) = self.decisions.iter().find(|decision| decision.is_open(inputs)) else {
             return Ok(());

@@ -36,9 +36,9 @@ impl Tape {
         if before == 0 || is_pinned || !self.decisions.is_empty() {
             return self;
         }
-        let mut order = Order::new(&self, &movable);
-        self.output_nodes().chain(recorded).for_each(|node| order.demand(node));
-        let order = order.nodes;
+        let mut scheduler = Scheduler::new(&self, &movable);
+        self.output_nodes().chain(recorded).for_each(|node| scheduler.demand(node));
+        let order = scheduler.nodes;
         if 2 * self.long_lived(&order) > before {
             self
         } else {
@@ -64,20 +64,21 @@ impl Tape {
     }
 }
 
-/// The movable nodes, each placed as late as it is needed, or as soon as it lets a value go.
-struct Order<'a> {
+/// Orders the movable nodes to shorten live ranges. A node is placed when its value is needed, or
+/// earlier if it is the last to read one of its operands.
+struct Scheduler<'a> {
     tape: &'a Tape,
     nodes: Vec<usize>,
     unplaced: Vec<bool>,
-    /// Of each movable node, once for each time that they read it.
+    /// The nodes that read each movable node, listed once for each read.
     users: Vec<Vec<usize>>,
-    /// How many of those reads are to come.
+    /// For each movable node, how many of its reads are not yet placed.
     reads_left: Vec<usize>,
     /// The longest chain of movable nodes that ends at each.
     depths: Vec<usize>,
 }
 
-impl<'a> Order<'a> {
+impl<'a> Scheduler<'a> {
     fn new(tape: &'a Tape, movable: &[bool]) -> Self {
         let mut users = vec![Vec::new(); tape.num_nodes()];
         let mut depths = vec![0; tape.num_nodes()];
@@ -102,7 +103,8 @@ impl<'a> Order<'a> {
         }
     }
 
-    /// Places a node whose operands are, and then any that this makes the last to read a value.
+    /// Places a node whose operands are all placed. It goes on to place each node that this makes
+    /// ready, if that node is the last to read a value.
     fn place(&mut self, node: usize) {
         let mut ready = vec![node];
         while let Some(node) = ready.pop() {
@@ -122,8 +124,9 @@ impl<'a> Order<'a> {
         }
     }
 
-    /// The deepest goes first, so that no other waits for it. Among near equals that is the total
-    /// so far of a sum or a product, rather than its next term.
+    /// The unplaced operand to place next: the deepest, so that no shallower value waits in a
+    /// register for it. At similar depths, the running total of a sum or a product goes before its
+    /// next term.
     fn missing_operand(&self, node: usize) -> Option<usize> {
         let is_total = |operand| self.tape.op(operand) == self.tape.op(node);
         let rank = |&operand: &usize| self.depths[operand] + NEAR * usize::from(is_total(operand));

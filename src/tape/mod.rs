@@ -16,7 +16,7 @@ mod tape_builder;
 mod validate;
 mod wengert;
 
-pub(crate) use builder::{Builder, Operand};
+pub(crate) use builder::{Builder, NodeOrConst};
 pub(crate) use decision::Decision;
 use graph::{Graph, padded, positions};
 pub(crate) use graph::{InputId, LineId, Node, UntrustedNodes};
@@ -53,11 +53,11 @@ pub struct Tape {
     pub(crate) output_nodes: Vec<Node>,
     /// In the order in which the model branched.
     pub(crate) guards: Vec<Guard>,
-    /// In the order of recording.
+    /// The rights to exercise early, in the order of recording.
     pub(crate) decisions: Vec<Decision>,
-    /// What every report of it must say, because of how it was made.
+    /// Warnings that every report of this tape repeats, because of how the tape was made.
     pub(crate) caveats: Vec<String>,
-    /// Both are empty on the tapes that the compiler makes for itself.
+    /// The tapes that the compiler makes for itself have no names, for inputs or for outputs.
     pub(crate) input_names: Names,
     pub(crate) output_names: Names,
 }
@@ -68,15 +68,16 @@ pub struct Tape {
 pub(crate) struct Guard {
     pub(crate) mask: Node,
     pub(crate) expected: bool,
-    /// The mask compares a node with the plain number that the model read from it.
+    /// Whether it pins a node to the plain number that the model read from it. Derivatives through
+    /// that node are then lost.
     pub(crate) pins: bool,
-    /// What it stands for, if library code asked for it and no branch did.
+    /// The precondition that it checks, if library code made it rather than a branch of the model.
     pub(crate) demand: Option<Demand>,
     pub(crate) line: LineId,
 }
 
 impl Guard {
-    /// Whether it is there for the steps of an adaptive solve, rather than for the model itself.
+    /// Whether it only checks that an adaptive solve's recorded step sizes still apply.
     pub(crate) fn holds_steps(&self) -> bool {
         self.demand == Some(Demand::SameSteps)
     }

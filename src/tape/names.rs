@@ -21,6 +21,7 @@ pub(crate) struct Names {
     /// What they name, for messages.
     kind: &'static str,
     list: Vec<String>,
+    /// The positions that each name stands for, whether it is an entry's or an array's.
     spans: FxHashMap<String, Range<usize>>,
     /// The names as they were given, and whether each is an array's.
     declared: Vec<(String, bool)>,
@@ -40,7 +41,8 @@ impl Names {
         Ok(names)
     }
 
-    /// Likewise, where each of `arrays` that the list has whole and in order is one again.
+    /// The names in `list`. Where it has all the entries of one of `arrays` in order, they become
+    /// that array again.
     pub(crate) fn with_arrays(kind: &'static str, list: &[&str], arrays: &Arrays) -> Result<Self> {
         let mut names = Self::new(kind);
         while let Some(rest @ [first, ..]) = list.get(names.len()..) {
@@ -88,6 +90,7 @@ impl Names {
         Ok(())
     }
 
+    /// Reserves a new name for the next `len` positions.
     fn claim(&mut self, name: &str, len: usize) -> Result<()> {
         if name.is_empty() {
             return Err(Error::setting(format!("an {} needs a name", self.kind)));
@@ -107,7 +110,7 @@ impl Names {
         self.spans.get(name).cloned().ok_or_else(|| Error::unknown(self.kind, name, known))
     }
 
-    /// The position of an entry with just this name.
+    /// The position of the single number with exactly this name. An array's name finds nothing.
     #[cfg(feature = "calibration")]
     pub(crate) fn find(&self, name: &str) -> Option<usize> {
         self.spans
@@ -180,7 +183,7 @@ impl Deref for Names {
 }
 
 impl Tape {
-    /// The positions of an input or an array, if `values` will do for them.
+    /// The positions of an input or an array, after checking that `values` are finite and as many.
     pub(crate) fn check_assignment(&self, input: &str, values: &[f64]) -> Result<Range<usize>> {
         let span = self.input_names.span(input)?;
         check_length(format_args!("input `{input}`"), span.len(), values.len())?;

@@ -8,10 +8,10 @@ impl Tape {
         self.varying_with(&[])
     }
 
-    /// For each node, whether it depends on a draw or on one of the `fed` inputs.
-    pub(crate) fn varying_with(&self, fed: &[usize]) -> Vec<bool> {
-        let fed = fed.iter().map(|&input| self.input_ids()[input]);
-        self.downstream(fed.chain(self.draw_ids().iter().copied()))
+    /// For each node, whether it depends on a draw or on one of the `per_scenario` inputs.
+    pub(crate) fn varying_with(&self, per_scenario: &[usize]) -> Vec<bool> {
+        let per_scenario = per_scenario.iter().map(|&input| self.input_ids()[input]);
+        self.downstream(per_scenario.chain(self.draw_ids().iter().copied()))
     }
 
     /// For each node, whether it is one of `roots` or depends on one.
@@ -29,7 +29,8 @@ impl Tape {
         self.downstream(inputs.iter().map(|&input| self.input_ids()[input]))
     }
 
-    /// For each node, whether it is one of `roots` or they reach it `through` the nodes allowed.
+    /// For each node, whether it is one of `roots` or one of them depends on it. The search follows a
+    /// node's operands only if `through` allows that node.
     pub(crate) fn upstream(
         &self,
         roots: impl IntoIterator<Item = Node>,

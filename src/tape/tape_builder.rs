@@ -2,7 +2,7 @@
 
 use std::panic::Location;
 
-use super::{Builder, LineId, Node, Operand, Tape};
+use super::{Builder, LineId, Node, NodeOrConst, Tape};
 use crate::{
     Error, Op, Result,
     error::{check_index, check_length},
@@ -58,14 +58,14 @@ impl TapeBuilder {
     pub fn new_input(&mut self, value: impl Into<f64>) -> usize {
         let line = self.builder.line(Location::caller());
         let node = self.builder.input(value.into(), line);
-        self.settle(Operand::Node(node), line)
+        self.settle(NodeOrConst::Node(node), line)
     }
 
     /// Adds a constant.
     #[track_caller]
     pub fn push_const(&mut self, value: impl Into<f64>) -> usize {
         let line = self.builder.line(Location::caller());
-        self.settle(Operand::Const(value.into()), line)
+        self.settle(NodeOrConst::Const(value.into()), line)
     }
 
     /// Adds an operation, which may be a [`CustomOp`](crate::CustomOp), on these nodes.
@@ -82,15 +82,15 @@ impl TapeBuilder {
             return Err(Error::setting(format!("`{op}` is a part of a look-up; record a `Curve`")));
         }
         check_length(format_args!("the operands of `{op}`"), op.arity(), operands.len())?;
-        self.builder.check_room()?;
-        let mut resolved = [Operand::Const(0.0); 3];
+        self.builder.check_node_limit()?;
+        let mut resolved = [NodeOrConst::Const(0.0); 3];
         for (resolved, &node) in resolved.iter_mut().zip(operands) {
             self.check_node(node)?;
             *resolved = self
                 .builder
                 .tape
                 .constant(node)
-                .map_or(Operand::Node(node as Node), Operand::Const);
+                .map_or(NodeOrConst::Node(node as Node), NodeOrConst::Const);
         }
         let line = self.builder.line(Location::caller());
         let result = self.builder.op(op, &resolved[..op.arity()], line);
@@ -129,7 +129,7 @@ impl TapeBuilder {
 
     /// The tape. It needs an output, and finite inputs.
     pub fn finish(self) -> Result<Tape> {
-        self.builder.check_room()?;
+        self.builder.check_node_limit()?;
         self.builder.tape.with_plain_names()
     }
 
@@ -137,8 +137,8 @@ impl TapeBuilder {
         check_index("node", node, self.values.len())
     }
 
-    /// Gives `operand` a node, and every new node its value.
-    fn settle(&mut self, operand: Operand, line: LineId) -> usize {
+    /// Gives `operand` a node if it has none, evaluates every new node, and returns its position.
+    fn settle(&mut self, operand: NodeOrConst, line: LineId) -> usize {
         let (node, tape) = (self.builder.node(operand, line), &self.builder.tape);
         for node in self.values.len()..tape.num_nodes() {
             let operands = tape.operand_table()[node].map(|operand| operand as usize);

@@ -27,7 +27,7 @@ impl Tape {
         Limit::BasisTerms.check(terms, format_args!("a basis of {terms} terms"))
     }
 
-    /// All that does not concern names.
+    /// Every check of [`validate`](Self::validate) but those of the names.
     pub(super) fn validate_unnamed(&self) -> Result<()> {
         let nodes = self.num_nodes();
         Self::check_size(nodes)?;
@@ -88,7 +88,8 @@ impl Tape {
         })
     }
 
-    /// A pick's entries are one unbroken chain, so they stay together whatever is cut out.
+    /// A pick's entries must be consecutive nodes, each with the one before as an operand. That chain
+    /// keeps them together when dead code is removed.
     fn validate_tables(&self) -> Result<()> {
         let mut chain_starts = vec![0; self.num_nodes()];
         for (node, (&op, &[first, last, _])) in
@@ -131,7 +132,7 @@ impl Tape {
     }
 }
 
-/// Each is what is counted, how many there are, and how many there must be.
+/// Each of `counts` is what is counted, how many there are, and how many there must be.
 fn require_counts(counts: &[(&str, usize, usize)]) -> Result<()> {
     counts.iter().try_for_each(|(what, found, expected)| {
         require(found == expected, || format!("it has {found} {what}, not {expected}"))

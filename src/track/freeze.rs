@@ -6,7 +6,7 @@ use super::{Tracked, Window, transcript::Branch};
 use crate::{
     Error, Op, Plain, Result, Tape,
     error::check_finite,
-    tape::{Builder, Guard, Operand},
+    tape::{Builder, Guard, NodeOrConst},
 };
 
 impl Window {
@@ -35,20 +35,20 @@ impl Window {
         let here = builder.line(std::panic::Location::caller());
 
         let mut moved: Vec<_> =
-            transcript.values.iter().map(|&value| Operand::Const(value)).collect();
+            transcript.values.iter().map(|&value| NodeOrConst::Const(value)).collect();
         let mut seen = FxHashSet::default();
         for (name, input) in inputs {
-            let (name, pair) = (name.as_ref(), input.pair());
+            let (name, raw) = (name.as_ref(), input.raw());
             let refuse = |reason| Err(Error::setting(format!("input `{name}` {reason}")));
-            if transcript.is_constant(pair.id) || transcript.own_node(pair.id).is_some() {
+            if transcript.is_constant(raw.id) || transcript.own_node(raw.id).is_some() {
                 return refuse("was made inside the window, so it is not a variable");
-            } else if !seen.insert(pair.id) {
+            } else if !seen.insert(raw.id) {
                 return refuse("is a copy of an earlier one");
             }
-            check_finite(pair.value, || format!("input `{name}`"))?;
+            check_finite(raw.value, || format!("input `{name}`"))?;
             builder.tape.input_names.push(name)?;
-            let input = Operand::Node(builder.input(pair.value, here));
-            transcript.node(pair.id).into_iter().for_each(|node| moved[node as usize] = input);
+            let input = NodeOrConst::Node(builder.input(raw.value, here));
+            transcript.node(raw.id).into_iter().for_each(|node| moved[node as usize] = input);
         }
 
         for (node, &op) in transcript.list.ops().iter().enumerate() {
@@ -56,12 +56,12 @@ impl Window {
                 continue;
             }
             let operands = transcript.list.operands(node).map(|n| moved[n as usize]);
-            builder.check_room()?;
+            builder.check_node_limit()?;
             let line = builder.line(transcript.callers[node]);
             moved[node] = builder.op(op, &operands[..op.arity()], line);
         }
         for &Branch { mask, expected, pins, demand, at } in &transcript.branches {
-            if let Operand::Node(mask) = moved[mask as usize] {
+            if let NodeOrConst::Node(mask) = moved[mask as usize] {
                 let line = builder.line(at);
                 builder.tape.guards.push(Guard { mask, expected, pins, demand, line });
             }
@@ -71,7 +71,7 @@ impl Window {
             let node = self.result(output, format_args!("output `{}`", name.as_ref()))?;
             builder.tape.output_names.push(name.as_ref())?;
             builder.output(
-                node.map_or(Operand::Const(output.pair().value), |node| moved[node as usize]),
+                node.map_or(NodeOrConst::Const(output.raw().value), |node| moved[node as usize]),
                 here,
             );
         }

@@ -4,7 +4,9 @@ use std::{fmt, marker::PhantomData, panic::Location};
 
 use num_traits::{One, Zero};
 
-use super::transcript::{Branch, Id, Pair, Transcript, in_window, is_constant, new_leaf, record};
+use super::transcript::{
+    Branch, RawValue, Transcript, ValueId, in_window, is_constant, new_leaf, record,
+};
 use crate::{
     Op, Plain, Real,
     num::{Demand, Number, comparisons, constant, operations, operators, pin, real_methods},
@@ -37,7 +39,7 @@ use crate::{
 #[derive(Clone, Copy)]
 pub struct Tracked<F = f64> {
     value: F,
-    id: Id,
+    id: ValueId,
     not_send: PhantomData<*const ()>,
 }
 
@@ -71,14 +73,14 @@ impl<F: Plain> Tracked<F> {
     fn guard(self, expected: bool, pins: bool, demand: Option<Demand>) {
         let at = Location::caller();
         in_window(|transcript| {
-            transcript.branch(self.pair(), at, |mask| Branch { mask, expected, pins, demand, at });
+            transcript.branch(self.raw(), at, |mask| Branch { mask, expected, pins, demand, at });
             self.id
         });
     }
 
     #[inline(always)]
-    pub(super) fn pair(self) -> Pair {
-        Pair { value: self.value.widen(), id: self.id }
+    pub(super) fn raw(self) -> RawValue {
+        RawValue { value: self.value.widen(), id: self.id }
     }
 }
 
@@ -92,7 +94,7 @@ impl<F: Plain> Number for Tracked<F> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn apply(op: Op, [x, y, z]: [Self; 3]) -> Self {
-        let (at, [x, y, z]) = (Location::caller(), [x.pair(), y.pair(), z.pair()]);
+        let (at, [x, y, z]) = (Location::caller(), [x.raw(), y.raw(), z.raw()]);
         let value = F::narrow(op.evaluate([x.value, y.value, z.value]));
         let id = match op.arity() {
             1 => record(op, [x], value.widen(), at),

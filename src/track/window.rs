@@ -67,13 +67,13 @@ impl Window {
         Ok(Gradients(self.0))
     }
 
-    /// A result's node, which a constant has not.
+    /// The node of a value that the window gave as a result. A constant has none.
     pub(super) fn result<F: Plain>(
         &self,
         result: Tracked<F>,
         what: impl fmt::Display,
     ) -> Result<Option<Node>> {
-        match (self.0.is_constant(result.pair().id), self.0.node(result.pair().id)) {
+        match (self.0.is_constant(result.raw().id), self.0.node(result.raw().id)) {
             (true, node) | (_, node @ Some(_)) => Ok(node),
             _ => Err(Error::setting(format!(
                 "{what} was not computed in this window, but before or after it"
@@ -89,9 +89,7 @@ impl Gradients {
     /// The derivative of the loss in a variable, or in a value that the window computed. It is zero
     /// for one that the window did not use. Adjoints are summed in `f64`, and rounded here.
     pub fn of<F: Plain>(&self, variable: Tracked<F>) -> F {
-        F::narrow(
-            self.0.node(variable.pair().id).map_or(0.0, |node| self.0.adjoints[node as usize]),
-        )
+        F::narrow(self.0.node(variable.raw().id).map_or(0.0, |node| self.0.adjoints[node as usize]))
     }
 }
 

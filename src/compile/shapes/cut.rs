@@ -1,29 +1,31 @@
-//! Cutting a program where its content says, so that equal stretches give equal segments.
+//! Cutting a program where its content says, so that equal stretches give equal chunks.
 
 use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{LONGEST_CALL, flow::Flow};
+use super::{LONGEST_CALL, flow::DataFlow};
 
 /// The most instructions in the body of a loop. A longer one would not fit in registers.
 const LONGEST_PERIOD: usize = 256;
 /// A loop that covers fewer instructions is not worth a shape.
 const SHORTEST_LOOP: usize = 16;
-/// The periods tried at one instruction, which keeps the search linear in the program's length.
+/// The most periods that are tried at one instruction. It keeps the search linear in the length of
+/// the program.
 const CANDIDATES: usize = 32;
-/// The least and the greatest length of a segment between loops.
+/// The least and the greatest length of a chunk between loops.
 const STRAIGHT: [usize; 2] = [16, 48];
 
-/// Iterations that have the same actions, and the same wiring within each.
+/// Consecutive instructions that one shape can cover: iterations of `period` instructions each,
+/// which have the same actions and the same wiring within them. Straight code is one iteration.
 #[derive(Clone, Copy)]
-pub(super) struct Segment {
+pub(super) struct Chunk {
     pub(super) start: usize,
     pub(super) period: usize,
     pub(super) iterations: usize,
 }
 
-impl Segment {
+impl Chunk {
     pub(super) fn len(self) -> usize {
         self.period * self.iterations
     }
@@ -33,35 +35,36 @@ impl Segment {
     }
 }
 
-/// Segments that cover the program, in order.
-pub(super) fn segments(flow: &Flow) -> Vec<Segment> {
-    let (text, mut segments) = (Text::new(flow), Vec::new());
+/// Chunks that cover the program, in order.
+pub(super) fn chunks(flow: &DataFlow) -> Vec<Chunk> {
+    let (text, mut chunks) = (ActionString::new(flow), Vec::new());
     let (mut covered, mut at) = (0, 0);
     while at < flow.len() {
         match text.longest_loop(at) {
             None => at += 1,
             Some(found) => {
-                text.cut_straight(covered, at, &mut segments);
-                segments.push(found);
+                text.cut_straight(covered, at, &mut chunks);
+                chunks.push(found);
                 (covered, at) = (found.end(), found.end());
             }
         }
     }
-    text.cut_straight(covered, at, &mut segments);
-    segments
+    text.cut_straight(covered, at, &mut chunks);
+    chunks
 }
 
-/// The program as a string, in which repeats can be looked for.
-struct Text<'a> {
-    flow: &'a Flow<'a>,
+/// The program as a string with a letter for each instruction, in which a loop is a tandem repeat.
+struct ActionString<'a> {
+    flow: &'a DataFlow<'a>,
     /// A number for each instruction's action, together with which of its sources are uniforms.
     letters: Vec<u16>,
-    /// How far on the same [`word`](Self::word) starts again, or 0 if that is too far.
+    /// For each position, the distance to the next with the same [`word`](Self::word), or 0 if that
+    /// is beyond the longest period.
     recurrences: Vec<u16>,
 }
 
-impl<'a> Text<'a> {
-    fn new(flow: &'a Flow) -> Self {
+impl<'a> ActionString<'a> {
+    fn new(flow: &'a DataFlow) -> Self {
         let mut alphabet = FxHashMap::default();
         let letters = flow.program.instructions.iter().map(|instruction| {
             let (uniform, next) = (instruction.sources.map(|s| s.slot().is_none()), alphabet.len());
@@ -84,13 +87,13 @@ impl<'a> Text<'a> {
         self.letters[at..].iter().take(4).fold(1, |word, &letter| word << 15 ^ u64::from(letter))
     }
 
-    /// The loop from `start` that covers the most, and of equal ones that with the shortest body.
-    fn longest_loop(&self, start: usize) -> Option<Segment> {
+    /// The loop from `start` that covers the most instructions. A tie goes to the shortest body.
+    fn longest_loop(&self, start: usize) -> Option<Chunk> {
         let next = |&period: &usize| match self.recurrences[start + period] {
             0 => None,
             gap => Some(period + usize::from(gap)).filter(|&next| next <= LONGEST_PERIOD),
         };
-        let mut best: Option<Segment> = None;
+        let mut best: Option<Chunk> = None;
         for period in std::iter::successors(Some(0), next).skip(1).take(CANDIDATES) {
             // Within a loop, a multiple of its period would only find it again.
             if best.is_some_and(|best| period % best.period == 0 && 2 * period <= best.len()) {
@@ -99,8 +102,8 @@ impl<'a> Text<'a> {
             let most = LONGEST_CALL.min(self.letters.len() - start) / period;
             let repeats =
                 (1..most).take_while(|n| self.is_repeat(start, start + n * period, period));
-            let found = Segment { start, period, iterations: 1 + repeats.count() };
-            if found.iterations > 1 && found.len() > best.map_or(SHORTEST_LOOP - 1, Segment::len) {
+            let found = Chunk { start, period, iterations: 1 + repeats.count() };
+            if found.iterations > 1 && found.len() > best.map_or(SHORTEST_LOOP - 1, Chunk::len) {
                 best = Some(found);
             }
         }
@@ -118,13 +121,13 @@ impl<'a> Text<'a> {
 
     /// Cuts where the hash of a word is least, as content-defined chunking does. A stretch that comes
     /// back is then cut at the same places, whatever went before it.
-    fn cut_straight(&self, mut start: usize, end: usize, segments: &mut Vec<Segment>) {
+    fn cut_straight(&self, mut start: usize, end: usize, chunks: &mut Vec<Chunk>) {
         while start < end {
             let lengths = (end - start > STRAIGHT[1]).then_some(STRAIGHT[0]..=STRAIGHT[1]);
             let hash = |len: &usize| FxBuildHasher.hash_one(self.word(start + len));
             let period =
                 lengths.and_then(|lengths| lengths.min_by_key(hash)).unwrap_or(end - start);
-            segments.push(Segment { start, period, iterations: 1 });
+            chunks.push(Chunk { start, period, iterations: 1 });
             start += period;
         }
     }

@@ -1,57 +1,57 @@
-//! Taking a segment apart into its shape and its arguments.
+//! Taking a chunk apart into its shape and its arguments.
 
-use super::{Bank, Operand, Shape, Step, cut::Segment, flow::Flow, on_columns};
+use super::{Bank, Shape, ShapeStep, StepOperand, cut::Chunk, flow::DataFlow, on_columns};
 use crate::compile::Source;
 
-/// The arguments are in the order that [`Shape::num_fixed_arguments`] describes.
-pub(super) fn shape(flow: &Flow, segment: Segment) -> (Shape, Vec<u32>) {
-    let mut parts = Parts {
+/// A chunk's shape, and its arguments in the order that [`Shape::num_fixed_arguments`] describes.
+pub(super) fn shape(flow: &DataFlow, chunk: Chunk) -> (Shape, Vec<u32>) {
+    let mut outer = OuterOperands {
         flow,
-        segment,
+        chunk,
         invariants: Vec::new(),
         carried: Vec::new(),
         streamed: Vec::new(),
-        read_back: vec![false; segment.period],
+        read_back: vec![false; chunk.period],
     };
-    let step = |step: usize| Step {
-        action: flow.program.instructions[segment.start + step].action,
-        operands: [0, 1, 2].map(|which| parts.operand(step, which)),
+    let step = |step: usize| ShapeStep {
+        action: flow.program.instructions[chunk.start + step].action,
+        operands: [0, 1, 2].map(|which| outer.operand(step, which)),
     };
-    let steps = Vec::from_iter((0..segment.period).map(step));
+    let steps = Vec::from_iter((0..chunk.period).map(step));
 
-    let (last, mut stores, mut final_stores) = (segment.iterations - 1, Vec::new(), Vec::new());
-    for step in 0..segment.period {
-        let escapes = |iteration| flow.outlives(parts.at(iteration, step), segment.end());
-        if parts.read_back[step] || (0..last).any(escapes) {
+    let (last, mut stores, mut final_stores) = (chunk.iterations - 1, Vec::new(), Vec::new());
+    for step in 0..chunk.period {
+        let escapes = |iteration| flow.outlives(outer.at(iteration, step), chunk.end());
+        if outer.read_back[step] || (0..last).any(escapes) {
             stores.push(step);
         } else if escapes(last) {
             final_stores.push(step);
         }
     }
 
-    let target = |iteration, step| on_columns(flow.program, parts.at(iteration, step)).target;
-    let initial = parts.invariants.iter().chain(parts.carried.iter().map(|(source, _)| source));
+    let target = |iteration, step| on_columns(flow.program, outer.at(iteration, step)).target;
+    let initial = outer.invariants.iter().chain(outer.carried.iter().map(|(source, _)| source));
     let mut arguments = Vec::from_iter(initial.map(|&source| index(source)));
     arguments.extend(final_stores.iter().map(|&step| target(last, step)));
-    for iteration in 0..segment.iterations {
-        arguments.extend(parts.streamed.iter().map(|sources| index(sources[iteration])));
+    for iteration in 0..chunk.iterations {
+        arguments.extend(outer.streamed.iter().map(|sources| index(sources[iteration])));
         arguments.extend(stores.iter().map(|&step| target(iteration, step)));
     }
     let shape = Shape {
         steps,
-        invariants: parts.invariants.into_iter().map(bank).collect(),
-        carried: parts.carried.into_iter().map(|(source, step)| (bank(source), step)).collect(),
-        streamed: parts.streamed.into_iter().map(|sources| bank(sources[0])).collect(),
+        invariants: outer.invariants.into_iter().map(bank).collect(),
+        carried: outer.carried.into_iter().map(|(source, step)| (bank(source), step)).collect(),
+        streamed: outer.streamed.into_iter().map(|sources| bank(sources[0])).collect(),
         stores,
         final_stores,
     };
     (shape, arguments)
 }
 
-/// The values that a segment reads from outside an iteration, as far as they are known.
-struct Parts<'a> {
-    flow: &'a Flow<'a>,
-    segment: Segment,
+/// The values that a chunk reads from outside an iteration, collected as its steps are visited.
+struct OuterOperands<'a> {
+    flow: &'a DataFlow<'a>,
+    chunk: Chunk,
     invariants: Vec<Source>,
     /// Each one's source in the first iteration, and the step that gives it for the next.
     carried: Vec<(Source, usize)>,
@@ -61,33 +61,33 @@ struct Parts<'a> {
     read_back: Vec<bool>,
 }
 
-impl Parts<'_> {
+impl OuterOperands<'_> {
     fn at(&self, iteration: usize, step: usize) -> usize {
-        self.segment.start + iteration * self.segment.period + step
+        self.chunk.start + iteration * self.chunk.period + step
     }
 
-    fn operand(&mut self, step: usize, which: usize) -> Operand {
-        let (flow, Segment { start, period, iterations }) = (self.flow, self.segment);
+    fn operand(&mut self, step: usize, which: usize) -> StepOperand {
+        let (flow, Chunk { start, period, iterations }) = (self.flow, self.chunk);
         let at = |iteration| start + iteration * period + step;
         let source = |iteration| on_columns(flow.program, at(iteration)).sources[which];
-        // Counted from the start of the segment.
+        // Counted from the start of the chunk.
         let writer = |iteration| Some(flow.writer_since(start, at(iteration), which)? - start);
 
         if let Some(step) = writer(0) {
-            return Operand::Step(step);
+            return StepOperand::Step(step);
         }
         if iterations > 1 {
             if (1..iterations).all(|n| writer(n).is_none() && source(n) == source(0)) {
-                return Operand::Invariant(position(&mut self.invariants, source(0)));
+                return StepOperand::Invariant(position(&mut self.invariants, source(0)));
             }
             if let Some(step) = writer(1)
                 && (2..iterations).all(|n| writer(n) == Some((n - 1) * period + step))
             {
-                return Operand::Carried(position(&mut self.carried, (source(0), step)));
+                return StepOperand::Carried(position(&mut self.carried, (source(0), step)));
             }
         }
         (1..iterations).filter_map(writer).for_each(|at| self.read_back[at % period] = true);
-        Operand::Streamed(position(&mut self.streamed, (0..iterations).map(source).collect()))
+        StepOperand::Streamed(position(&mut self.streamed, (0..iterations).map(source).collect()))
     }
 }
 

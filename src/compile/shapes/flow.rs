@@ -1,4 +1,5 @@
-//! Which instruction's value each operand is, now that slots are reused.
+//! Reaching definitions: which instruction wrote each operand. A slot's number no longer says, since
+//! slots are reused.
 
 use crate::compile::{Instruction, Program, Source};
 
@@ -16,7 +17,7 @@ pub(crate) fn on_columns(program: &Program, at: usize) -> Instruction {
 
 const NONE: u32 = u32::MAX;
 
-pub(super) struct Flow<'a> {
+pub(super) struct DataFlow<'a> {
     pub(super) program: &'a Program,
     /// For each source of each instruction, the instruction that wrote it.
     writers: Vec<[u32; 3]>,
@@ -24,7 +25,7 @@ pub(super) struct Flow<'a> {
     last_reads: Vec<u32>,
 }
 
-impl<'a> Flow<'a> {
+impl<'a> DataFlow<'a> {
     pub(super) fn new(program: &'a Program) -> Self {
         let len = program.instructions.len();
         let mut latest = vec![NONE; program.slots.len() + program.num_sums];
@@ -57,7 +58,7 @@ impl<'a> Flow<'a> {
         (writer != NONE && writer as usize >= start).then_some(writer as usize)
     }
 
-    /// Whether the value of instruction `at` is read by `end` or a later one.
+    /// Whether instruction `end`, or a later one, reads the value of instruction `at`.
     pub(super) fn outlives(&self, at: usize, end: usize) -> bool {
         self.last_reads[at] as usize >= end
     }

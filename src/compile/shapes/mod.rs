@@ -30,29 +30,29 @@ pub(crate) use flow::on_columns;
 /// stores come after the last step, in order.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Shape {
-    pub(crate) steps: Vec<Step>,
+    pub(crate) steps: Vec<ShapeStep>,
     /// Read once, before the first iteration.
     pub(crate) invariants: Vec<Bank>,
-    /// Likewise, and then replaced after each iteration by the value of this step.
+    /// Read before the first iteration, and replaced after each by the value of this step.
     pub(crate) carried: Vec<(Bank, usize)>,
     /// Read in each iteration.
     pub(crate) streamed: Vec<Bank>,
     /// The steps whose values are stored in each iteration.
     pub(crate) stores: Vec<usize>,
-    /// Those that are stored only after the last.
+    /// The steps whose values are stored only after the last iteration.
     pub(crate) final_stores: Vec<usize>,
 }
 
 /// An instruction, as [`on_columns`] gives it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Step {
+pub(crate) struct ShapeStep {
     pub(crate) action: Action,
-    pub(crate) operands: [Operand; 3],
+    pub(crate) operands: [StepOperand; 3],
 }
 
 /// A position in one of a shape's lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Operand {
+pub(crate) enum StepOperand {
     Step(usize),
     Invariant(usize),
     Carried(usize),
@@ -73,7 +73,8 @@ impl Shape {
         self.invariants.len() + self.carried.len() + self.final_stores.len()
     }
 
-    /// Then come this many for each iteration: for what is streamed, and for the stores.
+    /// After the fixed arguments come this many for each iteration: for the streamed values and
+    /// the stores.
     pub(crate) fn num_iteration_arguments(&self) -> usize {
         self.streamed.len() + self.stores.len()
     }
@@ -86,8 +87,8 @@ pub(crate) struct Call {
     pub(crate) shape: Option<(usize, Vec<u32>)>,
 }
 
-/// A whole program.
-pub(crate) struct Schedule {
+/// A whole program, as its shapes and the calls that run it in order.
+pub(crate) struct ShapeSchedule {
     pub(crate) shapes: Vec<Shape>,
     pub(crate) calls: Vec<Call>,
 }
@@ -95,7 +96,7 @@ pub(crate) struct Schedule {
 /// No call covers more instructions, so that a long program can be paused between calls.
 const LONGEST_CALL: usize = 1 << 13;
 
-impl Schedule {
+impl ShapeSchedule {
     /// Keeps the shapes that cover the most instructions for their `cost`, within the `budget`.
     pub(crate) fn new(program: &Program, budget: usize, cost: impl Fn(&Shape) -> usize) -> Self {
         let (shapes, calls) = match budget {
@@ -138,14 +139,14 @@ impl Schedule {
     }
 }
 
-/// The distinct shapes, in the order of their first use, and a call for each segment.
+/// The distinct shapes, in the order of their first use, and a call for each chunk.
 fn every_shape(program: &Program) -> (Vec<Shape>, Vec<Call>) {
-    let flow = flow::Flow::new(program);
+    let flow = flow::DataFlow::new(program);
     let (mut numbers, mut calls) = (FxHashMap::default(), Vec::new());
-    for segment in cut::segments(&flow) {
-        let ((shape, arguments), next) = (extract::shape(&flow, segment), numbers.len());
+    for chunk in cut::chunks(&flow) {
+        let ((shape, arguments), next) = (extract::shape(&flow, chunk), numbers.len());
         let shape = Some((*numbers.entry(shape).or_insert(next), arguments));
-        calls.push(Call { instructions: segment.start..segment.end(), shape });
+        calls.push(Call { instructions: chunk.start..chunk.end(), shape });
     }
     let mut shapes = Vec::from_iter(numbers);
     shapes.sort_unstable_by_key(|&(_, number)| number);

@@ -9,15 +9,15 @@ use rustc_hash::FxBuildHasher;
 use super::*;
 use crate::{
     Tape, Var,
-    compile::{Compiled, Gradients, Job, Mode, Room, Source},
+    compile::{Compiled, DerivativeMode, Gradients, Job, MemoryBudget, Source},
     models::Model,
     record,
 };
 
-fn program(tape: Tape, mode: Mode, budget: Option<usize>) -> Option<Program> {
+fn program(tape: Tape, mode: DerivativeMode, budget: Option<usize>) -> Option<Program> {
     let (num_reported, wanted) = (tape.num_outputs(), (0..tape.num_inputs()).collect());
     let job = Job { tape, num_reported, fed: Vec::new(), wanted, gradients: Gradients::Summed };
-    Some(Compiled::new(&job, mode, Room { slot_bytes: 256, budget }).ok()?.1)
+    Some(Compiled::new(&job, mode, MemoryBudget { slot_bytes: 256, limit: budget }).ok()?.1)
 }
 
 fn steps(shape: &Shape) -> usize {
@@ -25,7 +25,7 @@ fn steps(shape: &Shape) -> usize {
 }
 
 /// The results and the sums.
-fn run(program: &Program, schedule: &Schedule) -> Vec<u64> {
+fn run(program: &Program, schedule: &ShapeSchedule) -> Vec<u64> {
     let mut columns = Vec::from_iter(0..(program.slots.len() + program.num_sums) as u64);
     let read = |columns: &[u64], bank, index: u32| match bank {
         Bank::Columns => columns[index as usize],
@@ -56,10 +56,10 @@ fn run(program: &Program, schedule: &Schedule) -> Vec<u64> {
             values.clear();
             for step in &shape.steps {
                 let operands = step.operands.map(|operand| match operand {
-                    Operand::Step(i) => values[i],
-                    Operand::Invariant(i) => invariants[i],
-                    Operand::Carried(i) => carried[i],
-                    Operand::Streamed(i) => streamed[i],
+                    StepOperand::Step(i) => values[i],
+                    StepOperand::Invariant(i) => invariants[i],
+                    StepOperand::Carried(i) => carried[i],
+                    StepOperand::Streamed(i) => streamed[i],
                 });
                 values.push(FxBuildHasher.hash_one((step.action, operands)));
             }
@@ -109,13 +109,14 @@ fn loops(seed: u64) -> Tape {
 fn a_schedule_computes_what_its_program_does() {
     let tapes = (0..300).map(loops).chain(Model::ALL.iter().map(|model| model.record().unwrap()));
     for (number, tape) in tapes.enumerate() {
-        let forward = (tape.num_inputs() < 9).then_some((Mode::Forward, None));
-        let ways =
-            [(Mode::Reverse, None), (Mode::Reverse, Some(20_000))].into_iter().chain(forward);
+        let forward = (tape.num_inputs() < 9).then_some((DerivativeMode::Forward, None));
+        let ways = [(DerivativeMode::Reverse, None), (DerivativeMode::Reverse, Some(20_000))]
+            .into_iter()
+            .chain(forward);
         for program in ways.filter_map(|(mode, budget)| program(tape.clone(), mode, budget)) {
-            let expected = run(&program, &Schedule::new(&program, 0, steps));
+            let expected = run(&program, &ShapeSchedule::new(&program, 0, steps));
             for budget in [40, usize::MAX] {
-                let schedule = Schedule::new(&program, budget, steps);
+                let schedule = ShapeSchedule::new(&program, budget, steps);
                 assert!(schedule.shapes.iter().map(steps).sum::<usize>() <= budget);
                 assert_eq!(run(&program, &schedule), expected, "tape {number}");
             }
@@ -126,8 +127,8 @@ fn a_schedule_computes_what_its_program_does() {
 #[test]
 fn a_few_shapes_cover_nearly_all_of_each_workload() {
     for model in [Model::Asian, Model::Heston, Model::Lmm, Model::Cva, Model::LocalVol] {
-        let program = program(model.record().unwrap(), Mode::Reverse, None).unwrap();
-        let Schedule { calls, .. } = Schedule::new(&program, 600, steps);
+        let program = program(model.record().unwrap(), DerivativeMode::Reverse, None).unwrap();
+        let ShapeSchedule { calls, .. } = ShapeSchedule::new(&program, 600, steps);
         let left = calls.iter().filter(|call| call.shape.is_none());
         let left: usize = left.map(|call| call.instructions.len()).sum();
         assert!(10 * left < program.instructions.len(), "{model}: {left} are left");
@@ -136,8 +137,8 @@ fn a_few_shapes_cover_nearly_all_of_each_workload() {
 
 #[test]
 fn a_path_in_forward_mode_stays_in_registers() {
-    let program = program(Model::Asian.record().unwrap(), Mode::Forward, None).unwrap();
-    let Schedule { shapes, calls } = Schedule::new(&program, usize::MAX, steps);
+    let program = program(Model::Asian.record().unwrap(), DerivativeMode::Forward, None).unwrap();
+    let ShapeSchedule { shapes, calls } = ShapeSchedule::new(&program, usize::MAX, steps);
     let path = calls.iter().max_by_key(|call| call.instructions.len()).unwrap();
     let shape = &shapes[path.shape.as_ref().unwrap().0];
     assert!(path.instructions.len() / shape.steps.len() >= 248);

@@ -2,7 +2,7 @@
 
 use crate::{
     Limit,
-    io::{Refusal, table::Order},
+    io::{Refusal, table::CellOrder},
 };
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
@@ -12,16 +12,17 @@ const NATIVE: char = if cfg!(target_endian = "little") { '<' } else { '>' };
 pub(super) const HEADER_LEN: usize = 128;
 
 #[derive(Debug)]
-pub(super) struct Header {
+pub(super) struct NpyHeader {
     /// Where the numbers start.
     pub(super) start: usize,
+    /// Whether the numbers are `f32` rather than `f64`.
     pub(super) single: bool,
-    pub(super) order: Order,
+    pub(super) order: CellOrder,
     pub(super) rows: usize,
     pub(super) columns: usize,
 }
 
-impl Header {
+impl NpyHeader {
     /// Also checks that the rest of `file` is exactly the numbers, and that they are aligned.
     pub(super) fn parse(file: &[u8]) -> Result<Self, Refusal> {
         let (text, start) = Self::text(file)?;
@@ -46,8 +47,8 @@ impl Header {
             }
         };
         let order = match field("fortran_order")? {
-            order if order.starts_with("True") => Order::Columns,
-            order if order.starts_with("False") => Order::Rows,
+            order if order.starts_with("True") => CellOrder::Columns,
+            order if order.starts_with("False") => CellOrder::Rows,
             _ => return Err("its header has a wrong `fortran_order`".into()),
         };
         let shape = field("shape")?
@@ -104,7 +105,7 @@ impl Header {
     }
 }
 
-/// For `f64` in C order.
+/// The header of an array of `f64` in C order.
 pub(super) fn header(rows: u64, columns: usize) -> Vec<u8> {
     const TEXT_LEN: usize = HEADER_LEN - 10;
     let text = format!(

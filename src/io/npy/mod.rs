@@ -5,7 +5,7 @@ mod write;
 
 use std::{ops::Range, path::Path};
 
-use header::{Header, MAGIC};
+use header::{MAGIC, NpyHeader};
 pub(crate) use write::MappedOutput;
 pub use write::NpyWriter;
 
@@ -35,7 +35,7 @@ use crate::{Error, Result};
 #[derive(Debug)]
 pub struct MappedArray {
     mapping: Mapping,
-    header: Header,
+    header: NpyHeader,
 }
 
 impl MappedArray {
@@ -43,7 +43,7 @@ impl MappedArray {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let mapping = Mapping::open(path, MAGIC).map_err(Error::reading(path))?;
-        let header = Header::parse(&mapping).map_err(|refusal| refusal.of_file(path))?;
+        let header = NpyHeader::parse(&mapping).map_err(|refusal| refusal.of_file(path))?;
         Ok(Self { mapping, header })
     }
 

@@ -10,7 +10,7 @@ use super::header::{HEADER_LEN, header};
 use crate::{
     Error, Result,
     error::check_length,
-    io::{StagedFile, mapping::Window},
+    io::{StagedFile, mapping::MappedRows},
 };
 
 /// Writes rows of `f64` to a `.npy` file, for when their number is not known beforehand. Nothing
@@ -81,17 +81,17 @@ impl<'a> MappedOutput<'a> {
                 .and_then(|len| len.checked_add(HEADER_LEN as u64));
             let staged = StagedFile::new(path)?;
             staged.file().write_all(&header(rows, columns))?;
-            // Now a full disk is an error. While writing to a map it would be a crash.
+            // Allocating now makes a full disk an error. Found while writing to a map, it is a crash.
             fs4::FileExt::allocate(staged.file(), len.ok_or(io::ErrorKind::FileTooLarge)?)?;
             Ok(Self { staged, path, columns })
         };
         create().map_err(Error::writing(path))
     }
 
-    /// Each row may be asked for once.
-    pub(crate) fn window(&self, rows: Range<u64>) -> Result<Window> {
+    /// Maps these rows for writing. Each row may be asked for only once.
+    pub(crate) fn window(&self, rows: Range<u64>) -> Result<MappedRows> {
         let offset = HEADER_LEN as u64 + rows.start * 8 * self.columns as u64;
-        Window::new(self.staged.file(), offset, (rows.end - rows.start) as usize * self.columns)
+        MappedRows::new(self.staged.file(), offset, (rows.end - rows.start) as usize * self.columns)
             .map_err(Error::writing(self.path))
     }
 
