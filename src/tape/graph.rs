@@ -65,7 +65,7 @@ impl Graph {
     }
 }
 
-/// Reading, beyond what is public.
+// Reading, beyond what is public.
 impl Tape {
     /// For each node, whether it depends on an input.
     #[inline]
@@ -126,7 +126,7 @@ impl Tape {
     }
 }
 
-/// Writing. Nodes are appended as they are given: it is [`Builder`](super::Builder) that simplifies.
+// Writing. Nodes are appended as they are given: it is `Builder` that simplifies.
 impl Tape {
     /// Appends an operation on earlier nodes.
     #[inline]
