@@ -10,6 +10,7 @@ mod jit;
 mod memory;
 mod node_columns;
 mod parallel;
+mod program_listing;
 mod scalar;
 mod simd;
 pub(crate) mod unfused;

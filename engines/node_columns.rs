@@ -87,7 +87,7 @@ impl<'a> NodeColumns<'a> {
         const LANES: usize = 256;
         let (tape, paths) = (self.tape, self.paths);
         let draws =
-            || tape.draw_nodes.iter().map(|&n| n as usize).enumerate().filter(|&(_, n)| needed[n]);
+            || tape.draw_ids().iter().map(|&n| n as usize).enumerate().filter(|&(_, n)| needed[n]);
         for (_, node) in draws() {
             self.values[node] = self.new_column(paths)?;
         }
@@ -104,7 +104,7 @@ impl<'a> NodeColumns<'a> {
     }
 
     fn compute(&mut self, node: usize, inputs: &[f64]) -> Result<()> {
-        let (tape, [x, y, z]) = (self.tape, self.tape.operands[node].map(|n| n as usize));
+        let (tape, [x, y, z]) = (self.tape, self.tape.operand_table()[node].map(|n| n as usize));
         let len = tape.operands(node).map(|operand| self.values[operand].len()).max().unwrap_or(1);
         self.values[node] = match tape.op(node) {
             Op::Draw => return Ok(()),

@@ -61,6 +61,7 @@ mod sample;
 mod simulate;
 mod solve_log;
 mod sweep;
+mod symbolic;
 mod tape;
 #[cfg(feature = "ndarray")]
 pub mod tensor;

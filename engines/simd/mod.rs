@@ -8,20 +8,20 @@ pub(super) use machine::{Code, Machine};
 use super::{Engine, LANE_MULTIPLE, Options, Worker, compiled::Evaluator};
 use crate::{
     Result,
-    compile::{Mode, Program},
+    compile::{DerivativeMode, Program},
 };
 
 impl Evaluator for Code {
-    fn engine(mode: Mode) -> Engine {
+    fn engine(mode: DerivativeMode) -> Engine {
         match mode {
-            Mode::Reverse | Mode::ReverseToInputs => Engine::Simd,
-            Mode::Forward => Engine::Dual,
+            DerivativeMode::Reverse | DerivativeMode::ReverseToInputs => Engine::Simd,
+            DerivativeMode::Forward => Engine::Dual,
         }
     }
 
     fn new(program: Program, most_lanes: usize, options: &Options) -> Result<Self> {
         // Wider blocks spread an instruction's cost further, and narrower ones stay in the cache.
-        let multiples = match program.num_slots {
+        let multiples = match program.slots.len() {
             ..=16 => 8,
             17..=48 => 4,
             49..=65_536 => 2,

@@ -51,7 +51,7 @@ impl Linear {
         // So that no later point needs more.
         self.slopes.reserve(3 * nodes);
         (self.num_vertices, self.ordinary) = (0, true);
-        tape.input_nodes.iter().for_each(|&node| _ = self.claim(node));
+        tape.input_ids().iter().for_each(|&node| _ = self.claim(node));
         if CURVED {
             self.curvatures.reserve(4 * nodes);
             self.adjoints.clear();
@@ -61,11 +61,11 @@ impl Linear {
             tape.output_nodes.iter().for_each(|&node| _ = self.claim(node));
         }
         for node in (0..nodes).rev() {
-            let op = tape.ops[node];
+            let op = tape.op(node);
             // The operation must reach `add_node` as a constant. Otherwise each copy of it keeps
             // every rule, and the optimiser spends minutes taking them out again.
             specialised!(
-                op => self.add_node::<CURVED>(tape, node, (op, tape.operands[node]), values, pull_back),
+                op => self.add_node::<CURVED>(tape, node, (op, tape.operand_table()[node]), values, pull_back),
                 else self.add_node::<CURVED>(tape, node, tape.resolved(op, node, values), values, pull_back_apart);
                 Input Add Sub Mul Div Neg Exp Sin Cos
             );
@@ -103,7 +103,7 @@ impl Linear {
         let result = values[node];
         let (at, mut slopes) = (gather(op, operands, values), [None; 3]);
         each_operand!(which in op => {
-            if tape.active[operands[which] as usize] {
+            if tape.is_active(operands[which] as usize) {
                 slopes[which] = pull_back(op, which, at, result, 1.0);
             }
             if let Some(weight) = slopes[which] {

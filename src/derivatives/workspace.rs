@@ -186,7 +186,7 @@ impl Workspace<'_> {
 
     fn linearise_here(&mut self, order: usize) -> Result<()> {
         let tape = self.tape;
-        tape.check_differentiable(&tape.active, order)?;
+        tape.check_differentiable(tape.activity(), order)?;
         tape.forward_tangent(&self.point, &mut self.values)?;
         self.outputs.clear();
         self.outputs.extend(tape.output_nodes().map(|node| self.values[node]));

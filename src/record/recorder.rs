@@ -12,7 +12,7 @@ use crate::{
     Error, Result, Tape,
     error::{by_name, check_finite},
     sample::{BrownianStep, Draw, Law},
-    tape::{Names, Node, Operand},
+    tape::{Names, NodeOrConst},
 };
 
 /// Runs `model` once, and freezes what it computes into a tape.
@@ -48,7 +48,7 @@ pub fn record<R: Outcome>(model: impl FnOnce(&Recorder) -> R) -> Result<Tape> {
     record_with(None, model)
 }
 
-/// Likewise, with `inputs` in place of the values that the model gives them.
+/// [`record`], with `inputs` in place of the values that the model gives them.
 pub(crate) fn record_with<R: Outcome>(
     inputs: Option<&[f64]>,
     model: impl FnOnce(&Recorder) -> R,
@@ -93,48 +93,18 @@ pub fn record_at<Y: AsRef<[Var]>>(
     tape.with_plain_names()
 }
 
-/// Records a function of the inputs of `like`, of `extra` more, and of its draws. The new tape has
-/// no names, and shares the sources of `like`. It claims no continuity, which a derivative may lack.
-pub(crate) fn record_function(
-    like: &Tape,
-    extra: usize,
-    function: impl FnOnce(&[Var], &[Var]) -> Vec<Var>,
-) -> Result<Tape> {
-    let mut tape = Recording::capture(|recording| {
-        Recording::attribute_to(0);
-        Recording::step(&[], |recording, _| {
-            recording.builder.tape.sources.clone_from(&like.sources);
-            Ok(())
-        });
-        let rec = Recorder::new(recording);
-        let at = |&node: &Node| Recording::attribute_to(like.lines[node as usize]);
-        let own = like.input_nodes.iter().map(at).zip(&like.input_values).map(|((), &value)| value);
-        let inputs: Vec<_> = own
-            .chain(std::iter::repeat_n(0.0, extra))
-            .map(|value| rec.unnamed_input(value))
-            .collect();
-        let draws = like.draw_nodes.iter().map(at).zip(&like.draws);
-        let draws: Vec<_> = draws
-            .map(|((), draw)| rec.stream(draw.stream).sample(draw.law.clone(), draw.step))
-            .collect();
-        function(&inputs, &draws).into_iter().for_each(|output| rec.unnamed_output(output));
-    })?;
-    tape.ops.iter_mut().for_each(|op| *op = op.unmarked());
-    Ok(tape)
-}
-
 /// Declares a model's inputs, draws and outputs, inside [`record`].
 #[derive(Debug)]
 pub struct Recorder {
     pub(super) recording: RecordingId,
     stream: u32,
-    /// By position, the values that take the place of those given.
+    /// Values for the inputs, in order, that override those that the model gives.
     inputs: Option<Arc<[f64]>>,
     not_send: PhantomData<*const ()>,
 }
 
 impl Recorder {
-    fn new(recording: RecordingId) -> Self {
+    pub(super) fn new(recording: RecordingId) -> Self {
         Self { recording, stream: 0, inputs: None, not_send: PhantomData }
     }
 
@@ -263,17 +233,17 @@ impl Recorder {
     }
 
     #[track_caller]
-    fn unnamed_input(&self, mut value: f64) -> Var {
+    pub(super) fn unnamed_input(&self, mut value: f64) -> Var {
         let node = Recording::step(&[self.recording], |recording, line| {
             let position = recording.builder.tape.num_inputs();
             value = *self.inputs.as_ref().and_then(|own| own.get(position)).unwrap_or(&value);
             Ok(recording.builder.input(value, line))
         });
-        Var::new(value, node.map(Operand::Node), self.recording)
+        Var::new(value, node.map(NodeOrConst::Node), self.recording)
     }
 
     #[track_caller]
-    fn unnamed_output(&self, value: Var) {
+    pub(super) fn unnamed_output(&self, value: Var) {
         Recording::step(&[self.recording, value.recording], |recording, line| {
             recording.builder.output(value.operand(), line);
             Ok(())
@@ -286,8 +256,8 @@ impl Recorder {
             let draw = Draw { step, ..recording.next_draw(law, self.stream) };
             Ok((recording.builder.draw(draw.clone(), line)?, draw))
         });
-        // Outside the step, since this may run the user's code.
+        // Sampling may run the user's code, so it waits until the recording is no longer borrowed.
         let value = recorded.as_ref().map_or(0.5, |(_, draw)| draw.example());
-        Var::new(value, recorded.map(|(node, _)| Operand::Node(node)), self.recording)
+        Var::new(value, recorded.map(|(node, _)| NodeOrConst::Node(node)), self.recording)
     }
 }

@@ -4,9 +4,9 @@ use std::{fmt, marker::PhantomData};
 
 use super::recording::{NO_RECORDING, Recording, RecordingId, UNRECORDED};
 use crate::{
-    Op, Real, Tape,
+    Op, Real,
     num::{Demand, Number, comparisons, operations, operators, real_methods, tables::pick},
-    tape::{Guard, Node, Operand},
+    tape::{Guard, Node, NodeOrConst},
 };
 
 /// A number in a model that is being recorded.
@@ -53,28 +53,27 @@ const _: () = assert!(size_of::<Var>() == 16);
 impl Var {
     operations!(real_methods, pub);
 
-    /// What a step of `recording` gave, if anything.
-    pub(super) fn new(value: f64, operand: Option<Operand>, recording: RecordingId) -> Self {
+    /// The `Var` for what a step of `recording` returned. `None` means that it was not recorded.
+    pub(super) fn new(value: f64, operand: Option<NodeOrConst>, recording: RecordingId) -> Self {
         match operand {
-            Some(Operand::Const(constant)) => Self::from(constant),
-            Some(Operand::Node(node)) => Self { value, node, recording, not_send: PhantomData },
+            Some(NodeOrConst::Const(constant)) => Self::from(constant),
+            Some(NodeOrConst::Node(node)) => Self { value, node, recording, not_send: PhantomData },
             None => Self { value, node: Node::MAX, recording: UNRECORDED, not_send: PhantomData },
         }
     }
 
-    /// Holds every replay to `mask` being as `expected`.
+    /// Records a guard, so that a replay fails unless `mask` is as `expected`.
     #[track_caller]
     pub(super) fn guard(mask: Self, expected: bool, pins: bool, demand: Option<Demand>) {
         Recording::step(&[mask.recording], |recording, line| {
-            let node = recording.builder.node(mask.operand(), line);
-            let line = users_line(&recording.builder.tape, node, line);
-            recording.builder.tape.guards.push(Guard { mask: node, expected, pins, demand, line });
+            let mask = recording.builder.node(mask.operand(), line);
+            recording.builder.guard(Guard { mask, expected, pins, demand, line });
             Ok(())
         });
     }
 
-    pub(super) fn operand(self) -> Operand {
-        Self::known(self).map_or(Operand::Node(self.node), Operand::Const)
+    pub(super) fn operand(self) -> NodeOrConst {
+        Self::known(self).map_or(NodeOrConst::Node(self.node), NodeOrConst::Const)
     }
 }
 
@@ -85,7 +84,6 @@ impl Real for Var {}
 
 impl Number for Var {
     const RECORDS: bool = true;
-    const IS_COMMON: bool = true;
 
     fn apply(op: Op, operands: [Self; 3]) -> Self {
         let value = op.evaluate(operands.map(|x| x.value));
@@ -94,14 +92,7 @@ impl Number for Var {
             return Self::from(value);
         };
         let result = Recording::step(owners, |recording, line| {
-            if let Op::Custom(partial) = op
-                && !partial.defines(0)
-            {
-                return Err(
-                    partial.undefined(0, recording.builder.tape.sources[line as usize].clone())
-                );
-            }
-            Ok(recording.builder.op(op, &operands.map(Self::operand)[..op.arity()], line))
+            recording.builder.defined_op(op, &operands.map(Self::operand)[..op.arity()], line)
         });
         Self::new(value, result, owner)
     }
@@ -138,20 +129,6 @@ impl Number for Var {
         });
         Self::new(pick(len, |i| entries[i].value, position.value), result, position.recording)
     }
-}
-
-/// The line to report for a branch on `mask`. Comparing references or tuples branches inside the
-/// standard library, so then it is the line that computed the newest of the values compared.
-fn users_line(tape: &Tape, mask: Node, line: u32) -> u32 {
-    let in_std = |line: u32| {
-        let file = tape.sources[line as usize].file();
-        file.contains("library/core/src") || file.contains(r"library\core\src")
-    };
-    if !in_std(line) {
-        return line;
-    }
-    let lines = tape.operands(mask as usize).map(|node| (node, tape.lines[node]));
-    lines.filter(|&(_, line)| !in_std(line)).max().map_or(line, |(_, line)| line)
 }
 
 impl From<f64> for Var {

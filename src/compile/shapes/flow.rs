@@ -1,4 +1,5 @@
-//! Which instruction's value each operand is, now that slots are reused.
+//! Reaching definitions: which instruction wrote each operand. A slot's number no longer says, since
+//! slots are reused.
 
 use crate::compile::{Instruction, Program, Source};
 
@@ -9,13 +10,14 @@ pub(crate) fn on_columns(program: &Program, at: usize) -> Instruction {
     if instruction.action.writes_slot() {
         return instruction;
     }
-    let ([x, y, _], target) = (instruction.sources, program.num_slots as u32 + instruction.target);
+    let ([x, y, _], target) =
+        (instruction.sources, program.slots.len() as u32 + instruction.target);
     Instruction { target, sources: [x, y, Source::Slot(target)], ..instruction }
 }
 
 const NONE: u32 = u32::MAX;
 
-pub(super) struct Flow<'a> {
+pub(super) struct DataFlow<'a> {
     pub(super) program: &'a Program,
     /// For each source of each instruction, the instruction that wrote it.
     writers: Vec<[u32; 3]>,
@@ -23,10 +25,10 @@ pub(super) struct Flow<'a> {
     last_reads: Vec<u32>,
 }
 
-impl<'a> Flow<'a> {
+impl<'a> DataFlow<'a> {
     pub(super) fn new(program: &'a Program) -> Self {
         let len = program.instructions.len();
-        let mut latest = vec![NONE; program.num_slots + program.num_sums];
+        let mut latest = vec![NONE; program.slots.len() + program.num_sums];
         let (mut writers, mut last_reads) = (Vec::with_capacity(len), vec![0; len]);
         for at in 0..len {
             let Instruction { target, sources, .. } = on_columns(program, at);
@@ -37,8 +39,8 @@ impl<'a> Flow<'a> {
             writers.push(own);
             latest[target as usize] = at as u32;
         }
-        let results = &latest[program.num_given..][..program.num_results];
-        for &writer in results.iter().chain(&latest[program.num_slots..]) {
+        let results = &latest[program.slots.results.clone()];
+        for &writer in results.iter().chain(&latest[program.slots.len()..]) {
             if writer != NONE {
                 last_reads[writer as usize] = len as u32;
             }
@@ -56,7 +58,7 @@ impl<'a> Flow<'a> {
         (writer != NONE && writer as usize >= start).then_some(writer as usize)
     }
 
-    /// Whether the value of instruction `at` is read by `end` or a later one.
+    /// Whether instruction `end`, or a later one, reads the value of instruction `at`.
     pub(super) fn outlives(&self, at: usize, end: usize) -> bool {
         self.last_reads[at] as usize >= end
     }

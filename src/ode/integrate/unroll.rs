@@ -1,10 +1,8 @@
 //! Repeating a solve's steps in another number type, such as `Var` inside a recording.
 
-use std::any::Any;
-
 use super::state::{Fidelity, RunState};
 use crate::{
-    Dual, Error, Real, Result, Var,
+    Error, Real, Result,
     ode::{
         Results,
         plan::{LeafNode, RecordedLimits, ScheduleNode, SolvePlan},
@@ -42,41 +40,7 @@ impl SolvePlan {
 }
 
 /// Takes the steps of `tape` from `u0` and `p`.
-///
-/// A generic function is compiled anew in each crate that calls it, and this one would bring every
-/// stepper and sweep with it. So the common number types go through a function that is not generic.
 pub(crate) fn unroll_tape<T: Real>(
-    plan: &SolvePlan,
-    tape: &RunTape,
-    u0: &[T],
-    p: &[T],
-) -> Result<Results<T>> {
-    // The condition must be a constant, or the compiler would instantiate both branches.
-    if const { T::IS_COMMON } {
-        let results = apply_in_common_type(plan, tape, &[u0.to_vec(), p.to_vec()]);
-        *results.downcast().expect("the results have the type of the point")
-    } else {
-        apply_entries(plan, tape, u0, p)
-    }
-}
-
-/// [`apply_entries`] at a `point` that is a `[Vec<T>; 2]`, for `T` one of `f64`, `Dual` and `Var`.
-fn apply_in_common_type(plan: &SolvePlan, tape: &RunTape, point: &dyn Any) -> Box<dyn Any> {
-    fn apply_if<T: Real>(
-        plan: &SolvePlan,
-        tape: &RunTape,
-        point: &dyn Any,
-    ) -> Option<Box<dyn Any>> {
-        let [u0, p] = point.downcast_ref::<[Vec<T>; 2]>()?;
-        Some(Box::new(apply_entries(plan, tape, u0, p)))
-    }
-    [apply_if::<f64>, apply_if::<Dual>, apply_if::<Var>]
-        .into_iter()
-        .find_map(|apply| apply(plan, tape, point))
-        .expect("these are the common number types")
-}
-
-fn apply_entries<T: Real>(
     plan: &SolvePlan,
     tape: &RunTape,
     u0: &[T],

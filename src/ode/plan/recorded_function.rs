@@ -53,7 +53,7 @@ impl RecordedFunction {
 
     /// Fails if one of its operations has no derivative of this order.
     pub(super) fn check_order(&self, order: usize) -> Result<()> {
-        self.tape.check_differentiable(&self.tape.active, order)
+        self.tape.check_differentiable(self.tape.activity(), order)
     }
 
     /// The tape's comparison nodes. For a map, the run tape keeps their outcomes.

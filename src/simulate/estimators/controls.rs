@@ -77,7 +77,7 @@ impl ControlVariate {
     /// `uncontrolled` are the output nodes before any control was applied.
     pub(crate) fn apply_to(&self, tape: &mut Tape, uncontrolled: &[Node]) -> Result<()> {
         let output = tape.output_names.position(&self.output)?;
-        let line = tape.lines[uncontrolled[output] as usize];
+        let line = tape.line(uncontrolled[output] as usize);
         for (number, name) in self.controls.iter().enumerate() {
             let control = tape.output_names.position(name)?;
             if control == output {

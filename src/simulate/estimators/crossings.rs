@@ -8,7 +8,7 @@ use crate::{
     Op, Tape, Warning,
     num::{Edge, Shape},
     simulate::statistics::moments::Moments,
-    tape::Node,
+    tape::{LineId, Node},
 };
 
 /// With fewer scenarios across a kink, the bump is too narrow.
@@ -37,10 +37,10 @@ pub(crate) fn count(tape: &Tape, kinks: &[Node]) -> Option<usize> {
 
 /// Adds an output that changes by about 1 for each of `kinks` that a scenario crosses.
 pub(crate) fn add_output(tape: &mut Tape, kinks: &[Node]) {
-    let zero = tape.push_constant(0.0, 0);
+    let zero = tape.push_constant(0.0, LineId::FIRST);
     let mut sum = zero;
     for (number, &kink) in kinks.iter().enumerate() {
-        let (op, operands) = (tape.op(kink as usize), tape.operands[kink as usize]);
+        let (op, operands) = (tape.op(kink as usize), tape.operand_table()[kink as usize]);
         let sides = match op.shape() {
             Shape::Choice(_) => vec![operands[0]],
             _ => op.edges().iter().map(|&(_, edge)| side(tape, edge, operands, zero)).collect(),
@@ -48,10 +48,11 @@ pub(crate) fn add_output(tape: &mut Tape, kinks: &[Node]) {
         // The weights differ, so that two opposite crossings never cancel. `libm` gives the same
         // bits on every system, which matters because shards compare checksums of this tape.
         let weight = 1.0 + 0.25 * libm::sin(number as f64);
-        let weight = tape.push_constant(if is_counted(op) { weight } else { 1e-3 * weight }, 0);
+        let weight =
+            tape.push_constant(if is_counted(op) { weight } else { 1e-3 * weight }, LineId::FIRST);
         for side in sides {
-            let term = tape.push(Op::Mul, &[side, weight], 0);
-            sum = tape.push(Op::Add, &[sum, term], 0);
+            let term = tape.push(Op::Mul, &[side, weight], LineId::FIRST);
+            sum = tape.push(Op::Add, &[sum, term], LineId::FIRST);
         }
     }
     tape.output_nodes.push(sum);
@@ -60,7 +61,7 @@ pub(crate) fn add_output(tape: &mut Tape, kinks: &[Node]) {
 /// Adds a node that changes by 1 across an edge.
 fn side(tape: &mut Tape, edge: Edge, operands: [Node; 3], zero: Node) -> Node {
     let [x, y] = edge.operands().map(|which| operands[which]);
-    let mut push = |op, operands: &[Node]| tape.push(op, operands, 0);
+    let mut push = |op, operands: &[Node]| tape.push(op, operands, LineId::FIRST);
     match edge {
         Edge::Zero(_) => push(Op::Lt, &[x, zero]),
         Edge::Tie(..) => push(Op::Lt, &[x, y]),

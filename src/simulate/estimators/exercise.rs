@@ -33,8 +33,7 @@ pub(crate) fn regress_open(
     if paths < 100 {
         return Err(Error::setting(format!("a regression needs at least 100 paths, not {paths}")));
     }
-    let first_coefficient =
-        |decision: &Decision| tape.input_nodes[decision.inputs().start] as usize;
+    let first_coefficient = |decision: &Decision| tape.input_node(decision.inputs().start);
     let pause = |decision: &&Decision| Pause {
         before: first_coefficient(decision),
         reads: decision.nodes().collect(),

@@ -54,9 +54,7 @@ fn origin(pass: &ScenarioPass, scenario: u64, index: usize) -> Result<Option<Box
     let output = tape.output_nodes[output] as usize;
     let node = match input {
         None => value_origin(tape, &values, output),
-        Some(input) => {
-            derivative_origin(tape, &values, output, tape.input_nodes[job.wanted[input]] as usize)
-        }
+        Some(input) => derivative_origin(tape, &values, output, tape.input_node(job.wanted[input])),
     };
     Ok(node.map(|node| {
         Box::new(Origin {
@@ -82,7 +80,12 @@ fn value_origin(tape: &Tape, values: &[f64], output: usize) -> Option<usize> {
                 let matters = match tape.op(node).unmarked() {
                     Op::Entry => which == 1,
                     Op::Select => {
-                        which == if values[tape.operands[node][0] as usize] != 0.0 { 1 } else { 2 }
+                        which
+                            == if values[tape.operand_table()[node][0] as usize] != 0.0 {
+                                1
+                            } else {
+                                2
+                            }
                     }
                     // The result is one of the operands, and is NaN only if an operand is.
                     Op::Min | Op::Max => {

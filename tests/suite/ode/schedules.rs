@@ -209,7 +209,6 @@ fn a_fixed_step_solve_records_inside_a_monte_carlo_model() {
     );
 }
 
-/// The first two types are compiled in the crate, and the others here.
 #[test]
 fn a_solve_unrolls_to_the_same_numbers_in_every_type() {
     let solver = problem(leaf(Method::Rk4, chemistry)).build().unwrap();
