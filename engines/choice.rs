@@ -138,7 +138,7 @@ impl Options {
         match self.engine {
             Engine::Simd => DerivativeMode::Reverse,
             Engine::Dual => DerivativeMode::Forward,
-            _ if (1..job.num_reported).contains(&job.wanted.len()) => DerivativeMode::Forward,
+            _ if (1..job.num_reported).contains(&job.wrt.len()) => DerivativeMode::Forward,
             _ => DerivativeMode::Reverse,
         }
     }

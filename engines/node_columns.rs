@@ -9,7 +9,7 @@ use super::zeros;
 use crate::{
     Op, Result, Tape,
     num::{specialised, tables::pick},
-    sample::{Scheme, Source},
+    sample::{DrawSource, Scheme},
     tape::Node,
 };
 
@@ -37,7 +37,7 @@ impl<'a> NodeColumns<'a> {
     /// use.
     pub(crate) fn sweep(
         tape: &'a Tape,
-        (source, scheme): (&Source, Scheme),
+        (source, scheme): (&DrawSource, Scheme),
         inputs: &mut [f64],
         pauses: &[Pause],
         mut at_pause: impl FnMut(usize, &Self, &mut [f64]) -> Result<()>,
@@ -83,7 +83,7 @@ impl<'a> NodeColumns<'a> {
         column[path.min(column.len() - 1)]
     }
 
-    fn sample(&mut self, source: &Source, scheme: Scheme, needed: &[bool]) -> Result<()> {
+    fn sample(&mut self, source: &DrawSource, scheme: Scheme, needed: &[bool]) -> Result<()> {
         const LANES: usize = 256;
         let (tape, paths) = (self.tape, self.paths);
         let draws =

@@ -5,7 +5,7 @@ use std::{ops::Range, sync::Arc};
 use super::{Columns, Engine, Kernel, LANE_MULTIPLE as LANES, Worker, zeros};
 use crate::{
     Result,
-    compile::{Gradients, Job},
+    compile::{GradientKind, Job},
 };
 
 pub(super) struct Scalar(pub(super) Arc<Job>);
@@ -18,7 +18,7 @@ impl Kernel for Scalar {
     fn worker(&self, inputs: &[f64]) -> Result<Box<dyn Worker + '_>> {
         let job = &*self.0;
         let columns = |count: usize| zeros(count.checked_mul(LANES), "a block of scenarios");
-        Ok(Box::new(Sweeps {
+        Ok(Box::new(ScalarWorker {
             job,
             given: columns(job.num_given())?,
             results: columns(job.num_results())?,
@@ -31,7 +31,7 @@ impl Kernel for Scalar {
     }
 }
 
-struct Sweeps<'a> {
+struct ScalarWorker<'a> {
     job: &'a Job,
     given: Vec<f64>,
     results: Vec<f64>,
@@ -43,7 +43,7 @@ struct Sweeps<'a> {
     adjoints: Vec<f64>,
 }
 
-impl Sweeps<'_> {
+impl ScalarWorker<'_> {
     fn forward(&mut self, lane: usize) {
         let tape = &self.job.tape;
         self.scenario.clear();
@@ -59,14 +59,14 @@ impl Sweeps<'_> {
     }
 
     fn reverse(&mut self, lane: usize, output: usize) {
-        let Job { tape, wanted, gradients, .. } = self.job;
+        let Job { tape, wrt, gradients, .. } = self.job;
         tape.sweep_back(&self.values, [(output, 1.0)], &mut self.adjoints);
         let first_column = self.job.sensitivity_columns().start;
-        for (entry, &input) in (output * wanted.len()..).zip(wanted) {
+        for (entry, &input) in (output * wrt.len()..).zip(wrt) {
             let adjoint = self.adjoints[tape.input_node(input)];
             match gradients {
-                Gradients::Summed => self.sums[entry] += adjoint,
-                Gradients::PerScenario => {
+                GradientKind::Summed => self.sums[entry] += adjoint,
+                GradientKind::PerScenario => {
                     self.results[(first_column + entry) * LANES + lane] = adjoint
                 }
             }
@@ -74,7 +74,7 @@ impl Sweeps<'_> {
     }
 }
 
-impl Worker for Sweeps<'_> {
+impl Worker for ScalarWorker<'_> {
     fn lanes(&self) -> usize {
         LANES
     }
@@ -86,7 +86,7 @@ impl Worker for Sweeps<'_> {
     fn replay(&mut self, count: usize, _: &[Range<usize>]) -> Result<&[f64]> {
         for lane in 0..count {
             self.forward(lane);
-            if !self.job.wanted.is_empty() {
+            if !self.job.wrt.is_empty() {
                 (0..self.job.num_reported).for_each(|output| self.reverse(lane, output));
             }
         }

@@ -9,7 +9,7 @@ use super::{
     TILE,
     devices::Card,
     draws,
-    drivers::{Buffer, Module, Outcome, Queue},
+    drivers::{Buffer, DriverResult, Module, Queue},
     functions::preamble,
     generate::Generated,
 };
@@ -25,11 +25,11 @@ pub(super) fn shared_source(precision: Precision) -> String {
     [&*preamble(precision), &draws::source(precision), columns, &guards, totals].concat()
 }
 
-pub(super) struct Code {
+pub(super) struct DeviceCode {
     pub(super) generated: Generated,
     pub(super) num_instructions: usize,
-    pub(super) columns: Columns,
-    pub(super) row: Row,
+    pub(super) columns: TileColumns,
+    pub(super) row: GroupRow,
     pub(super) num_tables: usize,
     /// The tiles that share a row of bins: a power of two, large enough that the row costs no more
     /// than they do. It decides the order of additions, so it depends on nothing but the job.
@@ -41,14 +41,14 @@ pub(super) struct Code {
 }
 
 /// The columns of a tile: the given ones, the results, the other slots, and last the running sums.
-pub(super) struct Columns {
+pub(super) struct TileColumns {
     pub(super) results: Range<usize>,
     pub(super) guard: Option<usize>,
     pub(super) sums: Range<usize>,
 }
 
 /// A group's totals, in the order that `kernels/totals.c` writes them.
-pub(super) struct Row {
+pub(super) struct GroupRow {
     /// Each output's mean, and the root of its sum of squared deviations.
     pub(super) moments: Range<usize>,
     /// The first guard that is broken, and where the scenario that breaks it is in its piece.
@@ -64,7 +64,7 @@ pub(super) struct Loaded {
     pub(super) scatter_plan: Buffer,
 }
 
-impl Code {
+impl DeviceCode {
     pub(super) fn new(
         job: &Job,
         (program, scatters): (&Program, &[Scatter]),
@@ -73,7 +73,7 @@ impl Code {
     ) -> Result<Self> {
         let mut generated = Generated::new(program, precision, shape_budget)?;
         let Program { ref slots, num_sums, .. } = *program;
-        let columns = Columns {
+        let columns = TileColumns {
             results: slots.results.clone(),
             guard: job.guard_column().map(|column| slots.results.start + column),
             sums: slots.len()..slots.len() + num_sums,
@@ -89,7 +89,7 @@ impl Code {
         let (num_tables, scatter_plan) =
             scatter_plan(scatters, slots.results.start + job.num_results());
         let (shared, table) = (shared_source(precision), std::mem::take(&mut generated.table));
-        let load = |card: &Card| -> Outcome<Loaded> {
+        let load = |card: &Card| -> DriverResult<Loaded> {
             let (driver, queue) = (card.driver(), Queue::new(card.driver())?);
             let upload = |words: &[u32]| {
                 let buffer = Buffer::new(driver, size_of_val(words))?;
@@ -109,7 +109,7 @@ impl Code {
             num_instructions: program.instructions.len(),
             stripe_tiles: (num_bins / (TILE * columns.results.end)).next_power_of_two(),
             columns,
-            row: Row { moments, guard, sums, bins },
+            row: GroupRow { moments, guard, sums, bins },
             num_tables,
             most_tiles: usize::MAX.into(),
         })

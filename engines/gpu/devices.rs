@@ -53,7 +53,7 @@ pub struct Device {
 /// # Ok::<(), respool::Error>(())
 /// ```
 pub fn devices() -> Result<Devices> {
-    let Machine { cards, notes } = machine()?;
+    let Inventory { cards, notes } = machine()?;
     let devices = cards.iter().map(|card| card.public.clone()).collect();
     Ok(Devices { devices, notes: notes.clone() })
 }
@@ -111,7 +111,7 @@ impl Card {
     }
 }
 
-struct Machine {
+struct Inventory {
     cards: Vec<Card>,
     notes: Vec<String>,
 }
@@ -127,8 +127,8 @@ pub(crate) fn check_not_forked() -> Result<()> {
     Ok(())
 }
 
-fn machine() -> Result<&'static Machine> {
-    static MACHINE: OnceLock<Machine> = OnceLock::new();
+fn machine() -> Result<&'static Inventory> {
+    static MACHINE: OnceLock<Inventory> = OnceLock::new();
     check_not_forked()?;
     Ok(MACHINE.get_or_init(|| {
         let (mut all, mut notes) = (Vec::new(), Vec::new());
@@ -140,7 +140,7 @@ fn machine() -> Result<&'static Machine> {
             }
         }
         all.sort_by_key(|(_, found)| found.is_cpu);
-        Machine { cards: all.into_iter().enumerate().map(card).collect(), notes }
+        Inventory { cards: all.into_iter().enumerate().map(card).collect(), notes }
     }))
 }
 
@@ -158,7 +158,7 @@ fn card((number, (driver, found)): (usize, (&'static str, Found))) -> Card {
 
 /// The devices of these `numbers`, each once, or else the first that can be used.
 pub(super) fn choose(numbers: Option<&[usize]>) -> Result<Vec<&'static Card>> {
-    let Machine { cards, notes } = machine()?;
+    let Inventory { cards, notes } = machine()?;
     let Some(first) = cards.first() else {
         return Err(unavailable(format!("there is no device: {}", notes.join("; "))));
     };

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     Precision, Result, Sampler,
     lanes::functions::norm_inv,
-    sample::{Scheme, Source, box_muller, philox, quasi_random::Path, sobol, strip},
+    sample::{DrawSource, Scheme, box_muller, philox, quasi_random::Path, sobol, strip},
 };
 
 const NO_COLUMN: u32 = u32::MAX;
@@ -63,7 +63,7 @@ pub(super) struct Draws<'a> {
 }
 
 impl<'a> Draws<'a> {
-    pub(super) fn new(source: &'a Source, scheme: Scheme) -> Result<Self> {
+    pub(super) fn new(source: &'a DrawSource, scheme: Scheme) -> Result<Self> {
         let mut draws = Self { scheme, plan: Vec::new(), directions: &[], path_len: 0 };
         match scheme.design.sampler {
             Sampler::Philox => {

@@ -7,7 +7,6 @@ use std::{
 
 use super::{
     code::shared_source,
-    devices::unavailable,
     drivers::Nvrtc,
     generate::{Generated, SHAPE_BUDGET},
     streaming_mode,
@@ -71,7 +70,7 @@ impl KernelListing {
     /// Compiles it, and the kernels that all programs share, for an architecture such as 90. Gives
     /// the time that each took, and the compiler's log of registers and spills.
     pub fn compile_with_nvrtc(&self, architecture: u16) -> Result<String> {
-        let nvrtc = Nvrtc::find(i32::MAX).map_err(unavailable)?;
+        let nvrtc = Nvrtc::find(i32::MAX).map_err(Error::setting)?;
         nvrtc.check_supports(architecture.into()).map_err(Error::setting)?;
         let mut text = String::new();
         for (what, source) in

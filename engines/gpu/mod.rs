@@ -25,7 +25,7 @@ mod wave;
 
 use std::sync::{Arc, OnceLock};
 
-use code::Code;
+use code::DeviceCode;
 use devices::Card;
 pub(crate) use devices::check_not_forked;
 pub use devices::{Device, Devices, devices};
@@ -38,9 +38,9 @@ use streams::{STREAMS_PER_DEVICE, Streams};
 use super::{Columns, LANE_MULTIPLE, Options, compiled::Programs};
 use crate::{
     Error, Op, Precision, Result,
-    compile::{DIRECTIONS, DerivativeMode, Gradients, Job},
+    compile::{DIRECTIONS, DerivativeMode, GradientKind, Job},
     error::cached,
-    sample::{Scheme, Source},
+    sample::{DrawSource, Scheme},
 };
 
 /// The scenarios whose columns lie side by side: a warp.
@@ -51,7 +51,7 @@ const BLOCK: u64 = 128;
 /// Where a pass gets its given columns.
 pub(crate) trait Supply {
     /// What makes the normal and uniform draws, unless they are given.
-    fn sampler(&self) -> Option<(&Source, Scheme)>;
+    fn sampler(&self) -> Option<(&DrawSource, Scheme)>;
 
     /// The given columns that the sampler's kernels cannot make.
     fn host_columns(&self) -> Vec<usize>;
@@ -83,9 +83,9 @@ pub(crate) struct Gpu {
     sizes: Sizes,
     streams: Arc<Streams>,
     /// In [`streaming_mode`], if there is one.
-    streaming: Option<Programs<Code>>,
+    streaming: Option<Programs<DeviceCode>>,
     /// In the mode that the processor's engines would take.
-    usual: OnceLock<Result<Programs<Code>>>,
+    usual: OnceLock<Result<Programs<DeviceCode>>>,
 }
 
 /// Whether a run on the usual device would start.
@@ -127,15 +127,15 @@ impl Gpu {
         Ok(gpu)
     }
 
-    fn usual(&self) -> Result<&Programs<Code>> {
+    fn usual(&self) -> Result<&Programs<DeviceCode>> {
         cached(&self.usual, || self.compile(self.options.mode(&self.job)))
     }
 
-    fn compile(&self, mode: DerivativeMode) -> Result<Programs<Code>> {
+    fn compile(&self, mode: DerivativeMode) -> Result<Programs<DeviceCode>> {
         let (job, cards, kind) =
             (Arc::clone(&self.job), self.cards.clone(), (self.precision(), self.shape_budget));
         Programs::new(&self.job, mode, self.options.budget(), move |program, compiled| {
-            Code::new(&job, (&program, compiled.scatters()), kind, &cards)
+            DeviceCode::new(&job, (&program, compiled.scatters()), kind, &cards)
         })
     }
 
@@ -168,18 +168,18 @@ impl Gpu {
 fn streaming_mode(job: &Job, work: u64) -> Option<DerivativeMode> {
     /// A shorter tape stores next to nothing, and a longer one's tangents take too long to record.
     const WORK: std::ops::Range<u64> = 128..1 << 17;
-    let few = (1..=DIRECTIONS).contains(&job.wanted.len());
-    (few && job.gradients == Gradients::Summed && WORK.contains(&work))
+    let few = (1..=DIRECTIONS).contains(&job.wrt.len());
+    (few && job.gradients == GradientKind::Summed && WORK.contains(&work))
         .then_some(DerivativeMode::Forward)
 }
 
 /// One that all scenarios share is computed on the host, with the rest of the prologue.
-fn refuse_custom_operations(Job { tape, fed, .. }: &Job) -> Result<()> {
+fn refuse_custom_operations(Job { tape, per_scenario, .. }: &Job) -> Result<()> {
     let is_custom = |node| matches!(tape.op(node), Op::Custom(_));
     if !(0..tape.num_nodes()).any(is_custom) {
         return Ok(());
     }
-    let varying = tape.varying_with(fed);
+    let varying = tape.varying_with(per_scenario);
     (0..tape.num_nodes()).find(|&node| is_custom(node) && varying[node]).map_or(Ok(()), |node| {
         Err(Error::setting(format!(
             "{}: the gpu engine cannot run the custom operation `{}`, which is code for the \

@@ -10,8 +10,8 @@ use std::{
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::drivers::{Driver, Module, Outcome};
-use crate::io::Format;
+use super::drivers::{Driver, DriverResult, Module};
+use crate::io::FileFormat;
 
 /// Past this many, the modules that no simulation holds are unloaded.
 const MOST_LOADED: usize = 32;
@@ -24,7 +24,11 @@ const EXTENSION: &str = "kernel";
 pub(super) struct Modules(Mutex<FxHashMap<String, Arc<Module>>>);
 
 impl Modules {
-    pub(super) fn get(&self, driver: &'static dyn Driver, source: &str) -> Outcome<Arc<Module>> {
+    pub(super) fn get(
+        &self,
+        driver: &'static dyn Driver,
+        source: &str,
+    ) -> DriverResult<Arc<Module>> {
         // Held while compiling, so that threads that want one source compile it once.
         let mut loaded = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(module) = loaded.get(source) {
@@ -41,7 +45,7 @@ impl Modules {
 
 /// The cache only saves time. A file that is missing, damaged or refused is compiled again, and one
 /// that cannot be written is done without.
-fn load_or_compile(driver: &'static dyn Driver, source: &str) -> Outcome<Module> {
+fn load_or_compile(driver: &'static dyn Driver, source: &str) -> DriverResult<Module> {
     // A file holds its whole key, so two keys with one hash cannot be mistaken for each other.
     let key = [&*driver.compiler(), source].join("\n");
     let name = format!("{:016x}.{EXTENSION}", FxBuildHasher.hash_one(&key));
@@ -71,13 +75,13 @@ fn folder() -> Option<PathBuf> {
 
 fn read(path: &Path, key: &str) -> Option<Vec<u8>> {
     let decode = |own: String, binary: &[u8]| Ok((own == key).then(|| binary.to_vec()));
-    Format::KERNEL.decode(&fs::read(path).ok()?, decode).ok()?
+    FileFormat::KERNEL.decode(&fs::read(path).ok()?, decode).ok()?
 }
 
 fn write(path: &Path, key: &str, binary: &[u8]) -> Option<()> {
     let folder = path.parent()?;
     fs::create_dir_all(folder).ok()?;
-    Format::KERNEL.write(path, &key, binary).ok()?;
+    FileFormat::KERNEL.write(path, &key, binary).ok()?;
 
     let kernel = |entry: std::io::Result<fs::DirEntry>| {
         let path = entry.ok()?.path();

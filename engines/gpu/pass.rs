@@ -4,7 +4,7 @@ use std::{ops::Range, sync::atomic::Ordering::Relaxed};
 
 use super::{
     Gpu, Summary, Supply, TILE,
-    code::Code,
+    code::DeviceCode,
     draws::Draws,
     drivers::Fault,
     sizes::TRANSFER_BYTES,
@@ -23,7 +23,7 @@ use crate::{
 pub(crate) struct Pass<'a> {
     gpu: &'a Gpu,
     inputs: &'a [f64],
-    code: &'a Code,
+    code: &'a DeviceCode,
     prologue: Prologue<'a>,
     /// Whether the program is in forward mode where the processor's would be in reverse.
     is_streaming: bool,
@@ -34,7 +34,7 @@ pub(crate) struct Pass<'a> {
 impl<'a> Pass<'a> {
     pub(super) fn new(
         gpu: &'a Gpu,
-        (programs, is_streaming): (&'a Programs<Code>, bool),
+        (programs, is_streaming): (&'a Programs<DeviceCode>, bool),
         inputs: &'a [f64],
     ) -> Result<Self> {
         let (code, prologue) = programs.start(inputs)?;
@@ -127,7 +127,7 @@ impl<'a> Pass<'a> {
 
 fn work<'a>(
     gpu: &Gpu,
-    code: &'a Code,
+    code: &'a DeviceCode,
     uniforms: &'a [u8],
     kept: Range<usize>,
     supply: &'a dyn Supply,
@@ -147,7 +147,7 @@ impl Gpu {
 
     /// The most tiles in a wave.
     fn capacity(&self, work: &Work) -> usize {
-        let (Code { row, columns, .. }, each) = (work.code, work.tile_bytes());
+        let (DeviceCode { row, columns, .. }, each) = (work.code, work.tile_bytes());
         let bins = row.bins.len() * size_of::<f64>() / work.code.stripe_tiles;
         let bytes = bins + each.iter().map(|&(_, bytes)| bytes).sum::<usize>();
         let copied = each.iter().filter(|(role, _)| [Role::Staged, Role::Kept].contains(role));

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::{
     devices::Card,
-    drivers::{Buffer, Outcome, Queue},
+    drivers::{Buffer, DriverResult, Queue},
 };
 
 pub(super) const STREAMS_PER_DEVICE: usize = 2;
@@ -49,7 +49,7 @@ pub(super) struct Stream {
 
 impl Stream {
     /// Makes a buffer hold at least this many bytes. It may lose what it held.
-    pub(super) fn reserve(&mut self, role: Role, bytes: usize) -> Outcome<()> {
+    pub(super) fn reserve(&mut self, role: Role, bytes: usize) -> DriverResult<()> {
         if self.buffers.get(&role).is_none_or(|buffer| buffer.bytes() < bytes) {
             // First, so that the old and the new need not both fit.
             self.buffers.remove(&role);
@@ -58,12 +58,12 @@ impl Stream {
         Ok(())
     }
 
-    pub(super) fn upload<T: Pod>(&mut self, role: Role, data: &[T]) -> Outcome<()> {
+    pub(super) fn upload<T: Pod>(&mut self, role: Role, data: &[T]) -> DriverResult<()> {
         self.reserve(role, size_of_val(data))?;
         self.queue.write(self.buffer(role), bytemuck::cast_slice(data))
     }
 
-    pub(super) fn download(&self, role: Role, to: &mut [f64]) -> Outcome<()> {
+    pub(super) fn download(&self, role: Role, to: &mut [f64]) -> DriverResult<()> {
         self.queue.read(self.buffer(role), bytemuck::cast_slice_mut(to))
     }
 
@@ -134,7 +134,7 @@ pub(super) struct Loan<'a> {
 }
 
 impl Loan<'_> {
-    pub(super) fn stream(&mut self) -> Outcome<&mut Stream> {
+    pub(super) fn stream(&mut self) -> DriverResult<&mut Stream> {
         let stream = match self.stream.take() {
             Some(stream) => stream,
             None => {

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// A function that is being written.
-pub(super) struct Trace {
+pub(super) struct FunctionText {
     precision: Precision,
     statements: RefCell<String>,
     num_values: Cell<usize>,
@@ -31,15 +31,16 @@ pub(super) struct Body {
 /// Traces a `function` of `N` numbers.
 pub(super) fn trace<const N: usize>(
     precision: Precision,
-    function: impl for<'a> FnOnce([Traced<'a>; N]) -> Traced<'a>,
+    function: impl for<'a> FnOnce([Expression<'a>; N]) -> Expression<'a>,
 ) -> Body {
-    let trace = Trace { precision, statements: RefCell::default(), num_values: Cell::new(N) };
-    let result = function(std::array::from_fn(|id| Traced { trace: &trace, id }));
+    let trace =
+        FunctionText { precision, statements: RefCell::default(), num_values: Cell::new(N) };
+    let result = function(std::array::from_fn(|id| Expression { trace: &trace, id }));
     trace.write(format_args!("return {result};"));
     Body { len: trace.num_values.get() - N, text: trace.statements.into_inner() }
 }
 
-impl Trace {
+impl FunctionText {
     fn write(&self, statement: fmt::Arguments) {
         _ = writeln!(self.statements.borrow_mut(), "    {statement}");
     }
@@ -50,8 +51,8 @@ impl Trace {
         id
     }
 
-    fn number(&self, expression: fmt::Arguments) -> Traced<'_> {
-        Traced { trace: self, id: self.declare(self.precision.name(), expression) }
+    fn number(&self, expression: fmt::Arguments) -> Expression<'_> {
+        Expression { trace: self, id: self.declare(self.precision.name(), expression) }
     }
 
     fn flag(&self, expression: fmt::Arguments) -> Flag<'_> {
@@ -60,18 +61,18 @@ impl Trace {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Traced<'a> {
-    trace: &'a Trace,
+pub(super) struct Expression<'a> {
+    trace: &'a FunctionText,
     id: usize,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Flag<'a> {
-    trace: &'a Trace,
+    trace: &'a FunctionText,
     id: usize,
 }
 
-impl Display for Traced<'_> {
+impl Display for Expression<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "v{}", self.id)
     }
@@ -83,7 +84,7 @@ impl Display for Flag<'_> {
     }
 }
 
-impl Traced<'_> {
+impl Expression<'_> {
     /// Calls a function that has a version for each precision.
     pub(super) fn call(self, name: &str) -> Self {
         self.trace.number(format_args!("{}_{name}({self})", self.precision()))
@@ -100,7 +101,7 @@ impl Traced<'_> {
 
 macro_rules! operators {
     ($($trait:ident $method:ident $symbol:literal),*) => {$(
-        impl<R: Spread<Self>> $trait<R> for Traced<'_> {
+        impl<R: Spread<Self>> $trait<R> for Expression<'_> {
             type Output = Self;
             #[inline(never)]
             fn $method(self, other: R) -> Self {
@@ -112,7 +113,7 @@ macro_rules! operators {
 }
 operators!(Add add "+", Sub sub "-", Mul mul "*", Div div "/");
 
-impl Neg for Traced<'_> {
+impl Neg for Expression<'_> {
     type Output = Self;
     #[inline(never)]
     fn neg(self) -> Self {
@@ -120,7 +121,7 @@ impl Neg for Traced<'_> {
     }
 }
 
-impl Lanes for Traced<'_> {
+impl Lanes for Expression<'_> {
     fn precision(self) -> Precision {
         self.trace.precision
     }
@@ -161,7 +162,7 @@ impl Lanes for Traced<'_> {
     }
 }
 
-impl Words for Traced<'_> {
+impl Words for Expression<'_> {
     fn integer(self) -> Self {
         self.trace.number(format_args!("(f32){}", self.bits()))
     }
@@ -183,7 +184,7 @@ macro_rules! methods {
     };
 }
 
-impl<'a> Floats for Traced<'a> {
+impl<'a> Floats for Expression<'a> {
     type Flags = Flag<'a>;
 
     methods! {
@@ -250,24 +251,24 @@ impl Not for Flag<'_> {
     }
 }
 
-impl<'a> Condition<Traced<'a>> for Flag<'a> {
+impl<'a> Condition<Expression<'a>> for Flag<'a> {
     #[inline(never)]
     fn select(
         self,
-        then: impl Spread<Traced<'a>>,
-        otherwise: impl Spread<Traced<'a>>,
-    ) -> Traced<'a> {
+        then: impl Spread<Expression<'a>>,
+        otherwise: impl Spread<Expression<'a>>,
+    ) -> Expression<'a> {
         // It only lends its trace to a constant.
-        let like = Traced { trace: self.trace, id: 0 };
+        let like = Expression { trace: self.trace, id: 0 };
         let (then, otherwise) = (then.spread(like), otherwise.spread(like));
         self.trace.number(format_args!("{self} ? {then} : {otherwise}"))
     }
 
     fn or_else<const K: usize>(
         self,
-        usual: [Traced<'a>; K],
-        rare: impl FnOnce() -> [Traced<'a>; K],
-    ) -> [Traced<'a>; K] {
+        usual: [Expression<'a>; K],
+        rare: impl FnOnce() -> [Expression<'a>; K],
+    ) -> [Expression<'a>; K] {
         let results = usual.map(|usual| self.trace.number(format_args!("{usual}")));
         self.trace.write(format_args!("if (!{self}) {{"));
         for (result, rare) in results.iter().zip(rare()) {

@@ -5,9 +5,9 @@ use std::{ffi::CStr, ops::Range};
 
 use super::{
     TILE,
-    code::{Code, Loaded},
+    code::{DeviceCode, Loaded},
     draws::Draws,
-    drivers::{Argument, Fault, Module, Outcome},
+    drivers::{Argument, DriverResult, Fault, Module},
     sizes::Sizes,
     streams::{Role, Stream},
 };
@@ -15,7 +15,7 @@ use crate::{Error, Precision, Result, Sampler};
 
 /// What is the same in every wave of a call.
 pub(super) struct Work<'a> {
-    pub(super) code: &'a Code,
+    pub(super) code: &'a DeviceCode,
     pub(super) precision: Precision,
     pub(super) sizes: Sizes,
     /// In the kernel's precision.
@@ -111,7 +111,7 @@ impl Work<'_> {
     }
 
     /// Gives every buffer the size that the kernels rely on, and fills those that they read.
-    fn prepare(&self, wave: &Wave, stream: &mut Stream, staging: &Staging) -> Outcome<()> {
+    fn prepare(&self, wave: &Wave, stream: &mut Stream, staging: &Staging) -> DriverResult<()> {
         let (tiles, bins) = (wave.num_tiles(), self.code.row.bins.len());
         for (role, bytes) in self.tile_bytes() {
             stream.reserve(role, tiles * bytes)?;
@@ -178,7 +178,7 @@ impl Launcher<'_> {
         Ok(())
     }
 
-    fn draws(&self) -> Outcome<()> {
+    fn draws(&self) -> DriverResult<()> {
         let Some(Draws { scheme, path_len, .. }) = self.work.draws else { return Ok(()) };
         let mut arguments =
             vec![self.buffer(Role::DrawPlan), Argument::Number(scheme.seed), self.antithetic()];
@@ -191,8 +191,8 @@ impl Launcher<'_> {
         self.shared(c"sobol_draws", self.lanes(), &arguments)
     }
 
-    fn totals(&self) -> Outcome<()> {
-        let (Code { columns, row, num_tables, .. }, wave) = (self.work.code, self.wave);
+    fn totals(&self) -> DriverResult<()> {
+        let (DeviceCode { columns, row, num_tables, .. }, wave) = (self.work.code, self.wave);
         let (num_outputs, num_bins) = (row.moments.len() / 2, row.bins.len());
         let (entries, stripes) =
             (num_outputs + 1 + row.sums.len(), wave.num_tiles() / wave.stripe_tiles);
@@ -228,11 +228,16 @@ impl Launcher<'_> {
         Argument::Buffer(self.stream.buffer(role))
     }
 
-    fn shared(&self, name: &CStr, threads: usize, arguments: &[Argument]) -> Outcome<()> {
+    fn shared(&self, name: &CStr, threads: usize, arguments: &[Argument]) -> DriverResult<()> {
         self.launch((&self.loaded.shared, name), threads, arguments)
     }
 
-    fn launch(&self, kernel: (&Module, &CStr), threads: usize, own: &[Argument]) -> Outcome<()> {
+    fn launch(
+        &self,
+        kernel: (&Module, &CStr),
+        threads: usize,
+        own: &[Argument],
+    ) -> DriverResult<()> {
         let [tiles, pieces] = [Role::Tiles, Role::Pieces].map(|role| self.buffer(role));
         let [columns, each] = [self.work.code.columns.sums.end, self.wave.tiles_each].map(number);
         let arguments = [&[number(threads), tiles, columns, pieces, each], own].concat();

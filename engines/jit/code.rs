@@ -9,7 +9,7 @@ use super::{
     registers::Allocator,
     segments::Segment,
     select::Selector,
-    trace::Trace,
+    trace::LoopBody,
     unavailable,
     x86::Assembler,
 };
@@ -18,17 +18,17 @@ use crate::{
     engines::memory::{Aligned, LINE_BYTES},
 };
 
-/// The most lines that one turn of a loop prefetches, unless the program is too short for that.
+/// The most lines that one iteration of a loop prefetches, unless the program is too short for that.
 /// More would have to queue for memory.
 const PREFETCHES: usize = 4;
 
-pub(super) struct Code {
+pub(super) struct MachineCode {
     parts: Vec<Part>,
     pages: Mmap,
     /// Boxed, since spare capacity would hide a read past its end.
     pool: Box<[u64]>,
     layout: Layout,
-    /// Over all the loops, in one turn of each.
+    /// Over all the loops, in one iteration of each.
     prefetches: usize,
 }
 
@@ -42,14 +42,14 @@ enum Part {
 struct Entry {
     /// Where the function starts in its code's pages.
     start: usize,
-    /// The prefetches of one turn of each loop before it.
+    /// The prefetches of one iteration of each loop before it.
     prefetched: usize,
 }
 
-impl Code {
+impl MachineCode {
     pub(super) fn new(jit: &Jit, care: Care) -> Result<Self> {
         let Jit { program, segments, uses, layout, registers, .. } = jit;
-        let trace = Trace::new(*layout);
+        let trace = LoopBody::new(*layout);
         let mut selector = Selector::new(program, &trace, care);
         let mut allocator = Allocator::new(*layout, *registers);
         let mut code = Assembler { vectors: layout.vectors, bytes: Vec::new() };
@@ -59,7 +59,8 @@ impl Code {
             |a: &Segment, b: &Segment| matches!((a, b), (Segment::Loop(_), Segment::Loop(_)));
         let (mut loops_left, mut prefetched) = (segments.iter().filter(|s| joins(s, s)).count(), 0);
         // Enough for a line of each given and each result, in f64.
-        let wanted = program.slots.results.end * layout.turn() * size_of::<f64>() / LINE_BYTES;
+        let wanted =
+            program.slots.results.end * layout.iteration_lanes() * size_of::<f64>() / LINE_BYTES;
         let share = wanted.div_ceil(loops_left.max(1)).max(PREFETCHES);
         for function in segments.chunk_by(joins) {
             if let [Segment::Call(at, op)] = *function {
@@ -91,10 +92,10 @@ impl Code {
 
     /// How many addresses a whole block prefetches.
     pub(super) fn num_prefetches(&self) -> usize {
-        self.prefetches * self.layout.lanes / self.layout.turn()
+        self.prefetches * self.layout.lanes / self.layout.iteration_lanes()
     }
 
-    /// Runs the program on the first `count` lanes, and on those that share a turn with them. It
+    /// Runs the program on the first `count` lanes, and on those that share an iteration with them. It
     /// prefetches the addresses `ahead`, and leaves each [`Segment::Call`] to `call`.
     pub(super) fn run(
         &self,
@@ -116,14 +117,15 @@ impl Code {
         let memory = memory.numbers::<f64>();
         assert!(self.layout.bytes <= size_of_val(memory));
         assert!(count <= self.layout.lanes && self.num_prefetches() <= ahead.len());
-        let ahead = ahead[entry.prefetched * count.div_ceil(self.layout.turn())..].as_ptr();
+        let ahead =
+            ahead[entry.prefetched * count.div_ceil(self.layout.iteration_lanes())..].as_ptr();
         let start = memory.as_mut_ptr().cast::<u8>();
         let end = start.wrapping_add(count * self.layout.vectors.precision.bytes());
         let address = self.pages[entry.start..].as_ptr();
         #[cfg(target_arch = "x86_64")]
         // SAFETY: The entry starts a whole function of this type, for instructions that `probe`
         // found. Its addresses are entries of the pool, or come from the layout, which keeps them
-        // inside the memory in every turn that starts before the end of a column. A gather's
+        // inside the memory in every iteration that starts before the end of a column. A gather's
         // indices are clamped to its table, which the layout checked. It reads no more of the list
         // than was counted, and a prefetch cannot fault.
         unsafe {

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{Result, compile::Program, engines::memory::LINE_BYTES};
 
-/// The vectors that one turn of a loop takes together, so that their latencies overlap.
+/// The vectors that one iteration of a loop takes together, so that their latencies overlap.
 pub(super) const INTERLEAVE: usize = 2;
 
 /// The cells that are not sums come first.
@@ -36,7 +36,7 @@ pub(super) enum Cell {
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
     pub(super) vectors: Vectors,
-    /// The length of a column: a whole number of turns.
+    /// The length of a column: a whole number of iterations.
     pub(super) lanes: usize,
     /// The size of the memory, which an offset of 32 bits can span.
     pub(super) bytes: usize,
@@ -58,7 +58,7 @@ impl Layout {
         };
         let lanes = most_lanes.min(column_bytes / vectors.precision.bytes());
         let layout = Self { vectors, lanes, bytes: 0, num_sums, num_slots, num_uniforms };
-        assert!(lanes.is_multiple_of(layout.turn()));
+        assert!(lanes.is_multiple_of(layout.iteration_lanes()));
         match layout.bytes_needed() {
             Some(bytes) if i32::try_from(bytes).is_ok() => Ok(Self { bytes, ..layout }),
             _ => Err(unavailable("a block of scenarios takes over 2 GB")),
@@ -71,8 +71,8 @@ impl Layout {
         bytes?.checked_next_multiple_of(LINE_BYTES)
     }
 
-    /// The lanes that one turn of a loop takes.
-    pub(super) fn turn(&self) -> usize {
+    /// The lanes that one iteration of a loop takes.
+    pub(super) fn iteration_lanes(&self) -> usize {
         INTERLEAVE * self.vectors.lanes()
     }
 
@@ -111,7 +111,7 @@ impl Layout {
         end - self.num_uniforms..end
     }
 
-    /// One of the vectors of a slot that the current turn takes.
+    /// One of the vectors of a slot that the current iteration takes.
     pub(super) fn slot_address(&self, slot: usize, vector: usize) -> Address {
         let start = self.columns(checked(slot, self.num_slots + 1), 1).start;
         self.address(Base::Lane, start + checked(vector, INTERLEAVE) * self.vectors.lanes())

@@ -17,10 +17,10 @@ use crate::{
     lanes::{Element, convert},
 };
 
-/// The most blocks in a row that go straight to the exact code after the hopeful one fails.
+/// The most blocks in a row that go straight to the exact code after the speculative one fails.
 const LONGEST_WAIT: u32 = 64;
 
-pub(super) struct Machine<'a, E> {
+pub(super) struct JitWorker<'a, E> {
     jit: &'a Jit,
     memory: Aligned,
     kernels: Kernels<'a>,
@@ -30,13 +30,13 @@ pub(super) struct Machine<'a, E> {
     totals: Vec<f64>,
     /// The results in `f64`, if they are not that already.
     results: Vec<f64>,
-    /// The blocks until hopeful code is tried again, and how many that will be if it fails then.
+    /// The blocks until speculative code is tried again, and how many that will be if it fails then.
     wait: u32,
     next_wait: u32,
     element: PhantomData<E>,
 }
 
-impl<'a, E: Element> Machine<'a, E> {
+impl<'a, E: Element> JitWorker<'a, E> {
     pub(super) fn new(jit: &'a Jit, uniforms: &[f64]) -> Result<Self> {
         let Jit { layout, program, .. } = jit;
         let mut memory = Aligned::new(Some(layout.bytes))?;
@@ -83,7 +83,7 @@ impl<'a, E: Element> Machine<'a, E> {
         Ok(())
     }
 
-    /// Whether hopeful code has just given what exact code would.
+    /// Whether speculative code has just given what exact code would.
     fn hope_held(&mut self) -> bool {
         let layout = &self.jit.layout;
         let memory = self.memory.numbers::<E>();
@@ -106,14 +106,14 @@ impl<'a, E: Element> Machine<'a, E> {
         self.jit.layout.columns(results.start, results.len())
     }
 
-    /// Makes the lanes from `count` to the end of its turn copies of the first, so that nothing
+    /// Makes the lanes from `count` to the end of its iteration copies of the first, so that nothing
     /// unusual comes of them.
     fn pad(&mut self, count: usize) {
         let Jit { layout, program, .. } = self.jit;
         let given = &mut self.memory.numbers::<E>()[layout.columns(0, program.slots.given.len())];
         for column in given.chunks_exact_mut(layout.lanes) {
             let first = column[0];
-            column[count..count.next_multiple_of(layout.turn())].fill(first);
+            column[count..count.next_multiple_of(layout.iteration_lanes())].fill(first);
         }
     }
 }
@@ -134,7 +134,7 @@ impl Kernels<'_> {
         let Some((_, kernel)) = self.0.iter_mut().find(|(known, _)| *known == op) else {
             unreachable!("each operation that is called has a kernel")
         };
-        let count = count.next_multiple_of(layout.turn());
+        let count = count.next_multiple_of(layout.iteration_lanes());
         for (to, source) in
             kernel.given_mut().chunks_exact_mut(layout.lanes).zip(instruction.sources)
         {
@@ -156,7 +156,7 @@ fn any_nan<E: Element>(numbers: &[E]) -> bool {
     numbers.iter().fold(false, |found, x| found | (x != x))
 }
 
-impl<E: Element> Worker for Machine<'_, E> {
+impl<E: Element> Worker for JitWorker<'_, E> {
     fn lanes(&self) -> usize {
         self.jit.layout.lanes
     }
@@ -171,7 +171,7 @@ impl<E: Element> Worker for Machine<'_, E> {
 
     fn replay(&mut self, count: usize, ahead: &[Range<usize>]) -> Result<&[f64]> {
         let layout: &Layout = &self.jit.layout;
-        let whole = count.is_multiple_of(layout.turn());
+        let whole = count.is_multiple_of(layout.iteration_lanes());
         if !whole {
             self.pad(count);
         }
@@ -179,7 +179,7 @@ impl<E: Element> Worker for Machine<'_, E> {
         if self.wait > 0 {
             self.wait -= 1;
         } else if whole || self.totals.is_empty() {
-            self.run(Care::Hopeful, count, ahead)?;
+            self.run(Care::Speculative, count, ahead)?;
             done = self.hope_held();
             self.wait = if done { 0 } else { self.next_wait };
             self.next_wait = if done { 0 } else { (2 * self.wait + 1).min(LONGEST_WAIT) };

@@ -17,9 +17,9 @@ mod x86;
 
 use std::sync::OnceLock;
 
-use code::Code;
+use code::MachineCode;
 use layout::Layout;
-use machine::Machine;
+use machine::JitWorker;
 use segments::{Segment, Use};
 use x86::Vectors;
 
@@ -33,9 +33,9 @@ use crate::{
 /// A program is compiled in two ways, which give the same bits wherever both are right.
 #[derive(Clone, Copy, PartialEq)]
 enum Care {
-    /// For whole turns, ordinary arguments of `exp` and `ln`, and no zero that must absorb a NaN.
+    /// For whole iterations, ordinary arguments of `exp` and `ln`, and no zero that must absorb a NaN.
     /// Afterwards, the machine can see whether that was so.
-    Hopeful,
+    Speculative,
     /// For any block.
     Exact,
 }
@@ -49,7 +49,7 @@ pub(super) struct Jit {
     /// The interpreter's code for each operation that is not inline.
     kernels: Vec<(Op, simd::Code)>,
     /// By [`Care`].
-    codes: [OnceLock<Result<Code>>; 2],
+    codes: [OnceLock<Result<MachineCode>>; 2],
 }
 
 /// Finds out whether machine code for this instruction set can run here.
@@ -69,8 +69,8 @@ fn unavailable(reason: impl Into<String>) -> Error {
 
 impl Jit {
     /// Compiles on first use.
-    fn code(&self, care: Care) -> Result<&Code> {
-        cached(&self.codes[care as usize], || Code::new(self, care))
+    fn code(&self, care: Care) -> Result<&MachineCode> {
+        cached(&self.codes[care as usize], || MachineCode::new(self, care))
     }
 }
 
@@ -97,14 +97,14 @@ impl Evaluator for Jit {
         let uses = segments::uses(&program, &segments);
         let jit =
             Self { program, segments, uses, layout, registers, kernels, codes: Default::default() };
-        jit.code(Care::Hopeful)?;
+        jit.code(Care::Speculative)?;
         Ok(jit)
     }
 
     fn machine(&self, uniforms: &[f64]) -> Result<Box<dyn Worker + '_>> {
         Ok(match self.layout.vectors.precision {
-            Precision::F64 => Box::new(Machine::<f64>::new(self, uniforms)?),
-            Precision::F32 => Box::new(Machine::<f32>::new(self, uniforms)?),
+            Precision::F64 => Box::new(JitWorker::<f64>::new(self, uniforms)?),
+            Precision::F32 => Box::new(JitWorker::<f32>::new(self, uniforms)?),
         })
     }
 }

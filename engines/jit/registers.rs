@@ -5,7 +5,7 @@
 
 use super::{
     layout::Layout,
-    trace::{Kind, Step, Value},
+    trace::{StepKind, VectorId, VectorStep},
     x86::{Address, Assembler, Form, Fused, Operand, Register},
 };
 
@@ -34,7 +34,7 @@ pub(super) struct Allocator {
     usable: u32,
     free: u32,
     pinned: u32,
-    holders: [Value; 32],
+    holders: [VectorId; 32],
     states: Vec<State>,
     /// For each step and operand, the step that uses that value next.
     later_uses: Vec<[u32; 3]>,
@@ -61,7 +61,12 @@ impl Allocator {
     }
 
     /// Writes the steps that lead to a store, with some `prefetches` spread between them.
-    pub(super) fn write(&mut self, steps: &[Step], mut prefetches: usize, code: &mut Assembler) {
+    pub(super) fn write(
+        &mut self,
+        steps: &[VectorStep],
+        mut prefetches: usize,
+        code: &mut Assembler,
+    ) {
         self.find_uses(steps);
         let (spacing, mut due) = (steps.len() / prefetches.max(1), 0);
         for (at, step) in steps.iter().enumerate() {
@@ -78,17 +83,17 @@ impl Allocator {
             }
             self.pinned = 0;
             step.operands().iter().for_each(|&value| self.pin(value));
-            self.write_step(at as Value, step, code);
+            self.write_step(at as VectorId, step, code);
         }
         code.prefetch(prefetches);
         debug_assert_eq!(self.free, self.usable);
     }
 
-    fn is_needed(&self, at: usize, step: &Step) -> bool {
-        matches!(step.kind, Kind::Store(_)) || self.states[at].next_use != NEVER
+    fn is_needed(&self, at: usize, step: &VectorStep) -> bool {
+        matches!(step.kind, StepKind::Store(_)) || self.states[at].next_use != NEVER
     }
 
-    fn find_uses(&mut self, steps: &[Step]) {
+    fn find_uses(&mut self, steps: &[VectorStep]) {
         self.states.clear();
         self.states
             .resize(steps.len(), State { next_use: NEVER, register: None, home: Home::Nowhere });
@@ -105,12 +110,12 @@ impl Allocator {
         }
     }
 
-    fn write_step(&mut self, result: Value, step: &Step, code: &mut Assembler) {
+    fn write_step(&mut self, result: VectorId, step: &VectorStep, code: &mut Assembler) {
         let [mut x, mut y, z] = step.operands;
         match step.kind {
-            Kind::Load(address) => self.state(result).home = Home::Vector(address),
-            Kind::Broadcast(address) => self.state(result).home = Home::Number(address),
-            Kind::Store(address) => {
+            StepKind::Load(address) => self.state(result).home = Home::Vector(address),
+            StepKind::Broadcast(address) => self.state(result).home = Home::Number(address),
+            StepKind::Store(address) => {
                 let source = self.in_register(x, code);
                 code.store(address, source);
                 if matches!(self.state(x).home, Home::Nowhere) {
@@ -118,7 +123,7 @@ impl Allocator {
                 }
                 self.release(step);
             }
-            Kind::Gather(table) => {
+            StepKind::Gather(table) => {
                 let (indices, target) = (self.in_register(x, code), self.vacate(code));
                 self.assign(result, target);
                 self.pin(result);
@@ -126,17 +131,17 @@ impl Allocator {
                 code.gather(target, table, indices, spare);
                 self.release(step);
             }
-            Kind::Unary(op) => {
+            StepKind::Unary(op) => {
                 let source = self.anywhere(x, code);
                 let target = self.target(result, step, code);
                 code.unary(op, target, source);
             }
-            Kind::Shift(shift) => {
+            StepKind::Shift(shift) => {
                 let source = self.in_register(x, code);
                 let target = self.target(result, step, code);
                 code.shift(shift, target, source);
             }
-            Kind::Binary(op) => {
+            StepKind::Binary(op) => {
                 if op.commutes() && self.suits_memory(x) {
                     (x, y) = (y, x);
                 }
@@ -144,7 +149,7 @@ impl Allocator {
                 let target = self.target(result, step, code);
                 code.binary(op, target, left, right);
             }
-            Kind::Fused(signs) => {
+            StepKind::Fused(signs) => {
                 let target = self.fused(signs, [x, y, z], code);
                 self.release(step);
                 self.assign(result, target);
@@ -156,10 +161,10 @@ impl Allocator {
     fn fused(
         &mut self,
         signs: Fused,
-        [mut x, mut y, z]: [Value; 3],
+        [mut x, mut y, z]: [VectorId; 3],
         code: &mut Assembler,
     ) -> Register {
-        let spare = |value: Value| {
+        let spare = |value: VectorId| {
             let State { next_use, register, .. } = self.states[value as usize];
             register.filter(|_| next_use == NEVER)
         };
@@ -192,7 +197,7 @@ impl Allocator {
     }
 
     /// Whether a value is best left where it is, as an instruction's one operand in memory.
-    fn suits_memory(&self, value: Value) -> bool {
+    fn suits_memory(&self, value: VectorId) -> bool {
         let State { next_use, register, home } = self.states[value as usize];
         register.is_none()
             && !matches!(home, Home::Number(_))
@@ -200,7 +205,7 @@ impl Allocator {
     }
 
     #[inline(always)]
-    fn anywhere(&mut self, value: Value, code: &mut Assembler) -> Operand {
+    fn anywhere(&mut self, value: VectorId, code: &mut Assembler) -> Operand {
         match self.vector_home(value) {
             Some(address) if self.suits_memory(value) => Operand::Memory(address),
             _ => Operand::Register(self.in_register(value, code)),
@@ -208,7 +213,7 @@ impl Allocator {
     }
 
     #[inline(always)]
-    fn in_register(&mut self, value: Value, code: &mut Assembler) -> Register {
+    fn in_register(&mut self, value: VectorId, code: &mut Assembler) -> Register {
         self.state(value).register.unwrap_or_else(|| {
             let register = self.vacate(code);
             self.fetch(register, value, code);
@@ -218,7 +223,7 @@ impl Allocator {
         })
     }
 
-    fn fetch(&mut self, target: Register, value: Value, code: &mut Assembler) {
+    fn fetch(&mut self, target: Register, value: VectorId, code: &mut Assembler) {
         match (*self.state(value), self.vector_home(value)) {
             (State { register: Some(source), .. }, _) => {
                 code.load(target, Operand::Register(source))
@@ -231,7 +236,7 @@ impl Allocator {
 
     /// The register for the result of a step that has its operands, and may overwrite any of them.
     #[inline(always)]
-    fn target(&mut self, result: Value, step: &Step, code: &mut Assembler) -> Register {
+    fn target(&mut self, result: VectorId, step: &VectorStep, code: &mut Assembler) -> Register {
         self.pinned = 0;
         let dead = step.operands().iter().map(|&value| self.states[value as usize]);
         let reused = dead.filter(|state| state.next_use == NEVER).find_map(|state| state.register);
@@ -271,7 +276,7 @@ impl Allocator {
 
     /// Gives up the registers and spills of the operands that are dead.
     #[inline(always)]
-    fn release(&mut self, step: &Step) {
+    fn release(&mut self, step: &VectorStep) {
         for &value in step.operands() {
             let state = &mut self.states[value as usize];
             if state.next_use == NEVER {
@@ -283,17 +288,17 @@ impl Allocator {
         }
     }
 
-    fn assign(&mut self, value: Value, register: Register) {
+    fn assign(&mut self, value: VectorId, register: Register) {
         self.state(value).register = Some(register);
         self.holders[register as usize] = value;
         self.free &= !(1 << register);
     }
 
-    fn pin(&mut self, value: Value) {
+    fn pin(&mut self, value: VectorId) {
         self.pinned |= self.state(value).register.map_or(0, |register| 1 << register);
     }
 
-    fn vector_home(&self, value: Value) -> Option<Address> {
+    fn vector_home(&self, value: VectorId) -> Option<Address> {
         match self.states[value as usize].home {
             Home::Vector(address) => Some(address),
             Home::Spill(spill) => Some(self.layout.spill_address(spill as usize)),
@@ -301,7 +306,7 @@ impl Allocator {
         }
     }
 
-    fn state(&mut self, value: Value) -> &mut State {
+    fn state(&mut self, value: VectorId) -> &mut State {
         &mut self.states[value as usize]
     }
 }

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// The longest segment. Shorter ones keep less in registers, and in longer ones the processor
-/// cannot look past one turn to the next.
+/// cannot look past one iteration to the next.
 pub(super) const MOST_INSTRUCTIONS: usize = 40;
 
 pub(super) enum Segment {

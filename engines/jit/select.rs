@@ -6,7 +6,7 @@ use super::{
     Care,
     layout::Cell,
     segments::Use,
-    trace::{Index, Kind, Trace, Traced},
+    trace::{Index, LoopBody, StepKind, Traced},
     x86::{Binary, Fused, Test, Unary},
 };
 use crate::{
@@ -27,7 +27,7 @@ struct Known<'a> {
 
 pub(super) struct Selector<'a> {
     program: &'a Program,
-    trace: &'a Trace,
+    trace: &'a LoopBody,
     care: Care,
     /// What the segment has read or written so far.
     known: FxHashMap<Source, Known<'a>>,
@@ -36,7 +36,7 @@ pub(super) struct Selector<'a> {
 }
 
 impl<'a> Selector<'a> {
-    pub(super) fn new(program: &'a Program, trace: &'a Trace, care: Care) -> Self {
+    pub(super) fn new(program: &'a Program, trace: &'a LoopBody, care: Care) -> Self {
         Self { program, trace, care, known: FxHashMap::default(), cells: FxHashMap::default() }
     }
 
@@ -50,7 +50,7 @@ impl<'a> Selector<'a> {
             let absorbs = hides_nan || self.care == Care::Exact;
             let [x, y, z] = sources.map(|source| self.read(source));
             let result = match action {
-                Action::Copy if self.care == Care::Hopeful => {
+                Action::Copy if self.care == Care::Speculative => {
                     self.watch_result(x.value);
                     x
                 }
@@ -82,7 +82,7 @@ impl<'a> Selector<'a> {
             number(match source {
                 Source::Slot(slot) => trace.slot(slot as usize),
                 Source::Uniform(index) => {
-                    trace.shared(Kind::Broadcast(trace.layout.uniform_address(index as usize)))
+                    trace.shared(StepKind::Broadcast(trace.layout.uniform_address(index as usize)))
                 }
             })
         })
@@ -185,16 +185,16 @@ impl<'a> Selector<'a> {
         (self.care == Care::Exact).then(|| self.read(slot).value)
     }
 
-    /// A cell is loaded for its first change in a turn, and stored after its last.
+    /// A cell is loaded for its first change in an iteration, and stored after its last.
     fn update(&mut self, cell: Cell, change: impl FnOnce(Traced<'a>) -> Traced<'a>) {
         let address = self.trace.layout.cell_address(cell);
         let before = match self.cells.get(&cell) {
             Some(&(value, store)) => {
                 // Nothing reads this load, so the step is gone.
-                self.trace.steps.borrow_mut()[store].kind = Kind::Load(address);
+                self.trace.steps.borrow_mut()[store].kind = StepKind::Load(address);
                 value
             }
-            None => self.trace.shared(Kind::Load(address)),
+            None => self.trace.shared(StepKind::Load(address)),
         };
         let after = change(before);
         self.cells.insert(cell, (after, after.store(address)));

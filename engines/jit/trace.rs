@@ -1,4 +1,4 @@
-//! One turn of a segment's loop, as machine instructions on unlimited registers.
+//! One iteration of a segment's loop, as machine instructions on unlimited registers.
 
 use std::{
     cell::RefCell,
@@ -12,17 +12,17 @@ use super::{
 use crate::{Limit, Precision, lanes::Lanes};
 
 /// A vector, known by the position of the step that makes it.
-pub(super) type Value = u32;
+pub(super) type VectorId = u32;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Step {
-    pub(super) kind: Kind,
+pub(super) struct VectorStep {
+    pub(super) kind: StepKind,
     /// Those past the kind's arity mean nothing.
-    pub(super) operands: [Value; 3],
+    pub(super) operands: [VectorId; 3],
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Kind {
+pub(super) enum StepKind {
     /// A vector in memory, or one number for every lane. Neither is read until it is needed.
     Load(Address),
     Broadcast(Address),
@@ -35,34 +35,34 @@ pub(super) enum Kind {
     Fused(Fused),
 }
 
-impl Step {
-    pub(super) fn operands(&self) -> &[Value] {
+impl VectorStep {
+    pub(super) fn operands(&self) -> &[VectorId] {
         &self.operands[..match self.kind {
-            Kind::Load(_) | Kind::Broadcast(_) => 0,
-            Kind::Store(_) | Kind::Gather(_) | Kind::Unary(_) | Kind::Shift(_) => 1,
-            Kind::Binary(_) => 2,
-            Kind::Fused(_) => 3,
+            StepKind::Load(_) | StepKind::Broadcast(_) => 0,
+            StepKind::Store(_) | StepKind::Gather(_) | StepKind::Unary(_) | StepKind::Shift(_) => 1,
+            StepKind::Binary(_) => 2,
+            StepKind::Fused(_) => 3,
         }]
     }
 }
 
-pub(super) struct Trace {
+pub(super) struct LoopBody {
     pub(super) layout: Layout,
-    pub(super) steps: RefCell<Vec<Step>>,
+    pub(super) steps: RefCell<Vec<VectorStep>>,
     /// The bits of the constants at [`Base::Pool`], each with its value in this segment.
-    pool: RefCell<Vec<(u64, Option<Value>)>>,
+    pool: RefCell<Vec<(u64, Option<VectorId>)>>,
 }
 
-/// The vectors of a number in one turn. Each operation on it is a step for each vector.
+/// The vectors of a number in one iteration. Each operation on it is a step for each vector.
 #[derive(Clone, Copy)]
 pub(super) struct Traced<'a> {
-    trace: &'a Trace,
-    first: Value,
+    trace: &'a LoopBody,
+    first: VectorId,
     /// One vector serves for all.
     shared: bool,
 }
 
-impl Trace {
+impl LoopBody {
     pub(super) fn new(layout: Layout) -> Self {
         Self { layout, steps: RefCell::default(), pool: RefCell::default() }
     }
@@ -78,11 +78,11 @@ impl Trace {
     }
 
     pub(super) fn slot(&self, slot: usize) -> Traced<'_> {
-        self.each(false, |vector| (Kind::Load(self.layout.slot_address(slot, vector)), [0; 3]))
+        self.each(false, |vector| (StepKind::Load(self.layout.slot_address(slot, vector)), [0; 3]))
     }
 
     /// One vector, which `leaf` gets from memory.
-    pub(super) fn shared(&self, leaf: Kind) -> Traced<'_> {
+    pub(super) fn shared(&self, leaf: StepKind) -> Traced<'_> {
         self.each(true, |_| (leaf, [0; 3]))
     }
 
@@ -95,15 +95,15 @@ impl Trace {
         // An f32 is the first half of its entry.
         let address = Address { base: Base::Pool, offset: (index * size_of::<u64>()) as i32 };
         let first =
-            *pool[index].1.get_or_insert_with(|| self.shared(Kind::Broadcast(address)).first);
+            *pool[index].1.get_or_insert_with(|| self.shared(StepKind::Broadcast(address)).first);
         Traced { trace: self, first, shared: true }
     }
 
-    fn each(&self, shared: bool, step: impl Fn(usize) -> (Kind, [Value; 3])) -> Traced<'_> {
+    fn each(&self, shared: bool, step: impl Fn(usize) -> (StepKind, [VectorId; 3])) -> Traced<'_> {
         let mut steps = self.steps.borrow_mut();
-        let first = steps.len() as Value;
+        let first = steps.len() as VectorId;
         let count = if shared { 1 } else { INTERLEAVE };
-        steps.extend((0..count).map(step).map(|(kind, operands)| Step { kind, operands }));
+        steps.extend((0..count).map(step).map(|(kind, operands)| VectorStep { kind, operands }));
         Traced { trace: self, first, shared }
     }
 }
@@ -117,12 +117,13 @@ impl<'a> Traced<'a> {
 
     pub(super) fn store_in_slot(self, slot: usize) {
         let address = |vector| self.trace.layout.slot_address(slot, vector);
-        self.trace.each(false, |vector| (Kind::Store(address(vector)), [self.value(vector); 3]));
+        self.trace
+            .each(false, |vector| (StepKind::Store(address(vector)), [self.value(vector); 3]));
     }
 
     /// Stores a single vector, and gives the position of that step.
     pub(super) fn store(self, address: Address) -> usize {
-        self.apply(Kind::Store(address), self, self).first as usize
+        self.apply(StepKind::Store(address), self, self).first as usize
     }
 
     /// The index nearest to this position in a table of `len`, and 0 for NaN.
@@ -134,15 +135,15 @@ impl<'a> Traced<'a> {
     }
 
     pub(super) fn unary(self, op: Unary) -> Self {
-        self.apply(Kind::Unary(op), self, self)
+        self.apply(StepKind::Unary(op), self, self)
     }
 
     pub(super) fn binary(self, op: Binary, other: Self) -> Self {
-        self.apply(Kind::Binary(op), other, other)
+        self.apply(StepKind::Binary(op), other, other)
     }
 
     pub(super) fn fused_with(self, signs: Fused, factor: Self, term: Self) -> Self {
-        self.apply(Kind::Fused(signs), factor, term)
+        self.apply(StepKind::Fused(signs), factor, term)
     }
 
     /// A mask: all ones where the test holds.
@@ -176,14 +177,14 @@ impl<'a> Traced<'a> {
         self.constant(-0.0).select(sign, self)
     }
 
-    fn apply(self, kind: Kind, y: Self, z: Self) -> Self {
+    fn apply(self, kind: StepKind, y: Self, z: Self) -> Self {
         let shared = self.shared && y.shared && z.shared;
         self.trace
             .each(shared, |vector| (kind, [self.value(vector), y.value(vector), z.value(vector)]))
     }
 
-    fn value(self, vector: usize) -> Value {
-        self.first + if self.shared { 0 } else { vector as Value }
+    fn value(self, vector: usize) -> VectorId {
+        self.first + if self.shared { 0 } else { vector as VectorId }
     }
 }
 
@@ -202,7 +203,7 @@ impl<'a> Index<'a> {
     /// Reads the table that starts at the uniform `first`.
     pub(super) fn gather(self, first: usize) -> Traced<'a> {
         let table = self.bits.trace.layout.table_address(first, self.len);
-        self.bits.apply(Kind::Gather(table), self.bits, self.bits)
+        self.bits.apply(StepKind::Gather(table), self.bits, self.bits)
     }
 }
 
@@ -260,10 +261,10 @@ impl Lanes for Traced<'_> {
     }
 
     fn to_exponent(self) -> Self {
-        self.apply(Kind::Shift(Shift::Left), self, self)
+        self.apply(StepKind::Shift(Shift::Left), self, self)
     }
 
     fn exponent(self) -> Self {
-        self.apply(Kind::Shift(Shift::Right), self, self)
+        self.apply(StepKind::Shift(Shift::Right), self, self)
     }
 }

@@ -20,7 +20,7 @@ use crate::{
     num::tables::nearest,
 };
 
-/// The lanes that one turn of a loop handles.
+/// The lanes that one iteration of a loop handles.
 type Wide<S> = Pack<S, 4>;
 
 /// A sum is kept as this many partial ones, which is enough for the widest vector.
@@ -30,7 +30,7 @@ const LINE: usize = LINE_BYTES / size_of::<f64>();
 ///
 /// Memory holds the slots, then the sums, then the uniforms, which end with its last line.
 pub(in crate::engines) struct Code {
-    steps: Vec<Step>,
+    steps: Vec<BoundInstruction>,
     num_given: usize,
     num_results: usize,
 
@@ -42,7 +42,7 @@ pub(in crate::engines) struct Code {
 }
 
 /// An instruction, with offsets into memory.
-struct Step {
+struct BoundInstruction {
     run: Loop,
     action: Action,
     target: u32,
@@ -56,7 +56,7 @@ struct Step {
 /// The step must be the one that [`Code::lay_out`] made with this loop, and the frame that of a
 /// [`Machine`] for that code. So a slot's offset has `lanes` numbers behind it, a sum's `LINE`, and
 /// a uniform's one.
-type Loop = unsafe fn(&Step, &Frame);
+type Loop = unsafe fn(&BoundInstruction, &Frame);
 
 struct Frame {
     memory: *mut f64,
@@ -101,9 +101,9 @@ struct Steps<'a> {
 }
 
 impl Vectorised for Steps<'_> {
-    type Output = Vec<Step>;
+    type Output = Vec<BoundInstruction>;
 
-    fn call<S: Simd>(self, simd: S) -> Vec<Step> {
+    fn call<S: Simd>(self, simd: S) -> Vec<BoundInstruction> {
         const { assert!(LANE_MULTIPLE.is_multiple_of(Wide::<S>::LANES)) };
         const { assert!(Pack::<S, 1>::LANES <= LINE) };
         let Self { program, layout } = self;
@@ -119,8 +119,8 @@ impl Vectorised for Steps<'_> {
         };
         let step = |&Instruction { action, target, sources }: &Instruction| {
             let uniform = sources.map(|source| matches!(source, Source::Uniform(_)));
-            Step {
-                run: choose(action, Shape { _proof: simd, uniform }),
+            BoundInstruction {
+                run: choose(action, LoopPicker { _proof: simd, uniform }),
                 action,
                 target: match action.writes_slot() {
                     true => source(Source::Slot(target)),
@@ -221,13 +221,13 @@ fn prefetch(address: usize) {
 }
 
 /// Picks the instance of a loop that fits an instruction's sources.
-struct Shape<S> {
+struct LoopPicker<S> {
     /// Loops make their own token, which is sound since this one exists.
     _proof: S,
     uniform: [bool; 3],
 }
 
-impl<S: Simd> Loops for Shape<S> {
+impl<S: Simd> Loops for LoopPicker<S> {
     type Loop = Loop;
 
     fn unary<F: Formula>(self) -> Loop {
@@ -350,10 +350,10 @@ unsafe fn map<
     const Z: bool,
     const ARITY: usize,
 >(
-    step: &Step,
+    step: &BoundInstruction,
     frame: &Frame,
 ) {
-    // SAFETY: `Shape` held a token, and matched X, Y and Z to the sources, of which those past the
+    // SAFETY: `LoopPicker` held a token, and matched X, Y and Z to the sources, of which those past the
     // arity repeat the first. The target is a slot. No slice outlives its load or store.
     unsafe {
         let simd = token::<S>();
@@ -380,8 +380,8 @@ unsafe fn map<
 }
 
 /// Likewise a vector at a time, and in one instance for all kinds of sources.
-unsafe fn compact<S: Simd, F: Formula>(step: &Step, frame: &Frame) {
-    // SAFETY: `Shape` held a token. A source that is not uniform is a slot, and so is the target,
+unsafe fn compact<S: Simd, F: Formula>(step: &BoundInstruction, frame: &Frame) {
+    // SAFETY: `LoopPicker` held a token. A source that is not uniform is a slot, and so is the target,
     // and a slot is a whole number of vectors. No slice outlives its load or store.
     unsafe {
         let simd = token::<S>();
@@ -411,12 +411,12 @@ unsafe fn compact<S: Simd, F: Formula>(step: &Step, frame: &Frame) {
 
 /// The [`Loop`] that takes an operation one scenario at a time, with these strides in its sources.
 /// It skips the lanes past the count, so that a custom operation sees only real scenarios.
-unsafe fn by_lane<const X: usize, const Y: usize>(step: &Step, frame: &Frame) {
+unsafe fn by_lane<const X: usize, const Y: usize>(step: &BoundInstruction, frame: &Frame) {
     let Action::Op(op) = step.action else { return };
     debug_assert!(op.arity() < 3);
     let [x, y, _] = step.sources.map(|offset| offset as usize);
     for lane in 0..frame.count {
-        // SAFETY: `Shape` gave a stride only to a slot. The target is one too.
+        // SAFETY: `LoopPicker` gave a stride only to a slot. The target is one too.
         unsafe {
             let (x, y) = (*frame.memory.add(x + X * lane), *frame.memory.add(y + Y * lane));
             *frame.memory.add(step.target as usize + lane) = op.evaluate([x, y, x]);
@@ -425,9 +425,9 @@ unsafe fn by_lane<const X: usize, const Y: usize>(step: &Step, frame: &Frame) {
 }
 
 /// The [`Loop`] that picks from the uniforms.
-unsafe fn pick(step: &Step, frame: &Frame) {
+unsafe fn pick(step: &BoundInstruction, frame: &Frame) {
     let [first, last, positions] = step.sources.map(|offset| offset as usize);
-    // SAFETY: `Shape` saw two uniforms and a slot, and the target is a slot. Cells may overlap.
+    // SAFETY: `LoopPicker` saw two uniforms and a slot, and the target is a slot. Cells may overlap.
     let [table, positions, target] = unsafe {
         let cells = |start: usize, len| {
             slice::from_raw_parts(frame.memory.add(start).cast::<Cell<f64>>(), len)
@@ -443,10 +443,10 @@ unsafe fn pick(step: &Step, frame: &Frame) {
 
 /// The [`Loop`] that adds x, or with `DOT` x·y, to a sum.
 unsafe fn sum<S: Simd, const X: bool, const Y: bool, const DOT: bool, const MINUS: bool>(
-    step: &Step,
+    step: &BoundInstruction,
     frame: &Frame,
 ) {
-    // SAFETY: `Shape` held a token, and matched X and Y to the sources. The target is a sum, which
+    // SAFETY: `LoopPicker` held a token, and matched X and Y to the sources. The target is a sum, which
     // has room for a vector.
     unsafe {
         let simd = token::<S>();

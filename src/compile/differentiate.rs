@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::{Gradients, Job, PassObserver, PassSize, split::Split, tables::Scatter};
+use super::{GradientKind, Job, PassObserver, PassSize, split::Split, tables::Scatter};
 use crate::{
     DualVec, Error, Limit, Op, Result, Tape,
     num::{accumulate, is_zero},
@@ -82,7 +82,7 @@ impl Differentiated {
         mode: DerivativeMode,
         observe: &mut PassObserver,
     ) -> Result<Self> {
-        let at_frontier = (job.gradients, mode) == (Gradients::Summed, DerivativeMode::Reverse);
+        let at_frontier = (job.gradients, mode) == (GradientKind::Summed, DerivativeMode::Reverse);
         let (Split { prologue, mut body }, wrt) = if at_frontier {
             split_at_shared_work(job, model)
         } else {
@@ -132,7 +132,7 @@ fn differentiate(
             .and_then(Iterator::next)
             .unwrap_or_else(|| adjoints(body, &values, output, wrt, plan.at_frontier));
         plan.add_scatters(output, picks, &values, &mut scatter_columns);
-        if job.gradients == Gradients::PerScenario {
+        if job.gradients == GradientKind::PerScenario {
             results.extend(entries);
             continue;
         }
@@ -184,8 +184,8 @@ impl SumPlan {
 /// The chain rule is linear in the adjoint, so for a mean the frontier's adjoints can be summed over
 /// scenarios first, and swept back through the prologue once.
 fn split_at_shared_work(job: &Job, model: &Tape) -> (Split, Vec<usize>) {
-    let split = Split::new(model, &job.fed);
-    let moves = split.prologue.moved_by(&job.wanted);
+    let split = Split::new(model, &job.per_scenario);
+    let moves = split.prologue.moved_by(&job.wrt);
     let frontier = split.prologue.output_nodes().enumerate();
     let wrt = frontier.filter(|&(_, node)| moves[node]).map(|(place, _)| place).collect();
     (split, wrt)
@@ -194,14 +194,14 @@ fn split_at_shared_work(job: &Job, model: &Tape) -> (Split, Vec<usize>) {
 /// Leaves in the body all that depends on an input, with the per-scenario inputs first. Also gives
 /// the body's inputs to differentiate in.
 fn split_at_inputs(job: &Job, model: &Tape) -> (Split, Vec<usize>) {
-    let mut order = job.fed.clone();
+    let mut order = job.per_scenario.clone();
     let mut places = vec![None; model.num_inputs()];
     order.iter().enumerate().for_each(|(place, &input)| places[input] = Some(place));
     for (input, place) in places.iter_mut().enumerate().filter(|(_, place)| place.is_none()) {
         *place = Some(order.len());
         order.push(input);
     }
-    (Split::new(model, &order), job.wanted.iter().filter_map(|&input| places[input]).collect())
+    (Split::new(model, &order), job.wrt.iter().filter_map(|&input| places[input]).collect())
 }
 
 /// One output's derivatives in the inputs `wrt`, by a reverse sweep.

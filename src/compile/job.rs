@@ -16,15 +16,15 @@ pub(crate) struct Job {
     /// computed, such as for a distribution.
     pub(crate) num_reported: usize,
     /// The per-scenario inputs: those that take a value from a table in each scenario.
-    pub(crate) fed: Vec<usize>,
+    pub(crate) per_scenario: Vec<usize>,
     /// The inputs to differentiate with respect to.
-    pub(crate) wanted: Vec<usize>,
-    pub(crate) gradients: Gradients,
+    pub(crate) wrt: Vec<usize>,
+    pub(crate) gradients: GradientKind,
 }
 
 /// The form in which a job needs its sensitivities.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Gradients {
+pub(crate) enum GradientKind {
     /// Only their sum over a group of scenarios is needed, which is far cheaper.
     Summed,
     PerScenario,
@@ -35,13 +35,13 @@ impl Job {
     pub(crate) const NO_BROKEN_GUARD: f64 = -1.0;
 
     pub(crate) fn given(&self) -> GivenLayout {
-        GivenLayout::new(self.tape.num_draws(), self.fed.len())
+        GivenLayout::new(self.tape.num_draws(), self.per_scenario.len())
     }
 
     pub(crate) fn results(&self) -> ResultLayout {
         let sensitivities = match self.gradients {
-            Gradients::Summed => 0,
-            Gradients::PerScenario => self.num_sensitivities(),
+            GradientKind::Summed => 0,
+            GradientKind::PerScenario => self.num_sensitivities(),
         };
         ResultLayout::new(self.tape.num_outputs(), self.tape.num_guards() > 0, sensitivities)
     }
@@ -55,7 +55,7 @@ impl Job {
     }
 
     pub(crate) fn num_sensitivities(&self) -> usize {
-        self.num_reported * self.wanted.len()
+        self.num_reported * self.wrt.len()
     }
 
     pub(crate) fn guard_column(&self) -> Option<usize> {
@@ -76,7 +76,7 @@ impl Job {
     /// their places in `inputs`.
     pub(crate) fn sweep_forward(&self, given: &[f64], inputs: &mut [f64], values: &mut Vec<f64>) {
         let GivenLayout { draws, per_scenario_inputs } = self.given();
-        let own = self.fed.iter().zip(&given[per_scenario_inputs]);
+        let own = self.per_scenario.iter().zip(&given[per_scenario_inputs]);
         own.for_each(|(&input, &value)| inputs[input] = value);
         self.tape.sweep_forward(inputs, &given[draws], values);
     }

@@ -44,7 +44,7 @@ use differentiate::{Differentiated, SumPlan};
 pub(crate) use explain::explain;
 use explain::{PassObserver, PassSize};
 use guards::with_guard_output;
-pub(crate) use job::{Gradients, Job};
+pub(crate) use job::{GradientKind, Job};
 use layout::{GivenLayout, ResultLayout, SlotLayout, UniformLayout};
 use program::Destination;
 pub(crate) use program::{Action, Instruction, Program, Sign, Source};
@@ -93,7 +93,7 @@ impl Compiled {
     ) -> Result<(Self, Program)> {
         let model = with_guard_output(&job.tape);
         observe("lower guards", PassSize::Nodes(model.num_nodes()));
-        let model = without_varying_tables(model, &job.fed)?;
+        let model = without_varying_tables(model, &job.per_scenario)?;
         observe("lower tables", PassSize::Nodes(model.num_nodes()));
 
         let Differentiated { prologue, derivative, sums } =
@@ -101,14 +101,14 @@ impl Compiled {
         drop(model);
 
         // A frontier starts with the per-scenario inputs, which pass through both hoists untouched.
-        let per_scenario = Vec::from_iter(0..job.fed.len());
+        let per_scenario = Vec::from_iter(0..job.per_scenario.len());
         let Split { prologue: setup, body } = Split::new(&derivative, &per_scenario);
         drop(derivative);
         observe("hoist setup", PassSize::Nodes(body.num_nodes()));
 
         let program = Program::new(body, job, sums.num_scatter_columns, budget, observe)?;
         let compiled = Self {
-            wrt_nodes: job.wanted.iter().map(|&input| prologue.input_node(input)).collect(),
+            wrt_nodes: job.wrt.iter().map(|&input| prologue.input_node(input)).collect(),
             prologue,
             uniform_nodes: setup.output_nodes().skip(per_scenario.len()).collect(),
             setup,

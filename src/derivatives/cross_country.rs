@@ -8,13 +8,13 @@ use super::{Matrix, linear::Edge};
 use crate::{Result, Tape};
 
 /// The linearised tape's vertices, and then one for each output.
-struct Graph {
+struct EliminationGraph {
     /// For each vertex, its slope in each vertex that it still depends on directly.
     operands: Vec<FxHashMap<usize, f64>>,
     users: Vec<FxHashSet<usize>>,
 }
 
-impl Graph {
+impl EliminationGraph {
     fn add(&mut self, user: usize, operand: usize, slope: f64) {
         *self.operands[user].entry(operand).or_default() += slope;
         self.users[operand].insert(user);
@@ -46,7 +46,7 @@ impl Tape {
         workspace.linearise(x, 1)?;
         let (linear, nodes) = (&workspace.linear, workspace.linear.num_vertices as usize);
         let vertices = nodes + self.num_outputs();
-        let mut graph = Graph {
+        let mut graph = EliminationGraph {
             operands: vec![FxHashMap::default(); vertices],
             users: vec![FxHashSet::default(); vertices],
         };
@@ -59,7 +59,7 @@ impl Tape {
 
         let mut pending: Vec<_> =
             (0..vertices).map(|v| (self.num_inputs()..nodes).contains(&v)).collect();
-        let entry = |graph: &Graph, vertex| Reverse((graph.cost(vertex), vertex));
+        let entry = |graph: &EliminationGraph, vertex| Reverse((graph.cost(vertex), vertex));
         let mut queue: BinaryHeap<_> = (0..nodes).map(|vertex| entry(&graph, vertex)).collect();
         while let Some(Reverse((cost, vertex))) = queue.pop() {
             // A vertex is queued again whenever its cost changes, so this entry may be stale.

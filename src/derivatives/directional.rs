@@ -4,12 +4,12 @@ use super::Workspace;
 use crate::{
     Dual, Error, Real, Result, Tape, Taylor,
     error::check_length,
-    num::{Break, Edge, Number, Shape},
+    num::{Break, Edge, Number, Smoothness},
     sweep::gather,
 };
 
 /// The buffers for sweeps on `T`.
-struct Sweeps<T> {
+struct DirectionalBuffers<T> {
     inputs: Vec<T>,
     values: Vec<T>,
     adjoints: Vec<T>,
@@ -18,7 +18,7 @@ struct Sweeps<T> {
     parts: [Vec<f64>; 3],
 }
 
-impl<T: Real> Sweeps<T> {
+impl<T: Real> DirectionalBuffers<T> {
     fn forward(&mut self, tape: &Tape, outputs: &mut Vec<f64>) -> Result<()> {
         tape.forward_tangent(&self.inputs, &mut self.values)?;
         outputs.clear();
@@ -121,7 +121,7 @@ impl Workspace<'_> {
         x: &[impl Copy + Into<f64>],
         directions: [&[F]; N],
         lift: impl Fn(f64, [f64; N]) -> T,
-    ) -> Result<&mut Sweeps<T>> {
+    ) -> Result<&mut DirectionalBuffers<T>> {
         let tape = self.tape;
         tape.check_one_output()?;
         check_length("inputs", tape.num_inputs(), x.len())?;
@@ -139,10 +139,10 @@ impl Workspace<'_> {
     }
 
     /// Also gives the buffer for the outputs.
-    fn sweeps<T: Real + Send + 'static>(&mut self) -> (&mut Sweeps<T>, &mut Vec<f64>) {
-        if !self.typed.iter().any(|buffers| buffers.is::<Sweeps<T>>()) {
+    fn sweeps<T: Real + Send + 'static>(&mut self) -> (&mut DirectionalBuffers<T>, &mut Vec<f64>) {
+        if !self.typed.iter().any(|buffers| buffers.is::<DirectionalBuffers<T>>()) {
             let [inputs, values, adjoints, gradient]: [Vec<T>; 4] = Default::default();
-            self.typed.push(Box::new(Sweeps {
+            self.typed.push(Box::new(DirectionalBuffers {
                 inputs,
                 values,
                 adjoints,
@@ -165,8 +165,8 @@ fn sweep_just_after<const K: usize>(
 ) {
     values.clear();
     for (node, &op) in tape.ops().iter().enumerate() {
-        let edges = match op.shape() {
-            Shape::Equality => &[(Break::Jump, Edge::Tie(0, 1))],
+        let edges = match op.smoothness() {
+            Smoothness::Equality => &[(Break::Jump, Edge::Tie(0, 1))],
             _ => op.edges(),
         };
         if edges.is_empty() {

@@ -15,7 +15,7 @@ const WIDE: usize = 8;
 const NARROW: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum ProductKind {
     /// J·v.
     Forward,
     /// vᵀ·J.
@@ -27,7 +27,7 @@ pub(super) enum Kind {
 /// The vector for a colour is 1 in the places of that colour, and 0 elsewhere.
 #[derive(Clone, Copy)]
 pub(super) struct Products<'a> {
-    pub(super) kind: Kind,
+    pub(super) kind: ProductKind,
     /// Without them, each place has a colour of its own.
     pub(super) colours: Option<&'a [Option<usize>]>,
     pub(super) tape: &'a Tape,
@@ -44,7 +44,7 @@ pub(super) struct Scratch {
     duals: [Vec<Dual>; 3],
 }
 
-impl Kind {
+impl ProductKind {
     /// The nodes that a vector is put on, and those that its product is read from.
     pub(super) fn ends(self, tape: &Tape) -> [&[Node]; 2] {
         match self {
@@ -79,7 +79,7 @@ impl Products<'_> {
     }
 
     fn write_batch(self, first: usize, products: &mut [f64], scratch: &mut Scratch) {
-        let batch = Batch { all: self, first, products, lanes: &mut scratch.lanes };
+        let batch = ProductBatch { all: self, first, products, lanes: &mut scratch.lanes };
         if !(self.linear.ordinary && self.target.call(batch)) {
             for (colour, product) in (first..).zip(products.chunks_exact_mut(self.len())) {
                 self.write_by_rules(colour, product, scratch);
@@ -92,7 +92,7 @@ impl Products<'_> {
         let (tape, [seeded, read]) = (self.tape, self.kind.ends(self.tape));
         let seeds = (0..seeded.len()).map(|place| f64::from(self.colour(place) == Some(colour)));
         let entries = product.iter_mut().zip(read.iter().map(|&node| node as usize));
-        if self.kind == Kind::Reverse {
+        if self.kind == ProductKind::Reverse {
             tape.sweep_back(self.values, seeds.enumerate(), &mut scratch.adjoints);
             return entries.for_each(|(entry, node)| *entry = scratch.adjoints[node]);
         }
@@ -102,23 +102,23 @@ impl Products<'_> {
             tape.input_nodes().zip(seeds).map(|(node, seed)| Dual::new(self.values[node], [seed])),
         );
         tape.sweep_forward(inputs, &[], values);
-        if self.kind == Kind::Hessian {
+        if self.kind == ProductKind::Hessian {
             tape.sweep_back(values, [(0, Dual::from(1.0))], adjoints);
         }
-        let duals = if self.kind == Kind::Hessian { adjoints } else { values };
+        let duals = if self.kind == ProductKind::Hessian { adjoints } else { values };
         entries.for_each(|(entry, node)| *entry = duals[node].tangents[0]);
     }
 }
 
 /// Up to [`WIDE`] products by the edges, from colour `first` on. It says whether all are finite.
-struct Batch<'a> {
+struct ProductBatch<'a> {
     all: Products<'a>,
     first: usize,
     products: &'a mut [f64],
     lanes: &'a mut Vec<f64>,
 }
 
-impl Vectorised for Batch<'_> {
+impl Vectorised for ProductBatch<'_> {
     type Output = bool;
 
     fn call<S: Simd>(self, simd: S) -> bool {
@@ -132,12 +132,12 @@ impl Vectorised for Batch<'_> {
     }
 }
 
-impl Batch<'_> {
+impl ProductBatch<'_> {
     #[inline(always)]
     fn sweep<const N: usize>(self) -> bool {
         let Self { all, first, products, lanes } = self;
         let (Products { kind, tape, linear, .. }, nodes) = (all, all.linear.num_vertices as usize);
-        let len = nodes * N * if kind == Kind::Hessian { 2 } else { 1 };
+        let len = nodes * N * if kind == ProductKind::Hessian { 2 } else { 1 };
         lanes.clear();
         // So that no later point needs more.
         lanes.reserve(2 * tape.num_nodes() * N + WIDE);
@@ -156,18 +156,18 @@ impl Batch<'_> {
                 lanes[linear.vertex(node)][lane] += 1.0;
             }
         }
-        if kind != Kind::Reverse {
+        if kind != ProductKind::Reverse {
             for &Edge { user, operand, weight } in linear.slopes.iter().rev() {
                 add_scaled(lanes[operand as usize], weight, &mut lanes[user as usize]);
             }
         }
-        if kind == Kind::Hessian {
+        if kind == ProductKind::Hessian {
             for &Edge { user, operand, weight } in &linear.curvatures {
                 add_scaled(lanes[operand as usize], weight, &mut second[user as usize]);
             }
             lanes = second;
         }
-        if kind != Kind::Forward {
+        if kind != ProductKind::Forward {
             for &Edge { user, operand, weight } in &linear.slopes {
                 add_scaled(lanes[user as usize], weight, &mut lanes[operand as usize]);
             }

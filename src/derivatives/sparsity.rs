@@ -91,10 +91,10 @@ fn check_size(entries: usize) -> Result<()> {
 }
 
 /// The rows and the columns of some entries of a symmetric matrix, each in order.
-type Block<'a> = [&'a [u32]; 2];
+type Submatrix<'a> = [&'a [u32]; 2];
 
 /// The entries of the `blocks`, on or below the diagonal. Some may come more than once.
-fn lower_triangle<'a>(blocks: impl Iterator<Item = Block<'a>>) -> Vec<(u32, u32)> {
+fn lower_triangle<'a>(blocks: impl Iterator<Item = Submatrix<'a>>) -> Vec<(u32, u32)> {
     let (mut entries, mut limit) = (Vec::new(), 1 << 22);
     for [rows, columns] in blocks {
         for &row in rows {
@@ -111,7 +111,7 @@ fn lower_triangle<'a>(blocks: impl Iterator<Item = Block<'a>>) -> Vec<(u32, u32)
 
 /// Likewise for blocks that are past the limit unless they overlap. It counts before it keeps any.
 fn counted_lower_triangle<'a>(
-    blocks: impl Iterator<Item = Block<'a>> + Clone,
+    blocks: impl Iterator<Item = Submatrix<'a>> + Clone,
     inputs: usize,
 ) -> Result<Vec<(u32, u32)>> {
     let blocks = blocks.flat_map(|[a, b]| [[a, b], [b, a]]);
@@ -134,14 +134,14 @@ const BAND: usize = u64::BITS as usize;
 /// Gives `visit` each entry of the `blocks` once: a band's first row, a column, and a bit for each
 /// row of the band.
 fn cover<'a>(
-    blocks: impl Iterator<Item = Block<'a>>,
+    blocks: impl Iterator<Item = Submatrix<'a>>,
     inputs: usize,
     mut visit: impl FnMut(u32, u32, u64) -> Result<()>,
 ) -> Result<()> {
     let band_of = |row: &u32| *row as usize / BAND;
     // A block waits at the next band that it has a row in.
     let mut waiting = vec![Vec::new(); inputs.div_ceil(BAND)];
-    let wait = |waiting: &mut [Vec<_>], block: Block<'a>| {
+    let wait = |waiting: &mut [Vec<_>], block: Submatrix<'a>| {
         block[0].first().into_iter().for_each(|row| waiting[band_of(row)].push(block));
     };
     blocks.for_each(|block| wait(&mut waiting, block));

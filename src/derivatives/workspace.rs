@@ -7,7 +7,7 @@ use super::{
     linear::Linear,
     matrix::reshape,
     plan::{Plan, structure},
-    products::{Kind, Products, Scratch},
+    products::{ProductKind, Products, Scratch},
 };
 use crate::{Error, InstructionSet, Result, Tape, lanes::Target};
 
@@ -86,7 +86,7 @@ impl Workspace<'_> {
         self.dense.matrix.reshape(outputs, inputs)?;
         let forward = mode == Mode::Forward || mode == Mode::Auto && inputs < outputs;
         let (kind, count) =
-            if forward { (Kind::Forward, inputs) } else { (Kind::Reverse, outputs) };
+            if forward { (ProductKind::Forward, inputs) } else { (ProductKind::Reverse, outputs) };
         self.move_to(x);
         self.multiply(kind, None, count)?;
         let entries = &mut self.dense.matrix.entries;
@@ -110,7 +110,7 @@ impl Workspace<'_> {
         let inputs = self.tape.num_inputs();
         self.dense.matrix.reshape(inputs, inputs)?;
         self.move_to(x);
-        self.multiply(Kind::Hessian, None, inputs)?;
+        self.multiply(ProductKind::Hessian, None, inputs)?;
         let Hessian { value, gradient, matrix } = &mut self.dense;
         std::mem::swap(&mut matrix.entries, &mut self.products);
         for row in 0..inputs {
@@ -130,7 +130,8 @@ impl Workspace<'_> {
         plan: &JacobianPlan,
         x: &[impl Copy + Into<f64>],
     ) -> Result<&SparseMatrix> {
-        let kind = if plan.mode == Mode::Forward { Kind::Forward } else { Kind::Reverse };
+        let kind =
+            if plan.mode == Mode::Forward { ProductKind::Forward } else { ProductKind::Reverse };
         Ok(&self.sparse(&plan.plan, x, kind)?.matrix)
     }
 
@@ -141,14 +142,14 @@ impl Workspace<'_> {
         plan: &HessianPlan,
         x: &[impl Copy + Into<f64>],
     ) -> Result<&Hessian<SparseMatrix>> {
-        self.sparse(&plan.plan, x, Kind::Hessian)
+        self.sparse(&plan.plan, x, ProductKind::Hessian)
     }
 
     fn sparse(
         &mut self,
         plan: &Plan,
         x: &[impl Copy + Into<f64>],
-        kind: Kind,
+        kind: ProductKind,
     ) -> Result<&Hessian<SparseMatrix>> {
         if *self.structure.get_or_insert_with(|| structure(self.tape)) != plan.structure {
             return Err(Error::ForeignPlan);
@@ -164,7 +165,7 @@ impl Workspace<'_> {
         matrix.pattern.clone_from(&plan.pattern);
         matrix.values.clear();
         matrix.values.extend(plan.sources.iter().map(|&source| self.products[source]));
-        if kind == Kind::Hessian {
+        if kind == ProductKind::Hessian {
             *value = self.outputs[0];
             read_gradient(self.tape, &self.linear, gradient);
         }
@@ -207,12 +208,12 @@ impl Workspace<'_> {
     /// Leaves in `products` that of each of `count` colours, at the current point.
     fn multiply(
         &mut self,
-        kind: Kind,
+        kind: ProductKind,
         colours: Option<&[Option<usize>]>,
         count: usize,
     ) -> Result<()> {
         reshape(&mut self.products, count, kind.ends(self.tape)[1].len())?;
-        self.linearise_here(if kind == Kind::Hessian { 2 } else { 1 })?;
+        self.linearise_here(if kind == ProductKind::Hessian { 2 } else { 1 })?;
         let Self { tape, ref values, ref linear, target, .. } = *self;
         let products = Products { kind, colours, tape, values, linear, target };
         products.write(&mut self.products, &mut self.scratch, self.parallel);

@@ -16,14 +16,14 @@ const FRAME: usize = 32;
 const CHECKED: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Format {
+pub(crate) struct FileFormat {
     magic: [u8; 8],
     /// The version written, and the newest that can be read.
     pub(super) version: u32,
     name: &'static str,
 }
 
-impl Format {
+impl FileFormat {
     pub(super) const TAPE: Self = Self { magic: *b"respoolT", version: 1, name: "tape" };
     pub(crate) const PARTIAL: Self =
         Self { magic: *b"respoolP", version: 2, name: "partial result" };

@@ -10,7 +10,7 @@ mod stored_tape;
 mod table;
 mod tape_file;
 
-pub(crate) use container::{Format, words};
+pub(crate) use container::{FileFormat, words};
 pub(crate) use gather::all_finite;
 pub(crate) use npy::MappedOutput;
 pub use npy::{MappedArray, NpyWriter};

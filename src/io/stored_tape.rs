@@ -8,7 +8,7 @@ use std::collections::hash_map::Entry;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use super::Format;
+use super::FileFormat;
 use crate::{
     CustomPartial, Error, Op, Result, SourceLine, Tape,
     error::check_length,
@@ -200,7 +200,7 @@ struct Versioned {
 }
 
 fn readable_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
-    match (u32::deserialize(deserializer)?, Format::TAPE.version) {
+    match (u32::deserialize(deserializer)?, FileFormat::TAPE.version) {
         (version, newest) if (1..=newest).contains(&version) => Ok(version),
         (version, newest) => Err(de::Error::custom(format!(
             "the tape has format version {version}, and this respool reads up to {newest}"
@@ -212,7 +212,7 @@ fn readable_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D
 impl Serialize for Tape {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (description, nodes) = store(self).map_err(ser::Error::custom)?;
-        Versioned { version: Format::TAPE.version, description, nodes }.serialize(serializer)
+        Versioned { version: FileFormat::TAPE.version, description, nodes }.serialize(serializer)
     }
 }
 

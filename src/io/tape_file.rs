@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{
-    Format, Refusal,
+    FileFormat, Refusal,
     stored_tape::{Description, Nodes, restore, store},
     words,
 };
@@ -28,24 +28,24 @@ impl Tape {
     /// ```
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let (description, body) = self.encode()?;
-        Format::TAPE.write(path.as_ref(), &description, &body)
+        FileFormat::TAPE.write(path.as_ref(), &description, &body)
     }
 
     /// Maps a tape file, checks all of it, and copies the tape out. So the file may change
     /// afterwards, though not during the call.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        Format::TAPE.read(path.as_ref(), Self::decode)
+        FileFormat::TAPE.read(path.as_ref(), Self::decode)
     }
 
     /// The bytes of its file, to send to another process.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let (description, body) = self.encode()?;
-        Ok(Format::TAPE.encode(&description, &body))
+        Ok(FileFormat::TAPE.encode(&description, &body))
     }
 
     /// Reads the bytes of a tape file, with the checks of [`load`](Self::load).
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        Format::TAPE.decode(bytes, Self::decode)
+        FileFormat::TAPE.decode(bytes, Self::decode)
     }
 
     fn encode(&self) -> Result<(Description, Vec<u8>)> {

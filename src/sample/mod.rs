@@ -17,4 +17,4 @@ pub use design::Sampler;
 pub(crate) use design::{Design, Scheme};
 pub(crate) use draw::{BrownianStep, Clocks, Draw, Law};
 pub use scenario_rng::ScenarioRng;
-pub(crate) use source::Source;
+pub(crate) use source::DrawSource;

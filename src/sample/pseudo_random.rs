@@ -13,12 +13,12 @@ use crate::lanes::{Element, Target, Vectorised};
 /// The draws of a tape, arranged by the Philox block that each comes from.
 pub(crate) struct PseudoRandom {
     target: Target,
-    pub(crate) normals: Vec<Block<4>>,
-    pub(crate) uniforms: Vec<Block<2>>,
+    pub(crate) normals: Vec<PhiloxBlock<4>>,
+    pub(crate) uniforms: Vec<PhiloxBlock<2>>,
 }
 
 /// The `N` consecutive draws that one call of Philox gives.
-pub(crate) struct Block<const N: usize> {
+pub(crate) struct PhiloxBlock<const N: usize> {
     pub(crate) counter: u64,
     pub(crate) columns: [Option<usize>; N],
 }
@@ -42,17 +42,17 @@ impl PseudoRandom {
         lanes: usize,
         columns: &mut [E],
     ) {
-        self.target.call(Fill { sampler: self, seed, first, count, lanes, columns });
+        self.target.call(PhiloxFill { sampler: self, seed, first, count, lanes, columns });
     }
 }
 
-fn blocks<const N: usize>(draws: &[Draw], law: &Law) -> Vec<Block<N>> {
+fn blocks<const N: usize>(draws: &[Draw], law: &Law) -> Vec<PhiloxBlock<N>> {
     let mut blocks = Vec::new();
     let mut positions = FxHashMap::default();
     for (column, draw) in draws.iter().enumerate().filter(|(_, draw)| draw.law.tag() == law.tag()) {
         let counter = counter(draw.stream, law.tag(), draw.index / N as u32);
         let position = *positions.entry(counter).or_insert_with(|| {
-            blocks.push(Block { counter, columns: [None; N] });
+            blocks.push(PhiloxBlock { counter, columns: [None; N] });
             blocks.len() - 1
         });
         blocks[position].columns[draw.index as usize % N] = Some(column);
@@ -60,7 +60,7 @@ fn blocks<const N: usize>(draws: &[Draw], law: &Law) -> Vec<Block<N>> {
     blocks
 }
 
-struct Fill<'a, E> {
+struct PhiloxFill<'a, E> {
     sampler: &'a PseudoRandom,
     seed: u64,
     first: u64,
@@ -69,7 +69,7 @@ struct Fill<'a, E> {
     columns: &'a mut [E],
 }
 
-impl<E: Element> Vectorised for Fill<'_, E> {
+impl<E: Element> Vectorised for PhiloxFill<'_, E> {
     type Output = ();
 
     fn call<S: Simd>(self, simd: S) {

@@ -98,7 +98,7 @@ impl QuasiRandom {
             let len = (own.end - point).min(STRIP.min(count - done) as u64) as usize;
             let (first, columns) = ((point - own.start) as u32, &mut columns[done..]);
             let points = Points { directions: &self.directions, philox, scramble, first };
-            self.target.call(Fill { draws: self, points, len, lanes, path, columns });
+            self.target.call(SobolFill { draws: self, points, len, lanes, path, columns });
             done += len;
         }
     }
@@ -140,7 +140,7 @@ impl Points<'_> {
     }
 }
 
-struct Fill<'a, E> {
+struct SobolFill<'a, E> {
     draws: &'a QuasiRandom,
     points: Points<'a>,
     len: usize,
@@ -150,7 +150,7 @@ struct Fill<'a, E> {
     columns: &'a mut [E],
 }
 
-impl<E: Element> Vectorised for Fill<'_, E> {
+impl<E: Element> Vectorised for SobolFill<'_, E> {
     type Output = ();
 
     fn call<S: Simd>(self, simd: S) {

@@ -12,7 +12,7 @@ use crate::{
     lanes::{Element, Target},
 };
 
-pub(crate) struct Source {
+pub(crate) struct DrawSource {
     draws: Vec<Draw>,
     /// The columns of those with the user's own laws, which every design samples alike.
     custom: Vec<usize>,
@@ -21,7 +21,7 @@ pub(crate) struct Source {
     sobol: OnceLock<Result<QuasiRandom>>,
 }
 
-impl Source {
+impl DrawSource {
     pub(crate) fn new(draws: &[Draw], target: Target) -> Self {
         let custom = (0..draws.len()).filter(|&i| matches!(draws[i].law, Law::Custom(_))).collect();
         let philox = PseudoRandom::new(draws, target);

@@ -18,7 +18,7 @@ type Counters<S> = Bits<S, 2>;
 type Numbers<S> = Singles<S, 4>;
 
 /// A 32-bit word for each scenario, held as the bits of a float.
-type Row = [f32; STRIP];
+type WordRow = [f32; STRIP];
 
 /// The largest `f32` under 1.
 pub(super) const NEARLY_ONE: f64 = 1_f32.next_down() as f64;
@@ -43,19 +43,19 @@ pub(super) struct Strip<'a, S> {
     philox: &'a Philox,
     first: u64,
     len: usize,
-    rows: Aligned<[Row; 4]>,
-    squares: Aligned<Row>,
+    rows: CacheAligned<[WordRow; 4]>,
+    squares: CacheAligned<WordRow>,
 }
 
 #[repr(align(64))]
-struct Aligned<T>(T);
+struct CacheAligned<T>(T);
 
 impl<'a, S: Simd> Strip<'a, S> {
     /// Up to [`STRIP`] of the `count` scenarios from `first` on.
     #[inline(always)]
     pub(super) fn new(simd: S, philox: &'a Philox, first: u64, count: usize) -> Self {
         let len = count.min(STRIP).next_multiple_of(STEP);
-        let (rows, squares) = (Aligned([[0.0; STRIP]; 4]), Aligned([0.0; STRIP]));
+        let (rows, squares) = (CacheAligned([[0.0; STRIP]; 4]), CacheAligned([0.0; STRIP]));
         Self { simd, philox, first, len, rows, squares }
     }
 
@@ -139,6 +139,6 @@ impl<'a, S: Simd> Strip<'a, S> {
 }
 
 #[inline(always)]
-fn load<S: Simd>(simd: S, row: &Row, lane: usize) -> Numbers<S> {
+fn load<S: Simd>(simd: S, row: &WordRow, lane: usize) -> Numbers<S> {
     Singles::load(simd, &row[lane..])
 }

@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 use super::{Node, Tape};
 use crate::{
     Op, SourceLine,
-    num::{Break, Edge, Shape},
+    num::{Break, Edge, Smoothness},
 };
 
 impl Tape {
@@ -54,28 +54,34 @@ impl Tape {
                 let meets = edge != Edge::Origin || may_vanish(a) && may_vanish(b);
                 meets && (moves[a] || moves[b]) && (varying[a] || varying[b])
             };
-            let shape = op.shape();
-            flips[node] = match shape {
-                Shape::Inequality => crosses(Edge::Tie(0, 1)),
-                Shape::Equality if x != y && (has_plateau[x] || has_plateau[y]) => true,
-                Shape::Equality | Shape::Logic => flips[x] || flips[y],
-                Shape::Smooth | Shape::Pieces(_) | Shape::Choice(_) => false,
+            let smoothness = op.smoothness();
+            flips[node] = match smoothness {
+                Smoothness::Inequality => crosses(Edge::Tie(0, 1)),
+                Smoothness::Equality if x != y && (has_plateau[x] || has_plateau[y]) => true,
+                Smoothness::Equality | Smoothness::Logic => flips[x] || flips[y],
+                Smoothness::Smooth | Smoothness::Pieces(_) | Smoothness::Choice(_) => false,
             };
-            let has = |wanted: Break| match shape {
-                Shape::Pieces(edges) => {
+            let has = |wanted: Break| match smoothness {
+                Smoothness::Pieces(edges) => {
                     edges.iter().any(|&(own, edge)| own == wanted && crosses(edge))
                 }
-                Shape::Choice(own) => own == wanted && flips[x],
-                Shape::Smooth if wanted == Break::Kink && moves[node] => match op {
+                Smoothness::Choice(own) => own == wanted && flips[x],
+                Smoothness::Smooth if wanted == Break::Kink && moves[node] => match op {
                     Op::Sqrt | Op::Cbrt => squares[x],
                     Op::Powf => squares[x] && !self.constant(y).is_some_and(|power| power >= 1.0),
                     // One without a second derivative counts as a kink, so that gamma bumps it.
                     Op::Custom(partial) => !partial.defines(2),
                     _ => false,
                 },
-                Shape::Smooth | Shape::Inequality | Shape::Equality | Shape::Logic => false,
+                Smoothness::Smooth
+                | Smoothness::Inequality
+                | Smoothness::Equality
+                | Smoothness::Logic => false,
             };
-            let chooses = matches!(shape, Shape::Choice(_) | Shape::Pieces([(_, Edge::Tie(..))]));
+            let chooses = matches!(
+                smoothness,
+                Smoothness::Choice(_) | Smoothness::Pieces([(_, Edge::Tie(..))])
+            );
             has_plateau[node] = chooses && moves[node] && has(Break::Kink)
                 || self.operands(node).enumerate().any(|(i, n)| op.has_slope(i) && has_plateau[n]);
             if has(Break::Jump) || has(kind) {

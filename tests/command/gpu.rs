@@ -113,7 +113,7 @@ fn nvrtc_compiles_each_built_in_model_without_spills() {
     let found =
         Folder::with("empty", "").run("inspect black-scholes --format nvrtc").status.success();
     for model in Model::ALL.iter().take(if have(found, "NVRTC") { usize::MAX } else { 0 }) {
-        let log = respool(&format!("inspect {model} --format nvrtc --architecture 90"));
+        let log = respool(&format!("inspect {model} --format nvrtc --architecture sm_90"));
         assert!(log.contains("'run_program' for 'sm_90'") && !log.contains("warning"), "{log}");
         let mut spills = log.lines().filter(|line| line.contains("spill"));
         assert!(spills.all(|line| line.contains(" 0 bytes spill stores")), "{log}");

@@ -6,7 +6,9 @@ use std::{
     sync::OnceLock,
 };
 
-use super::{Argument, Driver, Fault, Found, Handle, Kind, Nvrtc, Outcome, library, text};
+use super::{
+    Argument, Driver, DriverResult, Fault, Found, Handle, Nvrtc, ObjectKind, library, text,
+};
 use crate::engines::gpu::BLOCK;
 
 type Status = c_int;
@@ -59,7 +61,7 @@ macro_rules! call {
 }
 
 impl Api {
-    fn check(&self, function: &str, status: Status) -> Outcome<()> {
+    fn check(&self, function: &str, status: Status) -> DriverResult<()> {
         match status {
             0 => Ok(()),
             OUT_OF_MEMORY => Err(Fault::OutOfMemory),
@@ -95,7 +97,11 @@ pub(super) fn find() -> Result<Vec<Found>, String> {
     found.map_err(|fault| format!("NVIDIA's driver does not start ({fault})"))
 }
 
-fn describe(api: &'static Api, ordinal: c_int, nvrtc: &Result<Nvrtc, String>) -> Outcome<Found> {
+fn describe(
+    api: &'static Api,
+    ordinal: c_int,
+    nvrtc: &Result<Nvrtc, String>,
+) -> DriverResult<Found> {
     let (mut device, mut name, mut memory) = (0, [0_u8; 256], 0);
     // SAFETY: Each call writes one number, or a name of at most the length given.
     unsafe {
@@ -113,7 +119,7 @@ fn describe(api: &'static Api, ordinal: c_int, nvrtc: &Result<Nvrtc, String>) ->
         COMPUTE_MODE_PROHIBITED => Err("its compute mode is set to prohibited".into()),
         _ => nvrtc.clone().and_then(|nvrtc| {
             nvrtc.check_supports(architecture)?;
-            let card = Card { api, nvrtc, device, architecture, context: OnceLock::new() };
+            let card = CudaDevice { api, nvrtc, device, architecture, context: OnceLock::new() };
             Ok(&*Box::leak(Box::new(card)) as &dyn Driver)
         }),
     };
@@ -127,7 +133,7 @@ fn describe(api: &'static Api, ordinal: c_int, nvrtc: &Result<Nvrtc, String>) ->
     })
 }
 
-struct Card {
+struct CudaDevice {
     api: &'static Api,
     nvrtc: Nvrtc,
     device: c_int,
@@ -138,9 +144,9 @@ struct Card {
     context: OnceLock<Handle>,
 }
 
-impl Card {
+impl CudaDevice {
     /// Does `work` in the card's context, and leaves the thread's own context as it was.
-    fn in_context<T>(&self, work: impl FnOnce(&Api) -> Outcome<T>) -> Outcome<T> {
+    fn in_context<T>(&self, work: impl FnOnce(&Api) -> DriverResult<T>) -> DriverResult<T> {
         let (api, mut context) = (self.api, null_mut());
         // SAFETY: The context is retained for the life of the process, and each push has its pop.
         unsafe {
@@ -159,16 +165,16 @@ impl Card {
     }
 }
 
-impl Driver for Card {
+impl Driver for CudaDevice {
     fn compiler(&self) -> String {
         self.nvrtc.identity(self.architecture)
     }
 
-    fn compile(&self, source: &str) -> Outcome<Vec<u8>> {
+    fn compile(&self, source: &str) -> DriverResult<Vec<u8>> {
         self.nvrtc.compile(source, self.architecture).map(|(cubin, _)| cubin)
     }
 
-    unsafe fn load(&self, binary: &[u8]) -> Outcome<Handle> {
+    unsafe fn load(&self, binary: &[u8]) -> DriverResult<Handle> {
         let mut module = null_mut();
         // SAFETY: The binary is a whole cubin, which the driver copies.
         self.in_context(|api| unsafe {
@@ -177,7 +183,7 @@ impl Driver for Card {
         Ok(module as Handle)
     }
 
-    fn create_queue(&self) -> Outcome<Handle> {
+    fn create_queue(&self) -> DriverResult<Handle> {
         let mut stream = null_mut();
         // SAFETY: It writes one pointer.
         self.in_context(|api| unsafe {
@@ -186,25 +192,25 @@ impl Driver for Card {
         Ok(stream as Handle)
     }
 
-    fn allocate(&self, bytes: usize) -> Outcome<Handle> {
+    fn allocate(&self, bytes: usize) -> DriverResult<Handle> {
         let mut address = 0;
         // SAFETY: It writes one address.
         self.in_context(|api| unsafe { call!(api, cuMemAlloc_v2(&mut address, bytes)) })?;
         Ok(address)
     }
 
-    unsafe fn release(&self, kind: Kind, handle: Handle) {
+    unsafe fn release(&self, kind: ObjectKind, handle: Handle) {
         // SAFETY: The handle is live, and of this kind.
         _ = self.in_context(|api| unsafe {
             match kind {
-                Kind::Module => call!(api, cuModuleUnload(handle as Object)),
-                Kind::Queue => call!(api, cuStreamDestroy_v2(handle as Object)),
-                Kind::Buffer => call!(api, cuMemFree_v2(handle)),
+                ObjectKind::Module => call!(api, cuModuleUnload(handle as Object)),
+                ObjectKind::Queue => call!(api, cuStreamDestroy_v2(handle as Object)),
+                ObjectKind::Buffer => call!(api, cuMemFree_v2(handle)),
             }
         });
     }
 
-    unsafe fn write(&self, queue: Handle, buffer: Handle, from: &[u8]) -> Outcome<()> {
+    unsafe fn write(&self, queue: Handle, buffer: Handle, from: &[u8]) -> DriverResult<()> {
         let stream = queue as Object;
         // SAFETY: The buffer is long enough, and the copy is over before `from` is given back.
         self.in_context(|api| unsafe {
@@ -213,7 +219,7 @@ impl Driver for Card {
         })
     }
 
-    unsafe fn read(&self, queue: Handle, buffer: Handle, to: &mut [u8]) -> Outcome<()> {
+    unsafe fn read(&self, queue: Handle, buffer: Handle, to: &mut [u8]) -> DriverResult<()> {
         let stream = queue as Object;
         // SAFETY: The buffer is long enough, and the copy is over before `to` is given back.
         self.in_context(|api| unsafe {
@@ -230,7 +236,7 @@ impl Driver for Card {
         (module, name): (Handle, &CStr),
         blocks: u32,
         arguments: &[Argument],
-    ) -> Outcome<()> {
+    ) -> DriverResult<()> {
         // Every parameter has 64 bits, and the driver takes a pointer to each.
         let mut values = Vec::from_iter(arguments.iter().map(|argument| match argument {
             Argument::Number(number) => *number,
@@ -250,7 +256,7 @@ impl Driver for Card {
         })
     }
 
-    unsafe fn finish(&self, queue: Handle) -> Outcome<()> {
+    unsafe fn finish(&self, queue: Handle) -> DriverResult<()> {
         // SAFETY: The stream is live.
         self.in_context(|api| unsafe { call!(api, cuStreamSynchronize(queue as Object)) })
     }

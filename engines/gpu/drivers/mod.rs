@@ -29,7 +29,7 @@ impl fmt::Display for Fault {
     }
 }
 
-pub(super) type Outcome<T> = Result<T, Fault>;
+pub(super) type DriverResult<T> = Result<T, Fault>;
 
 /// What a driver says of a device.
 pub(super) struct Found {
@@ -61,7 +61,7 @@ pub(super) fn is_forked() -> bool {
 type Handle = u64;
 
 #[derive(Clone, Copy)]
-pub(super) enum Kind {
+pub(super) enum ObjectKind {
     Module,
     Queue,
     Buffer,
@@ -80,22 +80,22 @@ pub(super) trait Driver: Send + Sync {
     fn compiler(&self) -> String;
 
     /// A binary for this device.
-    fn compile(&self, source: &str) -> Outcome<Vec<u8>>;
+    fn compile(&self, source: &str) -> DriverResult<Vec<u8>>;
 
     /// The binary must be one that `compile` gave.
-    unsafe fn load(&self, binary: &[u8]) -> Outcome<Handle>;
+    unsafe fn load(&self, binary: &[u8]) -> DriverResult<Handle>;
 
-    fn create_queue(&self) -> Outcome<Handle>;
+    fn create_queue(&self) -> DriverResult<Handle>;
 
-    fn allocate(&self, bytes: usize) -> Outcome<Handle>;
+    fn allocate(&self, bytes: usize) -> DriverResult<Handle>;
 
-    unsafe fn release(&self, kind: Kind, handle: Handle);
+    unsafe fn release(&self, kind: ObjectKind, handle: Handle);
 
     /// Copies to the start of a buffer that is long enough, and waits for that.
-    unsafe fn write(&self, queue: Handle, buffer: Handle, from: &[u8]) -> Outcome<()>;
+    unsafe fn write(&self, queue: Handle, buffer: Handle, from: &[u8]) -> DriverResult<()>;
 
     /// Likewise from it.
-    unsafe fn read(&self, queue: Handle, buffer: Handle, to: &mut [u8]) -> Outcome<()>;
+    unsafe fn read(&self, queue: Handle, buffer: Handle, to: &mut [u8]) -> DriverResult<()>;
 
     /// Starts `blocks` blocks of [`BLOCK`](super::BLOCK) threads, after the queue's earlier work.
     unsafe fn launch(
@@ -104,14 +104,14 @@ pub(super) trait Driver: Send + Sync {
         kernel: (Handle, &CStr),
         blocks: u32,
         arguments: &[Argument],
-    ) -> Outcome<()>;
+    ) -> DriverResult<()>;
 
-    unsafe fn finish(&self, queue: Handle) -> Outcome<()>;
+    unsafe fn finish(&self, queue: Handle) -> DriverResult<()>;
 }
 
 struct Owned {
     driver: &'static dyn Driver,
-    kind: Kind,
+    kind: ObjectKind,
     handle: Handle,
 }
 
@@ -131,9 +131,10 @@ impl Module {
     /// # Safety
     ///
     /// `binary` is what this driver's compiler gave: a driver may trust the lengths within it.
-    pub(super) unsafe fn load(driver: &'static dyn Driver, binary: &[u8]) -> Outcome<Self> {
+    pub(super) unsafe fn load(driver: &'static dyn Driver, binary: &[u8]) -> DriverResult<Self> {
         // SAFETY: The caller's promise.
-        Ok(Self(Owned { driver, kind: Kind::Module, handle: unsafe { driver.load(binary) }? }))
+        let handle = unsafe { driver.load(binary) }?;
+        Ok(Self(Owned { driver, kind: ObjectKind::Module, handle }))
     }
 }
 
@@ -144,10 +145,10 @@ pub(super) struct Buffer {
 }
 
 impl Buffer {
-    pub(super) fn new(driver: &'static dyn Driver, bytes: usize) -> Outcome<Self> {
+    pub(super) fn new(driver: &'static dyn Driver, bytes: usize) -> DriverResult<Self> {
         // Neither driver allows an empty one.
         let handle = driver.allocate(bytes.max(8))?;
-        Ok(Self { owned: Owned { driver, kind: Kind::Buffer, handle }, bytes })
+        Ok(Self { owned: Owned { driver, kind: ObjectKind::Buffer, handle }, bytes })
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -159,11 +160,11 @@ impl Buffer {
 pub(super) struct Queue(Owned);
 
 impl Queue {
-    pub(super) fn new(driver: &'static dyn Driver) -> Outcome<Self> {
-        Ok(Self(Owned { driver, kind: Kind::Queue, handle: driver.create_queue()? }))
+    pub(super) fn new(driver: &'static dyn Driver) -> DriverResult<Self> {
+        Ok(Self(Owned { driver, kind: ObjectKind::Queue, handle: driver.create_queue()? }))
     }
 
-    pub(super) fn write(&self, buffer: &Buffer, from: &[u8]) -> Outcome<()> {
+    pub(super) fn write(&self, buffer: &Buffer, from: &[u8]) -> DriverResult<()> {
         assert!(from.len() <= buffer.bytes);
         if from.is_empty() {
             return Ok(());
@@ -172,7 +173,7 @@ impl Queue {
         unsafe { self.0.driver.write(self.0.handle, self.own(&buffer.owned), from) }
     }
 
-    pub(super) fn read(&self, buffer: &Buffer, to: &mut [u8]) -> Outcome<()> {
+    pub(super) fn read(&self, buffer: &Buffer, to: &mut [u8]) -> DriverResult<()> {
         assert!(to.len() <= buffer.bytes);
         if to.is_empty() {
             return Ok(());
@@ -192,7 +193,7 @@ impl Queue {
         (module, name): (&Module, &CStr),
         threads: u64,
         arguments: &[Argument],
-    ) -> Outcome<()> {
+    ) -> DriverResult<()> {
         // CUDA's limit on the blocks of a launch.
         let blocks =
             i32::try_from(threads.div_ceil(super::BLOCK)).map_err(|_| Fault::OutOfMemory)?;
@@ -205,7 +206,7 @@ impl Queue {
     }
 
     /// Waits for all its work.
-    pub(super) fn finish(&self) -> Outcome<()> {
+    pub(super) fn finish(&self) -> DriverResult<()> {
         // SAFETY: The handle is live.
         unsafe { self.0.driver.finish(self.0.handle) }
     }

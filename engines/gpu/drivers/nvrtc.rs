@@ -8,10 +8,10 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use super::{Fault, Outcome, library, not_compiled, text};
+use super::{DriverResult, Fault, library, not_compiled, text};
 
 type Status = c_int;
-type Program = *mut c_void;
+type NvrtcProgram = *mut c_void;
 
 library! {
     struct Api: "C" {
@@ -20,15 +20,15 @@ library! {
         nvrtcGetNumSupportedArchs(*mut c_int) -> Status;
         nvrtcGetSupportedArchs(*mut c_int) -> Status;
         nvrtcCreateProgram(
-            *mut Program, *const c_char, *const c_char, c_int, *const *const c_char,
+            *mut NvrtcProgram, *const c_char, *const c_char, c_int, *const *const c_char,
             *const *const c_char
         ) -> Status;
-        nvrtcCompileProgram(Program, c_int, *const *const c_char) -> Status;
-        nvrtcGetProgramLogSize(Program, *mut usize) -> Status;
-        nvrtcGetProgramLog(Program, *mut c_char) -> Status;
-        nvrtcGetCUBINSize(Program, *mut usize) -> Status;
-        nvrtcGetCUBIN(Program, *mut c_char) -> Status;
-        nvrtcDestroyProgram(*mut Program) -> Status;
+        nvrtcCompileProgram(NvrtcProgram, c_int, *const *const c_char) -> Status;
+        nvrtcGetProgramLogSize(NvrtcProgram, *mut usize) -> Status;
+        nvrtcGetProgramLog(NvrtcProgram, *mut c_char) -> Status;
+        nvrtcGetCUBINSize(NvrtcProgram, *mut usize) -> Status;
+        nvrtcGetCUBIN(NvrtcProgram, *mut c_char) -> Status;
+        nvrtcDestroyProgram(*mut NvrtcProgram) -> Status;
     }
 }
 
@@ -124,7 +124,7 @@ impl Nvrtc {
         self,
         source: &str,
         architecture: c_int,
-    ) -> Outcome<(Vec<u8>, String)> {
+    ) -> DriverResult<(Vec<u8>, String)> {
         let c_string = |text: &str| CString::new(text).expect("our source has no null");
         let target = format!("--gpu-architecture=sm_{architecture}");
         let options = Vec::from_iter(OPTIONS.into_iter().chain([&*target]).map(c_string));
@@ -150,8 +150,8 @@ impl Nvrtc {
             let compiled =
                 (api.nvrtcCompileProgram)(program, options.len() as c_int, options.as_ptr());
             let fetch =
-                |size: unsafe extern "C" fn(Program, *mut usize) -> Status,
-                 copy: unsafe extern "C" fn(Program, *mut c_char) -> Status| {
+                |size: unsafe extern "C" fn(NvrtcProgram, *mut usize) -> Status,
+                 copy: unsafe extern "C" fn(NvrtcProgram, *mut c_char) -> Status| {
                     let mut len = 0;
                     check(size(program, &mut len))?;
                     let mut bytes = vec![0_u8; len];

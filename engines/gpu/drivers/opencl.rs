@@ -8,7 +8,9 @@ use std::{
 
 use bytemuck::Pod;
 
-use super::{Argument, Driver, Fault, Found, Handle, Kind, Outcome, library, not_compiled, text};
+use super::{
+    Argument, Driver, DriverResult, Fault, Found, Handle, ObjectKind, library, not_compiled, text,
+};
 use crate::engines::gpu::BLOCK;
 
 type Status = i32;
@@ -94,7 +96,7 @@ macro_rules! create {
     }};
 }
 
-fn check(function: &str, status: Status) -> Outcome<()> {
+fn check(function: &str, status: Status) -> DriverResult<()> {
     match status {
         0 => Ok(()),
         _ if OUT_OF_MEMORY.contains(&status) => Err(Fault::OutOfMemory),
@@ -127,7 +129,7 @@ pub(super) fn find() -> Result<Vec<Found>, String> {
 }
 
 /// `query` takes the length of a list, the list, and a place for the number of objects there are.
-fn list(query: impl Fn(u32, *mut Object, *mut u32) -> Status) -> Outcome<Vec<Object>> {
+fn list(query: impl Fn(u32, *mut Object, *mut u32) -> Status) -> DriverResult<Vec<Object>> {
     let mut count = 0;
     match query(0, null_mut(), &mut count) {
         DEVICE_NOT_FOUND | PLATFORM_NOT_FOUND => return Ok(Vec::new()),
@@ -179,7 +181,7 @@ fn describe(api: &'static Api, platform: Object, id: Object) -> Found {
                 [DEVICE_NAME, DEVICE_VERSION, DRIVER_VERSION].map(|what| text(&get(what)));
             let compiler = format!("{} {}", versions.join(" "), OPTIONS.to_string_lossy());
             let (platform, id, context) = (platform as Handle, id as Handle, OnceLock::new());
-            Ok(&*Box::leak(Box::new(Device { api, platform, id, compiler, context }))
+            Ok(&*Box::leak(Box::new(OpenClDevice { api, platform, id, compiler, context }))
                 as &dyn Driver)
         }
     };
@@ -193,16 +195,16 @@ fn describe(api: &'static Api, platform: Object, id: Object) -> Found {
     }
 }
 
-struct Device {
+struct OpenClDevice {
     api: &'static Api,
     platform: Handle,
     id: Handle,
     compiler: String,
-    context: OnceLock<Outcome<Handle>>,
+    context: OnceLock<DriverResult<Handle>>,
 }
 
-impl Device {
-    fn context(&self) -> Outcome<Object> {
+impl OpenClDevice {
+    fn context(&self) -> DriverResult<Object> {
         let (properties, id) = ([CONTEXT_PLATFORM, self.platform as isize, 0], self.id as Object);
         // SAFETY: The properties end in a zero, and there is one device.
         let create = || unsafe {
@@ -215,7 +217,7 @@ impl Device {
     /// # Safety
     ///
     /// The program is live. It is released if it does not build.
-    unsafe fn build(&self, program: Object) -> Outcome<Object> {
+    unsafe fn build(&self, program: Object) -> DriverResult<Object> {
         let (api, id) = (self.api, self.id as Object);
         // SAFETY: There is one device, and `information` gives a buffer of the size that it says.
         unsafe {
@@ -232,12 +234,12 @@ impl Device {
     }
 }
 
-impl Driver for Device {
+impl Driver for OpenClDevice {
     fn compiler(&self) -> String {
         self.compiler.clone()
     }
 
-    fn compile(&self, source: &str) -> Outcome<Vec<u8>> {
+    fn compile(&self, source: &str) -> DriverResult<Vec<u8>> {
         let (api, context, start, len) = (self.api, self.context()?, source.as_ptr(), source.len());
         // SAFETY: There is one string and one device. The binary is fetched through a list of one
         // pointer, to a buffer of the size that the driver asked for.
@@ -258,7 +260,7 @@ impl Driver for Device {
         }
     }
 
-    unsafe fn load(&self, binary: &[u8]) -> Outcome<Handle> {
+    unsafe fn load(&self, binary: &[u8]) -> DriverResult<Handle> {
         let (context, id, start, len) =
             (self.context()?, self.id as Object, binary.as_ptr(), binary.len());
         // SAFETY: There is one binary and one device.
@@ -271,30 +273,30 @@ impl Driver for Device {
         }
     }
 
-    fn create_queue(&self) -> Outcome<Handle> {
+    fn create_queue(&self) -> DriverResult<Handle> {
         let (context, id) = (self.context()?, self.id as Object);
         // SAFETY: The context is the device's.
         Ok(unsafe { create!(self.api, clCreateCommandQueue(context, id, 0)) }? as Handle)
     }
 
-    fn allocate(&self, bytes: usize) -> Outcome<Handle> {
+    fn allocate(&self, bytes: usize) -> DriverResult<Handle> {
         let context = self.context()?;
         // SAFETY: No memory of ours is lent.
         Ok(unsafe { create!(self.api, clCreateBuffer(context, MEM_READ_WRITE, bytes, null())) }?
             as Handle)
     }
 
-    unsafe fn release(&self, kind: Kind, handle: Handle) {
+    unsafe fn release(&self, kind: ObjectKind, handle: Handle) {
         let release = match kind {
-            Kind::Module => self.api.clReleaseProgram,
-            Kind::Queue => self.api.clReleaseCommandQueue,
-            Kind::Buffer => self.api.clReleaseMemObject,
+            ObjectKind::Module => self.api.clReleaseProgram,
+            ObjectKind::Queue => self.api.clReleaseCommandQueue,
+            ObjectKind::Buffer => self.api.clReleaseMemObject,
         };
         // SAFETY: The handle is live, and of this kind.
         unsafe { release(handle as Object) };
     }
 
-    unsafe fn write(&self, queue: Handle, buffer: Handle, from: &[u8]) -> Outcome<()> {
+    unsafe fn write(&self, queue: Handle, buffer: Handle, from: &[u8]) -> DriverResult<()> {
         let (queue, buffer, len, from) =
             (queue as Object, buffer as Object, from.len(), from.as_ptr());
         // SAFETY: The buffer is long enough, and the call blocks until it is done with `from`.
@@ -306,7 +308,7 @@ impl Driver for Device {
         }
     }
 
-    unsafe fn read(&self, queue: Handle, buffer: Handle, to: &mut [u8]) -> Outcome<()> {
+    unsafe fn read(&self, queue: Handle, buffer: Handle, to: &mut [u8]) -> DriverResult<()> {
         let (queue, buffer, len, to) =
             (queue as Object, buffer as Object, to.len(), to.as_mut_ptr());
         // SAFETY: The buffer is long enough, and the call blocks until it is done with `to`.
@@ -324,7 +326,7 @@ impl Driver for Device {
         (module, name): (Handle, &CStr),
         blocks: u32,
         arguments: &[Argument],
-    ) -> Outcome<()> {
+    ) -> DriverResult<()> {
         let (api, queue, local) = (self.api, queue as Object, BLOCK as usize);
         let global = blocks as usize * local;
         // SAFETY: The caller matched the arguments to the kernel, and each is copied when it is set.
@@ -373,7 +375,7 @@ impl Driver for Device {
         }
     }
 
-    unsafe fn finish(&self, queue: Handle) -> Outcome<()> {
+    unsafe fn finish(&self, queue: Handle) -> DriverResult<()> {
         // SAFETY: The queue is live.
         unsafe { call!(self.api, clFinish(queue as Object)) }
     }

@@ -18,8 +18,8 @@ pub struct InspectArgs {
     /// What to show
     #[arg(long, value_enum, default_value_t = View::Table)]
     format: View,
-    /// The compute capability that --format nvrtc compiles for, such as 90 for sm_90
-    #[arg(long, value_name = "N", default_value_t = 90)]
+    /// The compute capability that --format nvrtc compiles for, such as 90 or sm_90
+    #[arg(long, value_name = "N", default_value_t = 90, value_parser = parse_architecture)]
     architecture: u16,
     #[command(flatten)]
     destination: OutFlag,
@@ -57,6 +57,10 @@ pub fn inspect(args: &InspectArgs) -> Result<()> {
             format!("{kernel}\n{}", kernel.compile_with_nvrtc(args.architecture)?)
         }
     })
+}
+
+fn parse_architecture(text: &str) -> Result<u16> {
+    Ok(text.strip_prefix("sm_").unwrap_or(text).parse()?)
 }
 
 fn kernel(tape: &Tape) -> Result<KernelListing> {

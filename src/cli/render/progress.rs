@@ -34,24 +34,31 @@ pub struct ProgressDisplay {
     unit: &'static str,
     started: Instant,
     next_update: Duration,
+    /// The first progress that was reported, and when. The rate is measured from there, so that
+    /// the time spent compiling does not count towards it.
+    first_report: Option<(u64, Duration)>,
 }
 
 impl ProgressDisplay {
     pub fn new(unit: &'static str) -> Result<Self> {
         let style = ProgressStyle::with_template("{msg} {wide_bar}")?;
         let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
-        Ok(Self { bar, unit, started: Instant::now(), next_update: LONG })
+        Ok(Self { bar, unit, started: Instant::now(), next_update: LONG, first_report: None })
     }
 
     /// Shows the progress if an update is due. Returns `Break` after Ctrl-C.
     pub fn show(&mut self, done: u64, total: Option<u64>) -> ControlFlow<()> {
         let elapsed = self.started.elapsed();
+        if done > 0 {
+            self.first_report.get_or_insert((done, elapsed));
+        }
         if elapsed > self.next_update {
             let mut text = format!("{done} {}", self.unit);
             if let Some(total) = total {
                 text = format!("{done} of {total} {}", self.unit);
-                if done > 0 {
-                    let left = elapsed.as_secs_f64() * (total - done) as f64 / done as f64;
+                if let Some((before, since)) = self.first_report.filter(|first| first.0 < done) {
+                    let each = (elapsed - since).as_secs_f64() / (done - before) as f64;
+                    let left = each * (total - done) as f64;
                     text = format!("{text}, {left:.0} s left");
                 }
                 self.bar.set_length(total);

@@ -9,14 +9,15 @@ use rustc_hash::FxBuildHasher;
 use super::*;
 use crate::{
     Tape, Var,
-    compile::{Compiled, DerivativeMode, Gradients, Job, MemoryBudget, Source},
+    compile::{Compiled, DerivativeMode, GradientKind, Job, MemoryBudget, Source},
     models::Model,
     record,
 };
 
 fn program(tape: Tape, mode: DerivativeMode, budget: Option<usize>) -> Option<Program> {
-    let (num_reported, wanted) = (tape.num_outputs(), (0..tape.num_inputs()).collect());
-    let job = Job { tape, num_reported, fed: Vec::new(), wanted, gradients: Gradients::Summed };
+    let (num_reported, wrt) = (tape.num_outputs(), (0..tape.num_inputs()).collect());
+    let job =
+        Job { tape, num_reported, per_scenario: Vec::new(), wrt, gradients: GradientKind::Summed };
     Some(Compiled::new(&job, mode, MemoryBudget { slot_bytes: 256, limit: budget }).ok()?.1)
 }
 

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    io::{Format, Refusal, words},
+    io::{FileFormat, Refusal, words},
     ode::{
         Solver,
         plan::{MacroStepping, time_tolerance},
@@ -78,22 +78,22 @@ impl Checkpoint {
 
     /// The bytes of its file, to send to another process.
     pub fn to_bytes(&self) -> Vec<u8> {
-        Format::CHECKPOINT.encode(&self.header, &self.body())
+        FileFormat::CHECKPOINT.encode(&self.header, &self.body())
     }
 
     /// Reads the bytes of such a file, with the checks of [`load`](Self::load).
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        Format::CHECKPOINT.decode(bytes, Self::decode)
+        FileFormat::CHECKPOINT.decode(bytes, Self::decode)
     }
 
     // These two are not generic, so a caller's crate does not compile the file format again.
 
     fn write_file(&self, path: &Path) -> Result<()> {
-        Format::CHECKPOINT.write(path, &self.header, &self.body())
+        FileFormat::CHECKPOINT.write(path, &self.header, &self.body())
     }
 
     fn read_file(path: &Path) -> Result<Self> {
-        Format::CHECKPOINT.read(path, Self::decode)
+        FileFormat::CHECKPOINT.read(path, Self::decode)
     }
 
     fn body(&self) -> Vec<u8> {

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::{Result, Tape, Var, error::check_length, num::Shape, record};
+use crate::{Result, Tape, Var, error::check_length, num::Smoothness, record};
 
 /// The one form that every closure of a problem is stored in: from (u, p, t, dt) to its outputs.
 pub(crate) type Closure<'a> = Box<dyn FnOnce(&[Var], &[Var], Var, Var) -> Vec<Var> + 'a>;
@@ -59,7 +59,7 @@ impl RecordedFunction {
     /// The tape's comparison nodes. For a map, the run tape keeps their outcomes.
     pub(crate) fn comparisons(&self) -> impl Iterator<Item = usize> {
         let compares = |&node: &usize| {
-            matches!(self.tape.op(node).shape(), Shape::Inequality | Shape::Equality)
+            matches!(self.tape.op(node).smoothness(), Smoothness::Inequality | Smoothness::Equality)
         };
         (0..self.tape.num_nodes()).filter(compares)
     }

@@ -6,7 +6,7 @@
 
 use crate::{
     Op, Tape, Warning,
-    num::{Edge, Shape},
+    num::{Edge, Smoothness},
     simulate::statistics::moments::Moments,
     tape::{LineId, Node},
 };
@@ -20,7 +20,7 @@ const MOST_SHARE: f64 = 0.25;
 /// Whether a kink has two sides that a scenario can be on. That of a norm is a single point, and
 /// those of a custom operation are not known.
 fn has_sides(op: Op) -> bool {
-    !matches!(op.shape(), Shape::Smooth | Shape::Pieces([(_, Edge::Origin)]))
+    !matches!(op.smoothness(), Smoothness::Smooth | Smoothness::Pieces([(_, Edge::Origin)]))
 }
 
 /// Whether crossing this kink counts towards a bump being too wide. A table look-up has so many
@@ -41,8 +41,8 @@ pub(crate) fn add_output(tape: &mut Tape, kinks: &[Node]) {
     let mut sum = zero;
     for (number, &kink) in kinks.iter().enumerate() {
         let (op, operands) = (tape.op(kink as usize), tape.operand_table()[kink as usize]);
-        let sides = match op.shape() {
-            Shape::Choice(_) => vec![operands[0]],
+        let sides = match op.smoothness() {
+            Smoothness::Choice(_) => vec![operands[0]],
             _ => op.edges().iter().map(|&(_, edge)| side(tape, edge, operands, zero)).collect(),
         };
         // The weights differ, so that two opposite crossings never cancel. `libm` gives the same

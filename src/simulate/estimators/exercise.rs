@@ -8,7 +8,7 @@ use crate::{
     Error, Result, SourceLine, Tape,
     engines::{NodeColumns, Pause},
     io::all_finite,
-    sample::{Design, Scheme, Source},
+    sample::{Design, DrawSource, Scheme},
     simulate::{settings::SimulationSettings, statistics::regression::regress},
     tape::Decision,
 };
@@ -39,7 +39,7 @@ pub(crate) fn regress_open(
         reads: decision.nodes().collect(),
     };
     let pauses = Vec::from_iter(open.iter().map(pause));
-    let source = Source::new(&tape.draws, settings.request().options.instruction_set.target()?);
+    let source = DrawSource::new(&tape.draws, settings.request().options.instruction_set.target()?);
     let scheme = Scheme {
         design: Design::default(),
         seed: settings.seed ^ REGRESSION_SEED,

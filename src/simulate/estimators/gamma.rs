@@ -39,7 +39,7 @@ pub(crate) fn plan_rows(
     inputs: &[usize],
     varying: &[bool],
 ) -> Result<Vec<GammaRow>> {
-    let Job { tape, wanted: wrt, fed: per_scenario, .. } = &*job;
+    let Job { tape, wrt, per_scenario, .. } = &*job;
     let kinks = |inputs: &[usize]| {
         tape.breaks(Break::Kink, inputs, varying, &tape.output_nodes[..job.num_reported])
     };
@@ -66,7 +66,7 @@ pub(crate) fn plan_rows(
 /// the inputs of the `rows` that are not bumped.
 pub(crate) fn curvature(job: &Job, rows: &[GammaRow]) -> Result<Job> {
     let smooth =
-        Vec::from_iter(rows.iter().filter(|row| !row.bumped).map(|row| job.wanted[row.input]));
+        Vec::from_iter(rows.iter().filter(|row| !row.bumped).map(|row| job.wrt[row.input]));
     // The outputs are named by number, since the model's own names might clash with those of the
     // derivatives.
     let numbers = Vec::from_iter((0..job.num_reported).map(|output| output.to_string()));
@@ -74,9 +74,9 @@ pub(crate) fn curvature(job: &Job, rows: &[GammaRow]) -> Result<Job> {
     let slopes =
         reported.with_output_names(Names::from_list("output", &numbers)?).slopes(&smooth)?;
     let tape = slopes.with_outputs(&slopes.output_nodes[job.num_reported..]);
-    tape.check_differentiable(&tape.moved_by(&job.wanted), 1)?;
-    let (fed, wanted) = (job.fed.clone(), job.wanted.clone());
-    Ok(Job { num_reported: tape.num_outputs(), tape, fed, wanted, gradients: job.gradients })
+    tape.check_differentiable(&tape.moved_by(&job.wrt), 1)?;
+    let (per_scenario, wrt) = (job.per_scenario.clone(), job.wrt.clone());
+    Ok(Job { num_reported: tape.num_outputs(), tape, per_scenario, wrt, gradients: job.gradients })
 }
 
 /// The bumped inputs of a run's gammas.
@@ -117,7 +117,7 @@ impl GammaBumps {
         pass: &ScenarioPass,
         inputs: &[f64],
     ) -> Result<Self> {
-        let Job { tape, wanted: wrt, .. } = pass.plan.job();
+        let Job { tape, wrt, .. } = pass.plan.job();
         let control_weights = &pass.inputs[inputs.len()..];
         let bump = |row: &GammaRow| {
             let (input, value) = (wrt[row.input], inputs[wrt[row.input]]);
@@ -143,7 +143,7 @@ impl GammaBumps {
         groups: &[Range<u64>],
         meter: &ProgressMeter,
     ) -> Result<Vec<GammaSums>> {
-        let Job { tape, wanted: wrt, .. } = pass.plan.job();
+        let Job { tape, wrt, .. } = pass.plan.job();
         let num_smooth = self.rows.iter().filter(|bumped| bumped.is_none()).count();
         let curvatures = match num_smooth {
             0 => Vec::new(),

@@ -54,7 +54,7 @@ fn origin(pass: &ScenarioPass, scenario: u64, index: usize) -> Result<Option<Box
     let output = tape.output_nodes[output] as usize;
     let node = match input {
         None => value_origin(tape, &values, output),
-        Some(input) => derivative_origin(tape, &values, output, tape.input_node(job.wanted[input])),
+        Some(input) => derivative_origin(tape, &values, output, tape.input_node(job.wrt[input])),
     };
     Ok(node.map(|node| {
         Box::new(Origin {

@@ -81,7 +81,7 @@ impl<'r> ScenarioPass<'r> {
         let threads =
             settings.threads.choose(&plan.options, num_scenarios.saturating_mul(plan.work))?;
         let mut inputs = inputs.to_vec();
-        if !plan.job().fed.is_empty() {
+        if !plan.job().per_scenario.is_empty() {
             // A regression draws its own paths, and has no values of the per-scenario inputs for
             // them.
             plan.tape().check_regressed(&inputs)?;

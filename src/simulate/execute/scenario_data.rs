@@ -11,7 +11,7 @@ use crate::{
     },
     error::check_finite,
     lanes::Element,
-    sample::{Design, Scheme, Source},
+    sample::{Design, DrawSource, Scheme},
     simulate::{
         plan::SimulationPlan, settings::SimulationSettings, statistics::row_order::ordered_column,
     },
@@ -227,7 +227,7 @@ impl<'a> ScenarioData<'a> {
 
     fn input_name(&self, column: usize) -> Option<&str> {
         let job = self.plan.job();
-        let &input = job.fed.get(column.checked_sub(job.tape.num_draws())?)?;
+        let &input = job.per_scenario.get(column.checked_sub(job.tape.num_draws())?)?;
         Some(&job.tape.input_names[input])
     }
 }
@@ -249,7 +249,7 @@ impl DeviceSupply<'_> {
 }
 
 impl Supply for DeviceSupply<'_> {
-    fn sampler(&self) -> Option<(&Source, Scheme)> {
+    fn sampler(&self) -> Option<(&DrawSource, Scheme)> {
         self.data.sampled.then_some((&self.data.plan.source, self.data.scheme))
     }
 

@@ -14,19 +14,19 @@ use self::{groups::Groups, layout::ReportLayout, request::PlanRequest};
 use super::estimators::gamma;
 use crate::{
     Engine, Limit, Result, SourceLine, Tape,
-    compile::{Gradients, Job},
+    compile::{GradientKind, Job},
     engines::{Executor, Options, gpu},
     error::cached,
     lanes::Target,
     num::Break,
-    sample::{Design, Source},
+    sample::{Design, DrawSource},
 };
 
 /// Everything about a run that does not depend on the inputs' values, the seed or the number of
 /// scenarios, and so can be reused between runs.
 pub(crate) struct SimulationPlan {
     /// Generates the tape's draws.
-    pub(crate) source: Source,
+    pub(crate) source: DrawSource,
     pub(crate) options: Options,
     pub(crate) target: Target,
     pub(crate) layout: Arc<ReportLayout>,
@@ -86,13 +86,13 @@ impl SimulationPlan {
         tape.check_differentiable(&tape.moved_by(&wrt), 1)?;
         let varying = tape.varying_with(&per_scenario);
         let jumps = tape.breaks(Break::Jump, &wrt, &varying, &tape.output_nodes[..num_reported]);
-        let gradients = Gradients::Summed;
-        let mut job = Job { tape, num_reported, fed: per_scenario, wanted: wrt, gradients };
+        let gradients = GradientKind::Summed;
+        let mut job = Job { tape, num_reported, per_scenario, wrt, gradients };
         let gammas = gamma::plan_rows(&mut job, &gamma_inputs, &varying)?;
-        let Job { tape, wanted: wrt, .. } = &job;
+        let Job { tape, wrt, .. } = &job;
         let distributions_end = num_reported + distributions.len();
         Ok(Self {
-            source: Source::new(&tape.draws, target),
+            source: DrawSource::new(&tape.draws, target),
             options: request.options.clone(),
             target,
             layout: Arc::new(ReportLayout {
@@ -145,7 +145,7 @@ impl SimulationPlan {
         }
         let jit = self.options.wants_jit(if self.all_alike() { 1 } else { scenarios }, self.work);
         cached(&self.compiled[purpose as usize][usize::from(jit)], || {
-            let gradients = Gradients::PerScenario;
+            let gradients = GradientKind::PerScenario;
             let job = match purpose {
                 JobPurpose::Means => Arc::clone(&self.job),
                 JobPurpose::Rows => Arc::new(Job { gradients, ..Job::clone(&self.job) }),

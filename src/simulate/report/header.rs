@@ -92,8 +92,8 @@ impl RunHeader {
                 .cloned()
                 .zip(settings.inputs.iter().copied())
                 .collect(),
-            wanted: job.wanted.clone(),
-            fed: job.fed.clone(),
+            wanted: job.wrt.clone(),
+            fed: job.per_scenario.clone(),
             gammas: layout.gammas.clone(),
             gamma_bump: settings.gamma_bump,
             controls: controls.collect::<Result<_>>()?,
@@ -109,7 +109,7 @@ impl RunHeader {
         };
         // An output's standard error under plain Philox does not depend on the order of the
         // scenarios. Every other standard error does.
-        let order_matters = !(job.wanted.is_empty() && plan.distributions.is_empty())
+        let order_matters = !(job.wrt.is_empty() && plan.distributions.is_empty())
             || settings.design != Design::default();
         Ok(Self {
             run: identity,

@@ -5,7 +5,7 @@ use std::{ops::Range, path::Path};
 
 use crate::{
     Partial, Result,
-    io::{Format, Refusal, words},
+    io::{FileFormat, Refusal, words},
     simulate::{
         estimators::crossings::Crossings,
         report::header::RunHeader,
@@ -19,22 +19,22 @@ use crate::{
 impl Partial {
     /// Writes a file. An old one is replaced only once the new one is whole.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        Format::PARTIAL.write(path.as_ref(), &self.header, &self.body())
+        FileFormat::PARTIAL.write(path.as_ref(), &self.header, &self.body())
     }
 
     /// Reads and checks a file that [`save`](Self::save) wrote.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        Format::PARTIAL.read(path.as_ref(), Self::decode)
+        FileFormat::PARTIAL.read(path.as_ref(), Self::decode)
     }
 
     /// The bytes of its file, to send to another process.
     pub fn to_bytes(&self) -> Vec<u8> {
-        Format::PARTIAL.encode(&self.header, &self.body())
+        FileFormat::PARTIAL.encode(&self.header, &self.body())
     }
 
     /// Reads the bytes of such a file, with the checks of [`load`](Self::load).
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        Format::PARTIAL.decode(bytes, Self::decode)
+        FileFormat::PARTIAL.decode(bytes, Self::decode)
     }
 
     fn body(&self) -> Vec<u8> {

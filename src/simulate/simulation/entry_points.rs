@@ -108,7 +108,7 @@ impl<'a> Simulation<'a> {
     /// With [`gamma`](Self::gamma) it sets none, since each bump has a regression of its own.
     pub fn regress_ahead(mut self) -> Result<Self> {
         let (plan, mut inputs) = (self.settings.plan()?, self.settings.inputs.clone());
-        if plan.job().fed.is_empty() && self.settings.request().gammas.is_empty() {
+        if plan.job().per_scenario.is_empty() && self.settings.request().gammas.is_empty() {
             exercise::regress_open(&self.settings, plan.tape(), &mut inputs)?;
         }
         self.settings.inputs = inputs;

@@ -14,7 +14,7 @@ pub(crate) enum Break {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Shape {
+pub(crate) enum Smoothness {
     /// With no break inside its domain.
     Smooth,
     /// Linear between its edges, unless that is [`Edge::Origin`].
@@ -45,9 +45,9 @@ pub(crate) enum Edge {
 }
 
 impl Op {
-    pub(crate) fn shape(self) -> Shape {
+    pub(crate) fn smoothness(self) -> Smoothness {
         use {Break::*, Edge::*, Op::*};
-        Shape::Pieces(match self {
+        Smoothness::Pieces(match self {
             Abs => &[(Kink, Zero(0))],
             Min | Max => &[(Kink, Tie(0, 1))],
             Hypot => &[(Kink, Origin)],
@@ -60,11 +60,11 @@ impl Op {
             Rem => &[(Jump, Multiples)],
             Share => &[(Jump, Tie(1, 2))],
 
-            Lt | Le => return Shape::Inequality,
-            Eq | Ne => return Shape::Equality,
-            And | Or | Not => return Shape::Logic,
-            Select => return Shape::Choice(Jump),
-            SelectContinuous => return Shape::Choice(Kink),
+            Lt | Le => return Smoothness::Inequality,
+            Eq | Ne => return Smoothness::Equality,
+            And | Or | Not => return Smoothness::Logic,
+            Select => return Smoothness::Choice(Jump),
+            SelectContinuous => return Smoothness::Choice(Kink),
 
             // The cut of `atan2` is only half of an axis, so as an edge it would mostly be a false
             // alarm. A pick's breaks are those of its position.
@@ -72,17 +72,20 @@ impl Op {
             | Neg | MulAdd | ChainMul | ChainDiv | Sqrt | Cbrt | Powf | Exp | Exp2 | ExpM1 | Ln
             | Log2 | Log10 | Ln1p | Softplus | Sin | Cos | Tan | Asin | Acos | Atan | Sinh
             | Cosh | Tanh | Asinh | Acosh | Atanh | Erf | Erfc | NormCdf | NormPdf | NormInv => {
-                return Shape::Smooth;
+                return Smoothness::Smooth;
             }
         })
     }
 
     /// Those that it has by itself, whatever claim it carries to be continuous.
     pub(crate) fn edges(self) -> &'static [(Break, Edge)] {
-        match self.unmarked().shape() {
-            Shape::Pieces(edges) => edges,
-            Shape::Inequality => &[(Break::Jump, Edge::Tie(0, 1))],
-            Shape::Smooth | Shape::Equality | Shape::Logic | Shape::Choice(_) => &[],
+        match self.unmarked().smoothness() {
+            Smoothness::Pieces(edges) => edges,
+            Smoothness::Inequality => &[(Break::Jump, Edge::Tie(0, 1))],
+            Smoothness::Smooth
+            | Smoothness::Equality
+            | Smoothness::Logic
+            | Smoothness::Choice(_) => &[],
         }
     }
 }
