@@ -15,11 +15,11 @@ mod heston;
 mod lmm;
 mod localvol;
 
-use std::hint::black_box;
+use std::{convert::Infallible, hint::black_box};
 
 pub use black_scholes::plain_black_scholes;
-use rand::{RngExt, SeedableRng, rngs::SmallRng};
-use rand_distr::StandardNormal;
+use rand::{SeedableRng, TryRng, rngs::SmallRng};
+use rand_distr::{Distribution, StandardNormal};
 
 use crate::{Error, Real, Recorder, Result, Tape, Var, error::check_length, named::named, record};
 
@@ -173,9 +173,9 @@ impl Model {
 
 /// The plain loop on made draws, as a method of the distribution.
 ///
-/// rustc compiles a method in the same unit as the other methods of its type. So the sampler is
-/// inlined here, as it is in a user's small program. Called across units it would slow the loop, and
-/// flatter every cost ratio by a fifth.
+/// In a user's small program the sampler is inlined into the loop. A call to it would slow the loop,
+/// and flatter every cost ratio by a fifth. It is inlined only if this is its sole caller, which
+/// [`PlainRng`] ensures, and if both are in one codegen unit, as the methods of one type are.
 trait PlainLoop {
     fn plain_loop(self, model: Model, scenarios: u64, seed: u64) -> Result<f64>;
 }
@@ -183,7 +183,29 @@ trait PlainLoop {
 impl PlainLoop for StandardNormal {
     #[inline(never)]
     fn plain_loop(self, model: Model, scenarios: u64, seed: u64) -> Result<f64> {
-        let mut rng = SmallRng::seed_from_u64(seed);
-        model.mean_price(scenarios, || rng.sample(self))
+        let mut rng = PlainRng(SmallRng::seed_from_u64(seed));
+        model.mean_price(scenarios, || self.sample(&mut rng))
+    }
+}
+
+/// `SmallRng` as a type of its own, so that the plain loop shares its sampler with no other code.
+struct PlainRng(SmallRng);
+
+impl TryRng for PlainRng {
+    type Error = Infallible;
+
+    #[inline]
+    fn try_next_u32(&mut self) -> Result<u32, Infallible> {
+        self.0.try_next_u32()
+    }
+
+    #[inline]
+    fn try_next_u64(&mut self) -> Result<u64, Infallible> {
+        self.0.try_next_u64()
+    }
+
+    #[inline]
+    fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
+        self.0.try_fill_bytes(bytes)
     }
 }
