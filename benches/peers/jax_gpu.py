@@ -55,7 +55,8 @@ def batch_sums(mode: Mode, price: Price, shape: tuple[int, int]) -> Callable[[Ar
         draws = jax.random.normal(key, shape, jnp.float32).astype(jnp.float64)
         return jnp.append(*mode(price, inputs, draws))
 
-    return jax.jit(sums)
+    compiled: Callable[[Any, Any], Any] = jax.jit(sums)
+    return compiled
 
 
 def main() -> None:
