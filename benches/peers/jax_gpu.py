@@ -55,7 +55,7 @@ def batch_sums(mode: Mode, price: Price, shape: tuple[int, int]) -> Callable[[Ar
         draws = jax.random.normal(key, shape, jnp.float32).astype(jnp.float64)
         return jnp.append(*mode(price, inputs, draws))
 
-    compiled: Callable[[Any, Any], Any] = jax.jit(sums)
+    compiled: Callable[[Array, Array], Array] = jax.jit(sums)
     return compiled
 
 
