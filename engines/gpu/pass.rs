@@ -9,7 +9,7 @@ use super::{
     drivers::Fault,
     sizes::TRANSFER_BYTES,
     streams::Role,
-    wave::{Staging, Stop, Wave, Work},
+    wave::{Staging, Wave, WaveFailure, Work},
 };
 use crate::{
     Error, Precision, Result,
@@ -205,12 +205,12 @@ impl Gpu {
     ) -> Result<bool> {
         let mut loan = self.streams.borrow(&self.cards);
         let loaded = &work.code.loaded[loan.which];
-        let stream = loan.stream().map_err(Stop::Device);
+        let stream = loan.stream().map_err(WaveFailure::Device);
         match stream.and_then(|stream| work.run(wave, (stream, loaded), staging, &|| supply.poll()))
         {
             Ok(()) => Ok(true),
-            Err(Stop::Caller(error)) => Err(error),
-            Err(Stop::Device(fault)) => {
+            Err(WaveFailure::Caller(error)) => Err(error),
+            Err(WaveFailure::Device(fault)) => {
                 if matches!(fault, Fault::OutOfMemory) {
                     loan.free_memory();
                     if wave.num_tiles() > wave.stripe_tiles || !loan.was_alone {

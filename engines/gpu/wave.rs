@@ -50,12 +50,12 @@ pub(super) struct Staging {
 }
 
 /// Why a wave did not finish.
-pub(super) enum Stop {
+pub(super) enum WaveFailure {
     Device(Fault),
     Caller(Error),
 }
 
-impl From<Fault> for Stop {
+impl From<Fault> for WaveFailure {
     fn from(fault: Fault) -> Self {
         Self::Device(fault)
     }
@@ -100,7 +100,7 @@ impl Work<'_> {
         (stream, loaded): (&mut Stream, &Loaded),
         staging: &mut Staging,
         poll: &dyn Fn() -> Result<()>,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), WaveFailure> {
         self.prepare(wave, stream, staging)?;
         let launched = Launcher { work: self, wave, stream, loaded }.all(poll);
         // Even after a failure, so that no kernel outlives what it was given.
@@ -147,7 +147,7 @@ fn number(number: usize) -> Argument<'static> {
 }
 
 impl Launcher<'_> {
-    fn all(&self, poll: &dyn Fn() -> Result<()>) -> Result<(), Stop> {
+    fn all(&self, poll: &dyn Fn() -> Result<()>) -> Result<(), WaveFailure> {
         let (Work { code, kept, host_columns, .. }, lanes) = (self.work, self.lanes());
         self.draws()?;
         let [staged, columns] = [Role::Staged, Role::HostColumns].map(|role| self.buffer(role));
@@ -158,7 +158,7 @@ impl Launcher<'_> {
         for part in code.generated.launches(self.work.sizes.launch_instructions(lanes)) {
             if part.start > 0 {
                 self.stream.queue.finish()?;
-                poll().map_err(Stop::Caller)?;
+                poll().map_err(WaveFailure::Caller)?;
             }
             let arguments = [uniforms, table, number(part.start), number(part.end)];
             self.launch((&self.loaded.program, c"run_program"), lanes, &arguments)?;

@@ -14,8 +14,9 @@
 //!
 //! A standard error is made in four steps. `plan::groups` cuts the run into groups and counts the
 //! independent samples. `execute::means` gives the moments of each group.
-//! `statistics::reduction_tree` merges them in a fixed order. `Moments::estimate` then scales their
-//! sum of squared deviations by that count.
+//! `statistics::reduction_tree` merges them in a fixed order, and under Sobol discards the variance
+//! within each scramble. `report::assemble` then picks the count for each number, by which
+//! `Moments::estimate` scales the sum of squared deviations.
 
 mod batch;
 mod estimators;

@@ -42,16 +42,11 @@ impl WengertList {
         self.0.graph.operands[node]
     }
 
-    /// The derivative of the node `from` in every node. With no node, they are all zero.
-    pub(crate) fn sweep_back(
-        &mut self,
-        values: &[f64],
-        from: Option<Node>,
-        adjoints: &mut Vec<f64>,
-    ) {
+    /// The list as a tape to sweep back, on which every node but a constant is active.
+    pub(crate) fn activate(&mut self) -> &Tape {
         let graph = &mut self.0.graph;
         graph.active.clear();
         graph.active.extend(graph.ops.iter().map(|op| !matches!(op, Op::Const)));
-        self.0.sweep_back_from(values, from.map(|node| (node as usize, 1.0)), adjoints);
+        &self.0
     }
 }

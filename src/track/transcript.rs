@@ -208,7 +208,8 @@ impl Transcript {
         {
             return Err(partial.undefined(1, self.callers[node].into()));
         }
-        self.list.sweep_back(&self.values, from, &mut self.adjoints);
+        let seed = from.map(|node| (node as usize, 1.0));
+        self.list.activate().sweep_back_from(&self.values, seed, &mut self.adjoints);
         Ok(())
     }
 

@@ -2,7 +2,8 @@
 //!
 //! A group is one task for a thread, one reverse sweep of the prologue, and one chance to cancel.
 //! Its mean sensitivity is also one sample for that sensitivity's standard error, which is the
-//! method of batch means. Sizes depend on neither threads nor shards, so those change no bit.
+//! method of batch means, except under Sobol, where a scramble's is. Sizes depend on neither threads
+//! nor shards, so those change no bit.
 
 use std::ops::Range;
 

@@ -23,7 +23,7 @@ use crate::{
 pub struct Estimate {
     /// The number.
     pub value: f64,
-    /// Its standard error. A run of a single random scenario has none.
+    /// Its standard error. A run of a single random scenario, or of a single pair, has none.
     pub std_error: Option<f64>,
 }
 

@@ -83,8 +83,8 @@ impl<'a> Simulation<'a> {
     }
 
     /// Whether to use antithetic variates: each odd scenario mirrors the normal and uniform draws
-    /// of the one before. The number of scenarios must then be even, and a pair counts as one
-    /// sample in standard errors.
+    /// of the one before. The number of scenarios must then be even, and standard errors never treat
+    /// the two scenarios of a pair as independent.
     pub fn antithetic(self, antithetic: bool) -> Self {
         self.with(|settings| settings.design.antithetic = antithetic)
     }

@@ -23,7 +23,8 @@ pub fn custom_op() -> CustomOp<2> {
     *OP
 }
 
-/// Every function, every rewrite of the recorder and every look-up, for x and y between 0 and 1.
+/// Every function, rewrite of the recorder and look-up of format 1, for x and y between 0 and 1.
+/// The pinned files hold it, so a new operation is not added here.
 fn everything(x: Var, y: Var) -> Var {
     let (uneven, even) = (Grid::new([0.0, 0.4, 1.0]).unwrap(), Grid::even(0.0, 1.0, 2).unwrap());
     let values = [x, y, x * y, 1.0.into(), y - x, x];
