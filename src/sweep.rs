@@ -210,6 +210,8 @@ impl Tape {
         self.pull_all(values, adjoints);
     }
 
+    /// Inlined into a caller, this loop runs short of registers and takes a third longer.
+    #[inline(never)]
     fn pull_all<T: Scalar>(&self, values: &[T], adjoints: &mut [T]) {
         let (values, adjoints) = (&values[..self.num_nodes()], &mut adjoints[..self.num_nodes()]);
         for node in (0..self.num_nodes()).rev() {

@@ -142,7 +142,8 @@ impl Model {
     /// The mean price by the plain loop, against which speed is measured: scalar `f64` and no tape,
     /// with shared terms computed once, and draws from `StandardNormal` on `SmallRng`.
     pub fn plain_loop(self, scenarios: u64, seed: u64) -> Result<f64> {
-        StandardNormal.plain_loop(self, scenarios, seed)
+        let mut rng = PlainRng(SmallRng::seed_from_u64(seed));
+        self.mean_price(scenarios, || StandardNormal.sample(&mut rng))
     }
 
     /// Likewise on given draws, a row for each scenario.
@@ -171,24 +172,10 @@ impl Model {
     }
 }
 
-/// The plain loop on made draws, as a method of the distribution.
-///
-/// In a user's small program the sampler is inlined into the loop. A call to it would slow the loop,
-/// and flatter every cost ratio by a fifth. It is inlined only if this is its sole caller, which
-/// [`PlainRng`] ensures, and if both are in one codegen unit, as the methods of one type are.
-trait PlainLoop {
-    fn plain_loop(self, model: Model, scenarios: u64, seed: u64) -> Result<f64>;
-}
-
-impl PlainLoop for StandardNormal {
-    #[inline(never)]
-    fn plain_loop(self, model: Model, scenarios: u64, seed: u64) -> Result<f64> {
-        let mut rng = PlainRng(SmallRng::seed_from_u64(seed));
-        model.mean_price(scenarios, || self.sample(&mut rng))
-    }
-}
-
 /// `SmallRng` as a type of its own, so that the plain loop shares its sampler with no other code.
+///
+/// With one caller the sampler is inlined, as it is in a user's small program. A call to it would
+/// slow the loop, and flatter every cost ratio by a fifth.
 struct PlainRng(SmallRng);
 
 impl TryRng for PlainRng {
