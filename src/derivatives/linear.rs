@@ -65,8 +65,8 @@ impl Linear {
             // The operation must reach `add_node` as a constant. Otherwise each copy of it keeps
             // every rule, and the optimiser spends minutes taking them out again.
             specialised!(
-                op => self.add_node::<CURVED>(tape, node, (op, tape.operand_table()[node]), values, pull_back),
-                else self.add_node::<CURVED>(tape, node, tape.resolved(op, node, values), values, pull_back_apart);
+                op => self.add_node::<CURVED, false>(tape, node, (op, tape.operand_table()[node]), values),
+                else self.add_node::<CURVED, true>(tape, node, tape.resolved(op, node, values), values);
                 Input Add Sub Mul Div Neg Exp Sin Cos
             );
         }
@@ -87,14 +87,14 @@ impl Linear {
         *vertex
     }
 
+    /// A `RARE` operation is not a constant here, so its rule on duals is called and not inlined.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn add_node<const CURVED: bool>(
+    fn add_node<const CURVED: bool, const RARE: bool>(
         &mut self,
         tape: &Tape,
         node: usize,
         (op, ref operands): (Op, [Node; 3]),
         values: &[f64],
-        rule_on_duals: impl Fn(Op, usize, [Dual; 3], Dual, Dual) -> Option<Dual>,
     ) {
         let (user, adjoint) = (self.vertices[node], if CURVED { self.adjoints[node] } else { 0.0 });
         if op.arity() == 0 || user == NO_VERTEX && adjoint == 0.0 {
@@ -128,7 +128,10 @@ impl Linear {
             each_operand!(first in op, below 2 => {
                 if op.has_curvature(first, second)
                     && let (Some(_), Some(slope)) = (slopes[first], slopes[second])
-                    && let Some(part) = rule_on_duals(op, first, duals, Dual::new(result, [slope]), adjoint.into())
+                    && let Some(part) = match (Dual::new(result, [slope]), adjoint.into()) {
+                        (result, adjoint) if RARE => pull_back_apart(op, first, duals, result, adjoint),
+                        (result, adjoint) => pull_back(op, first, duals, result, adjoint),
+                    }
                 {
                     let (user, operand) = (self.claim(operands[first]), self.claim(operands[second]));
                     self.curvatures.push(Edge { user, operand, weight: part.tangents[0] });

@@ -113,7 +113,7 @@ impl Builder {
     }
 
     /// [`op`](Self::op), but it refuses a derivative that a custom operation does not define.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn defined_op(
         &mut self,
         op: Op,
