@@ -15,11 +15,11 @@ mod heston;
 mod lmm;
 mod localvol;
 
-use std::{convert::Infallible, hint::black_box};
+use std::hint::black_box;
 
 pub use black_scholes::plain_black_scholes;
-use rand::{SeedableRng, TryRng, rngs::SmallRng};
-use rand_distr::{Distribution, StandardNormal};
+use rand::{RngExt, SeedableRng, rngs::SmallRng};
+use rand_distr::StandardNormal;
 
 use crate::{Error, Real, Recorder, Result, Tape, Var, error::check_length, named::named, record};
 
@@ -142,57 +142,30 @@ impl Model {
     /// The mean price by the plain loop, against which speed is measured: scalar `f64` and no tape,
     /// with shared terms computed once, and draws from `StandardNormal` on `SmallRng`.
     pub fn plain_loop(self, scenarios: u64, seed: u64) -> Result<f64> {
-        let mut rng = PlainRng(SmallRng::seed_from_u64(seed));
-        self.mean_price(scenarios, || StandardNormal.sample(&mut rng))
+        let mut rng = SmallRng::seed_from_u64(seed);
+        self.mean_price(scenarios, || rng.sample(StandardNormal))
     }
 
     /// Likewise on given draws, a row for each scenario.
     pub fn plain_loop_on(self, scenarios: u64, draws: &[f64]) -> Result<f64> {
         let mut width = 0_usize;
-        with_pricer!(self, &Defaults, |pricer| pricer.price(|| {
+        self.mean_price(1, || {
             width += 1;
             0.0
-        }));
+        })?;
         let rows = usize::try_from(scenarios).unwrap_or(usize::MAX);
         check_length("draws", rows.saturating_mul(width), draws.len())?;
         let mut draws = draws.iter();
         self.mean_price(scenarios, || draws.next().copied().unwrap_or(f64::NAN))
     }
 
-    #[inline(always)]
     fn mean_price(self, scenarios: u64, mut draw: impl FnMut() -> f64) -> Result<f64> {
         if scenarios == 0 {
             return Err(Error::NoScenarios);
         }
-        let mut total = 0.0;
-        with_pricer!(self, &Defaults, |pricer| for _ in 0..scenarios {
-            total += pricer.price(&mut draw);
-        });
+        let total: f64 = with_pricer!(self, &Defaults, |pricer| (0..scenarios)
+            .map(|_| pricer.price(&mut draw))
+            .sum());
         Ok(total / scenarios as f64)
-    }
-}
-
-/// `SmallRng` as a type of its own, so that the plain loop shares its sampler with no other code.
-///
-/// With one caller the sampler is inlined, as it is in a user's small program. A call to it would
-/// slow the loop, and flatter every cost ratio by a fifth.
-struct PlainRng(SmallRng);
-
-impl TryRng for PlainRng {
-    type Error = Infallible;
-
-    #[inline]
-    fn try_next_u32(&mut self) -> Result<u32, Infallible> {
-        self.0.try_next_u32()
-    }
-
-    #[inline]
-    fn try_next_u64(&mut self) -> Result<u64, Infallible> {
-        self.0.try_next_u64()
-    }
-
-    #[inline]
-    fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
-        self.0.try_fill_bytes(bytes)
     }
 }

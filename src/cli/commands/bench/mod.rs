@@ -6,7 +6,7 @@ mod timing;
 use std::{convert::identity, num::NonZero, path::Path};
 
 use anyhow::Result;
-use rand::{RngExt, SeedableRng, rngs::SmallRng};
+use rand::{Rng, RngExt, SeedableRng, rngs::SmallRng};
 use rand_distr::StandardNormal;
 
 use self::{
@@ -169,6 +169,9 @@ impl<'a> Bench<'a> {
 
     fn given_draws(&self, suitable: u64) -> Result<Vec<Timing>> {
         let (width, mut rng) = (self.tape.num_draws(), SmallRng::seed_from_u64(1));
+        // The plain loop must stay the only caller of the sampler on `SmallRng`. With a second, it is
+        // not inlined there as it is in a user's program, and every cost ratio is flattered by a fifth.
+        let rng: &mut dyn Rng = &mut rng;
         let (rows, draws, mapped) = self.data(suitable, width, |_| rng.sample(StandardNormal))?;
         let plain = |model: Model| {
             Case::new(PLAIN, 1, {
